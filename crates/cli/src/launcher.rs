@@ -1,0 +1,89 @@
+//! `cubinet COMPILER ARGS…`, and a link to Cubinet that is named after a compiler.
+
+use crate::settings::Settings;
+use crate::ui;
+use cubinet_base::{Diagnostic, Hasher, IoContext, Result, paths};
+use cubinet_exec::{Engine, INSIDE_VARIABLE};
+use cubinet_provision::DEFAULT_TOOLKIT;
+use cubinet_toolchain::{Compile, Family, Outcome, Reason, Recipe};
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+/// The top of the checkout, where it cannot be told from the sources' folders.
+pub const PROJECT_VARIABLE: &str = "CUBINET_PROJECT_DIR";
+
+/// Set by `cubinet build`: the file to which each launcher appends its report.
+pub const REPORTS_VARIABLE: &str = "CUBINET_REPORTS";
+
+pub struct Call<'a> {
+    program: &'a Path,
+    args: &'a [OsString],
+}
+
+/// The compiler's command line, if that is what `words` are.
+pub fn called_as(words: &[OsString]) -> Option<Call<'_>> {
+    let (own_name, rest) = words.split_first()?;
+    if let (Some(_), Some(name)) = (Family::named(own_name.as_ref()), Path::new(own_name).file_name()) {
+        return Some(Call { program: name.as_ref(), args: rest });
+    }
+    let (program, args) = rest.split_first()?;
+    let is_path = !program.as_encoded_bytes().starts_with(b"-") && program.as_encoded_bytes().contains(&b'/');
+    (is_path || Family::named(program.as_ref()).is_some()).then_some(Call { program: program.as_ref(), args })
+}
+
+pub fn run(call: Call) -> Result<i32> {
+    let settings = Settings::load()?;
+    let compiler = find(call.program, &settings)?;
+    let is_nested = std::env::var_os(INSIDE_VARIABLE).is_some();
+    let args: Option<Vec<String>> = call.args.iter().map(|arg| arg.to_str().map(str::to_owned)).collect();
+    let cwd = std::env::current_dir().ok().filter(|cwd| cwd.join(&compiler).to_str().and(cwd.to_str()).is_some());
+    let (false, Some(args), Some(cwd), Ok(store)) = (is_nested, args, cwd, settings.store()) else {
+        return Err(std::process::Command::new(&compiler).args(call.args).exec()).cannot("run", &compiler);
+    };
+    let engine = settings.engine(store);
+    let project = std::env::var_os(PROJECT_VARIABLE).map(PathBuf::from);
+    let compile =
+        Compile { compiler: cwd.join(compiler), args, cwd, project, shares_streams: true, verify: settings.verify };
+    let mut outcome = cubinet_toolchain::compile(&engine, &compile).cannot("run", &compile.compiler)?;
+    ui::relay(&outcome.stdout, &outcome.stderr);
+    if let Some(path) = std::env::var_os(REPORTS_VARIABLE) {
+        outcome.report.reason = Some(reason(&engine, &compile, &outcome));
+        // One write, so that reports from many launchers do not mix.
+        let line = serde_json::to_string(&outcome.report).unwrap_or_default() + "\n";
+        let _ =
+            std::fs::OpenOptions::new().append(true).open(path).and_then(|mut file| file.write_all(line.as_bytes()));
+    }
+    Ok(outcome.status.code())
+}
+
+/// The real compiler: never a link back to Cubinet.
+fn find(program: &Path, settings: &Settings) -> Result<PathBuf> {
+    let own = std::env::current_exe().ok();
+    let is_other = |path: &PathBuf| path.canonicalize().is_ok_and(|real| Some(real) != own);
+    let is_bare = program.parent() == Some(Path::new(""));
+    if !is_bare && program.canonicalize().ok() != own {
+        return Ok(program.to_owned());
+    }
+    let name = paths::name(program);
+    match which::which_all(&name).into_iter().flatten().find(is_other) {
+        Some(found) => Ok(found),
+        None if name == "nvcc" => cubinet_provision::system_nvcc()
+            .map_or_else(|| Ok(settings.home(false).toolkit(&DEFAULT_TOOLKIT.parse()?)?.nvcc()), Ok),
+        None => {
+            Err(Diagnostic::failure(format!("there is no `{name}` on PATH")).help("install it, or give its full path"))
+        }
+    }
+}
+
+/// Compares the compile with the last one that had the same output.
+fn reason(engine: &Engine, compile: &Compile, outcome: &Outcome) -> Reason {
+    let Some(inputs) = &outcome.inputs else { return Reason::Unrecorded };
+    let output = compile.args.iter().skip_while(|arg| *arg != "-o").nth(1);
+    let key = Hasher::new("recipe").field(paths::text(&compile.cwd)).field(&outcome.report.label).list(output).finish();
+    let recipe = Recipe::new(compile.command().words(), inputs);
+    let reason = engine.store.record(&key).map_or(Reason::FirstRun, |old| recipe.reason_since(&old));
+    let _ = engine.store.put_record(&key, &recipe);
+    reason
+}

@@ -1,0 +1,182 @@
+//! Works through a graph of tasks on a few threads, longest path first.
+
+use cubinet_base::lock;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::{Condvar, Mutex, PoisonError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Waits for this many other tasks. Also the end of a task that was never started.
+    Waiting(usize),
+    Running,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFailure {
+    /// Start nothing more.
+    Stop,
+    /// Go on with all that does not need the failed task.
+    KeepGoing,
+}
+
+/// Tasks by index.
+pub struct Graph {
+    needs: Vec<usize>,
+    needed_by: Vec<Vec<usize>>,
+    order: Vec<usize>,
+}
+
+struct Progress {
+    states: Vec<State>,
+    ready: BinaryHeap<(u64, Reverse<usize>)>,
+    running: usize,
+    is_stopping: bool,
+}
+
+impl Graph {
+    /// `needs` lists for each task those that come before it. The error is a task that waits on a cycle.
+    pub fn new<'a>(needs: impl ExactSizeIterator<Item = &'a [usize]>) -> Result<Self, usize> {
+        let mut graph = Self { needs: Vec::new(), needed_by: vec![Vec::new(); needs.len()], order: Vec::new() };
+        for (task, needs) in needs.enumerate() {
+            graph.needs.push(needs.len());
+            needs.iter().for_each(|need| graph.needed_by[*need].push(task));
+        }
+        let mut left = graph.needs.clone();
+        graph.order.extend((0..left.len()).filter(|task| left[*task] == 0));
+        let mut next = 0;
+        while let Some(&task) = graph.order.get(next) {
+            for &later in &graph.needed_by[task] {
+                left[later] -= 1;
+                if left[later] == 0 {
+                    graph.order.push(later);
+                }
+            }
+            next += 1;
+        }
+        left.iter().position(|left| *left > 0).map_or(Ok(graph), Err)
+    }
+
+    /// Every task after those that it needs.
+    pub fn order(&self) -> &[usize] {
+        &self.order
+    }
+
+    /// For each task, the cost of the longest chain of tasks that wait for it.
+    pub fn tails(&self, costs: &[u64]) -> Vec<u64> {
+        let mut tails = vec![0; costs.len()];
+        for &task in self.order.iter().rev() {
+            tails[task] = self.needed_by[task].iter().map(|later| tails[*later] + costs[*later]).max().unwrap_or(0);
+        }
+        tails
+    }
+
+    /// Calls `work` with each task and its tail; `work` says whether the task succeeded.
+    pub fn run(
+        &self,
+        costs: &[u64],
+        threads: usize,
+        on_failure: OnFailure,
+        work: impl Fn(usize, u64) -> bool + Sync,
+    ) -> Vec<State> {
+        let tails = self.tails(costs);
+        let rank = |task: usize| (costs[task] + tails[task], Reverse(task));
+        let states = self.needs.iter().map(|count| State::Waiting(*count)).collect();
+        let ready = (0..costs.len()).filter(|task| self.needs[*task] == 0).map(rank).collect();
+        let (progress, changed) =
+            (Mutex::new(Progress { states, ready, running: 0, is_stopping: false }), Condvar::new());
+        let worker = || {
+            let mut now = lock(&progress);
+            while !now.is_stopping && (now.running > 0 || !now.ready.is_empty()) {
+                let Some((_, Reverse(task))) = now.ready.pop() else {
+                    now = changed.wait(now).unwrap_or_else(PoisonError::into_inner);
+                    continue;
+                };
+                (now.states[task], now.running) = (State::Running, now.running + 1);
+                drop(now);
+                // Were a panic to end this thread, the others would wait for it forever.
+                let succeeded =
+                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(task, tails[task]))).unwrap_or(false);
+                now = lock(&progress);
+                (now.states[task], now.running) =
+                    (if succeeded { State::Done } else { State::Failed }, now.running - 1);
+                now.is_stopping |= !succeeded && on_failure == OnFailure::Stop;
+                for &later in self.needed_by[task].iter().filter(|_| succeeded) {
+                    if let State::Waiting(left) = &mut now.states[later] {
+                        *left -= 1;
+                        if *left == 0 {
+                            now.ready.push(rank(later));
+                        }
+                    }
+                }
+                changed.notify_all();
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..threads.min(costs.len()) {
+                // With fewer threads than asked for, the work still gets done.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+            }
+            worker();
+        });
+        progress.into_inner().unwrap_or_else(PoisonError::into_inner).states
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    fn graph(needs: &[Vec<usize>]) -> Result<Graph, usize> {
+        Graph::new(needs.iter().map(Vec::as_slice))
+    }
+
+    #[test]
+    fn the_longest_path_starts_first() {
+        let order = Mutex::new(Vec::new());
+        graph(&[vec![], vec![], vec![1]]).unwrap().run(&[5, 1, 9], 1, OnFailure::Stop, |task, _| {
+            lock(&order).push(task);
+            true
+        });
+        assert_eq!(*lock(&order), [1, 2, 0]);
+    }
+
+    #[test]
+    fn a_cycle_is_refused() {
+        assert_eq!(graph(&[vec![], vec![2], vec![1]]).err(), Some(1));
+    }
+
+    #[test]
+    fn stopping_starts_nothing_more() {
+        let states = graph(&[vec![], vec![]]).unwrap().run(&[2, 1], 1, OnFailure::Stop, |_, _| false);
+        assert_eq!(states, [State::Failed, State::Waiting(0)]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
+
+        #[test]
+        fn a_task_runs_once_and_only_after_its_needs_succeed(
+            tasks in prop::collection::vec((prop::collection::vec(0..100usize, 0..3), prop::bool::weighted(0.9)), 1..30),
+            threads in 1..5usize,
+        ) {
+            let needs: Vec<Vec<usize>> = tasks.iter().enumerate().map(|(n, t)| t.0.iter().filter_map(|pick| pick.checked_rem(n)).collect()).collect();
+            let order = Mutex::new(Vec::new());
+            let states = graph(&needs).unwrap().run(&vec![1; tasks.len()], threads, OnFailure::KeepGoing, |task, _| {
+                lock(&order).push(task);
+                tasks[task].1
+            });
+            let order = lock(&order);
+            let position = |task: &usize| order.iter().position(|ran| ran == task);
+            for (task, needs) in needs.iter().enumerate() {
+                let may_run = needs.iter().all(|need| states[*need] == State::Done);
+                prop_assert_eq!(order.iter().filter(|ran| **ran == task).count(), usize::from(may_run));
+                prop_assert!(!may_run || needs.iter().all(|need| position(need) < position(&task)));
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The facts about the file system that a result depends on.
+
+use crate::trace::{Access, Trace};
+use crate::{Engine, Roots};
+use cubinet_base::{Digest, Hasher, paths};
+use cubinet_store::Stamp;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// What tools read here says nothing of their output.
+const IGNORED: [&str; 8] = [
+    "/proc/",
+    "/sys/",
+    "/dev/",
+    "/etc/localtime",
+    "/usr/share/zoneinfo/",
+    "/usr/share/locale/",
+    "/usr/lib/locale/",
+    "/run/nscd/",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fact {
+    /// The stamp only spares hashing the file again.
+    Content(Digest, Stamp),
+    File,
+    Folder,
+    /// A lookup that failed. A header that appears here would shadow another.
+    Absent,
+    Listing(Digest),
+    /// Where `PATH` leads for the program of this name.
+    Program(Option<String>),
+}
+
+/// Why a result may not be stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unrepeatable {
+    Untraced,
+    InputChanged,
+    /// The command wrote a file that is not among its outputs.
+    StrayOutput,
+}
+
+/// Facts by absolute path, or by name for programs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs(pub BTreeMap<String, Fact>);
+
+impl Inputs {
+    /// Adds the facts of another command. Fails if the two saw different things.
+    pub fn merge(&mut self, other: Self) -> Result<(), Unrepeatable> {
+        for (path, fact) in other.0 {
+            match (self.0.get(&path), &fact) {
+                (None | Some(Fact::File | Fact::Folder), Fact::Content(..) | Fact::Listing(_)) | (None, _) => {
+                    drop(self.0.insert(path, fact))
+                }
+                (Some(Fact::Content(..)), Fact::File) | (Some(Fact::Listing(_)), Fact::Folder) => {}
+                (Some(Fact::Content(old, _)), Fact::Content(new, _)) if old == new => {}
+                (Some(old), new) if old == new => {}
+                _ => return Err(Unrepeatable::InputChanged),
+            }
+        }
+        Ok(())
+    }
+
+    /// The files that were read.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &Digest)> {
+        self.0.iter().filter_map(|(path, fact)| match fact {
+            Fact::Content(digest, _) => Some((path.as_str(), digest)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn hidden(&self, roots: &Roots) -> Vec<(String, Fact)> {
+        let hide = |(path, fact): (&String, &Fact)| match fact {
+            Fact::Program(Some(found)) => (path.clone(), Fact::Program(Some(roots.hide_path(found)))),
+            _ => (roots.hide_path(path), fact.clone()),
+        };
+        let mut facts: Vec<_> = self.0.iter().map(hide).collect();
+        // The project's own files come first: they are the ones that change.
+        facts.sort_by(|a, b| a.0.cmp(&b.0));
+        facts
+    }
+}
+
+impl Fact {
+    pub fn of_program(name: &str) -> Self {
+        Self::Program(which::which(name).ok().map(paths::text))
+    }
+
+    fn of_listing(folder: &Path) -> Option<Self> {
+        let mut names: Vec<_> =
+            fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name().into_encoded_bytes()).collect();
+        names.sort();
+        Some(Self::Listing(Hasher::new("listing").list(names).finish()))
+    }
+}
+
+impl Engine {
+    /// Turns a trace into facts. `own` are the command's outputs and working folders.
+    pub fn observe(&self, trace: Option<&Trace>, own: &[PathBuf]) -> Result<Inputs, Unrepeatable> {
+        let trace = trace.ok_or(Unrepeatable::Untraced)?;
+        let own: Vec<PathBuf> = own.iter().map(|path| paths::tidy(path)).collect();
+        let mut facts: BTreeMap<_, _> =
+            trace.programs.iter().map(|name| (name.clone(), Fact::of_program(name))).collect();
+        let mut folders = HashMap::new();
+        for (name, access) in &trace.paths {
+            let path = Path::new(name);
+            let tidy = paths::tidy(path);
+            if IGNORED.iter().any(|prefix| name.starts_with(prefix)) || own.iter().any(|own| tidy.starts_with(own)) {
+                continue;
+            }
+            if *access == Access::Absent {
+                facts.insert(first_missing(name, &mut folders).to_owned(), Fact::Absent);
+                continue;
+            }
+            let fact = match (access, fs::metadata(path)) {
+                (Access::Written, Ok(_)) => return Err(Unrepeatable::StrayOutput),
+                (Access::Written | Access::Present | Access::Resolved, Err(_)) => continue,
+                (_, Err(_)) => return Err(Unrepeatable::InputChanged),
+                (Access::Present | Access::Resolved, Ok(metadata)) if metadata.is_dir() => continue,
+                (Access::Listed, _) => Fact::of_listing(path).ok_or(Unrepeatable::InputChanged)?,
+                (_, Ok(metadata)) if metadata.is_dir() => Fact::Folder,
+                (Access::Present, _) => Fact::File,
+                (_, Ok(metadata)) if !metadata.is_file() => return Err(Unrepeatable::Untraced),
+                (_, Ok(metadata)) => {
+                    let stamp = Some(Stamp::of(&metadata)).filter(|stamp| stamp.is_before(trace.started));
+                    let content =
+                        stamp.and_then(|stamp| Some(Fact::Content(self.hashes.of_stamped(path, stamp).ok()?, stamp)));
+                    content.ok_or(Unrepeatable::InputChanged)?
+                }
+            };
+            facts.insert(name.clone(), fact);
+        }
+        Ok(Inputs(facts))
+    }
+
+    /// The fact as it stands today, if it still holds.
+    pub fn confirm(&self, name: &str, fact: Fact) -> Option<Fact> {
+        let path = Path::new(name);
+        let holds = match &fact {
+            Fact::Content(digest, old) => {
+                let stamp = Stamp::of_file(path)?;
+                let is_same = stamp == *old || self.hashes.of_stamped(path, stamp).is_ok_and(|now| now == *digest);
+                return is_same.then_some(Fact::Content(*digest, stamp));
+            }
+            Fact::File => path.is_file(),
+            Fact::Folder => path.is_dir(),
+            Fact::Absent => !path.exists(),
+            Fact::Listing(_) => Fact::of_listing(path).as_ref() == Some(&fact),
+            Fact::Program(_) => Fact::of_program(name) == fact,
+        };
+        holds.then_some(fact)
+    }
+}
+
+/// The shortest part of `path` that is missing. One such fact stands for every lookup below it.
+fn first_missing<'a>(path: &'a str, exists: &mut HashMap<&'a str, bool>) -> &'a str {
+    let mut folders = path.match_indices('/').skip(1).map(|(end, _)| &path[..end]);
+    folders.find(|folder| !*exists.entry(folder).or_insert_with(|| Path::new(folder).exists())).unwrap_or(path)
+}

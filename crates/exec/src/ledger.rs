@@ -1,0 +1,211 @@
+//! The list of claims that all Cubinet processes on a machine share, in place of a daemon.
+//!
+//! Whoever changes the list also grants what can now run, and wakes those claims' threads through a futex.
+//! Each process holds a lock for as long as it lives, so a dead one's claims are dropped by the next visitor.
+
+use crate::Limits;
+use crate::admission::{self, Claim, State};
+use cubinet_base::{Digest, lock};
+use cubinet_store::{HeldLock, LockFile, Store};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+use rustix::thread::futex;
+use rustix::time::{ClockId, Timespec, clock_gettime};
+use std::collections::HashMap;
+use std::io;
+use std::num::NonZeroU32;
+use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// A holder silent for this many seconds is suspended, and others may use its share.
+const SILENCE: u64 = 5;
+
+pub struct Ledger {
+    store: Store,
+    name: String,
+    holder: u64,
+    serials: AtomicU32,
+    alive: HeldLock,
+    holders: LockFile,
+    /// The first word of the holders' file, mapped so that other processes can wait on it.
+    bell: &'static AtomicU32,
+    visiting: Mutex<()>,
+}
+
+/// A core and some memory, given back when dropped.
+pub struct Lease<'a> {
+    ledger: &'a Ledger,
+    claim: Claim,
+    renewed: Instant,
+}
+
+impl Ledger {
+    pub fn open(store: &Store) -> io::Result<Self> {
+        // Machines that share a cache over the network each keep a ledger. Containers on one machine share it.
+        let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let name = format!("ledger-{}", Digest::of(boot).short());
+        let path = store.folder().join(format!("{name}.holders"));
+        let holder = Digest::of(format!("{} {:?}", std::process::id(), std::time::SystemTime::now())).as_u64();
+        let alive = LockFile::open(&path)?.wait_for(holder)?;
+        if alive.file().metadata()?.len() < 4 {
+            alive.file().write_all_at(&[0; 4], 0)?;
+        }
+        // SAFETY: the mapping is new, page-aligned and never unmapped. Only the kernel reads through it.
+        let bell = unsafe {
+            AtomicU32::from_ptr(
+                mmap(std::ptr::null_mut(), 4, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, alive.file(), 0)?
+                    .cast(),
+            )
+        };
+        let (holders, serials) = (LockFile::open(&path)?, AtomicU32::new(0));
+        Ok(Self { store: store.clone(), name, holder, serials, alive, holders, bell, visiting: Mutex::new(()) })
+    }
+
+    /// Waits for a lease. Gives `None` if `is_cancelled` says so first.
+    pub fn acquire(
+        &self,
+        priority: u64,
+        memory: u64,
+        limits: Limits,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> io::Result<Option<Lease<'_>>> {
+        let serial = self.serials.fetch_add(1, Ordering::Relaxed);
+        let claim = Claim { holder: self.holder, serial, priority, memory, limits, seen: 0, state: State::Waiting };
+        let mut lease = Lease { ledger: self, claim, renewed: Instant::now() };
+        loop {
+            let rings = self.rings()?;
+            lease.renew()?;
+            if lease.claim.state != State::Waiting {
+                return Ok(Some(lease));
+            }
+            while !self.wait_for_bell(rings, channel(&lease.claim)) && lease.renewed.elapsed() < HEARTBEAT {
+                if is_cancelled() {
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    /// Applies `change` to the living claims, then grants. `read` sees the outcome.
+    fn visit<R>(&self, change: impl FnOnce(&mut Vec<Claim>, u64), read: impl FnOnce(&[Claim]) -> R) -> io::Result<R> {
+        let _visiting = lock(&self.visiting);
+        self.store.update(&self.name, |claims: &mut Option<Vec<Claim>>| {
+            let (claims, now) = (claims.get_or_insert_default(), clock_gettime(ClockId::Monotonic).tv_sec as u64);
+            let mut living = HashMap::new();
+            claims.retain(|claim| {
+                let is_alive = || self.holders.is_held(claim.holder).unwrap_or(true);
+                now.abs_diff(claim.seen) <= SILENCE && *living.entry(claim.holder).or_insert_with(is_alive)
+            });
+            change(claims, now);
+            let granted = admission::grant(claims);
+            if let Some(channels) = granted.iter().map(|index| channel(&claims[*index])).reduce(|a, b| a | b) {
+                self.alive.file().write_all_at(&self.rings()?.wrapping_add(1).to_ne_bytes(), 0)?;
+                let _ = futex::wake_bitset(self.bell, futex::Flags::empty(), i32::MAX as u32, channels);
+            }
+            Ok(read(claims))
+        })?
+    }
+
+    fn rings(&self) -> io::Result<u32> {
+        let mut word = [0; 4];
+        self.alive.file().read_exact_at(&mut word, 0)?;
+        Ok(u32::from_ne_bytes(word))
+    }
+
+    /// Waits a short while, and says whether the bell may have rung for `channel`.
+    fn wait_for_bell(&self, rings: u32, channel: NonZeroU32) -> bool {
+        let deadline = clock_gettime(ClockId::Monotonic) + Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+        match futex::wait_bitset(self.bell, futex::Flags::empty(), rings, Some(&deadline), channel) {
+            Err(rustix::io::Errno::TIMEDOUT) => false,
+            Ok(()) | Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => true,
+            Err(_) => {
+                std::thread::sleep(Duration::from_millis(10));
+                true
+            }
+        }
+    }
+}
+
+/// One of 32 futex channels, so that a grant wakes few threads besides its own.
+fn channel(claim: &Claim) -> NonZeroU32 {
+    NonZeroU32::new(1 << (claim.holder.wrapping_add(claim.serial.into()) % 32)).unwrap_or(NonZeroU32::MAX)
+}
+
+fn is_same(a: &Claim, b: &Claim) -> bool {
+    (a.holder, a.serial) == (b.holder, b.serial)
+}
+
+impl Lease<'_> {
+    /// Reports the memory in use. Returns whether the command must stop and wait for a larger lease.
+    pub fn report(&mut self, memory: u64) -> bool {
+        let is_tight = self.claim.memory.max(memory) > self.claim.limits.memory / (self.claim.limits.jobs as u64 * 2);
+        let is_due = memory > self.claim.memory || is_tight || self.renewed.elapsed() >= HEARTBEAT;
+        self.claim.memory = self.claim.memory.max(memory);
+        is_due && self.renew().unwrap_or(false)
+    }
+
+    /// Writes the claim to the ledger, also if it was dropped while this process was suspended.
+    fn renew(&mut self) -> io::Result<bool> {
+        let mine = self.claim.clone();
+        let write = |claims: &mut Vec<Claim>, seen| match claims.iter_mut().find(|claim| is_same(claim, &mine)) {
+            Some(claim) => (claim.seen, claim.memory) = (seen, mine.memory),
+            None => claims.push(Claim { seen, ..mine.clone() }),
+        };
+        let read = |claims: &[Claim]| {
+            let claim = claims.iter().find(|claim| is_same(claim, &mine)).unwrap_or(&mine);
+            (claim.state, admission::must_yield(claims, claim))
+        };
+        let (state, must_yield) = self.ledger.visit(write, read)?;
+        (self.claim.state, self.renewed) = (state, Instant::now());
+        Ok(must_yield)
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        // If this fails, the claim falls silent and is dropped by others.
+        let _ = self.ledger.visit(|claims, _| claims.retain(|claim| !is_same(claim, &self.claim)), |_| ());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ONE_JOB: Limits = Limits { jobs: 1, memory: 100 };
+
+    #[test]
+    fn a_dead_holders_lease_is_free() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), 1 << 20).unwrap();
+        let (dying, living) = (Ledger::open(&store).unwrap(), Ledger::open(&store).unwrap());
+        std::mem::forget(dying.acquire(0, 1, ONE_JOB, &|| true).unwrap().unwrap());
+        assert!(living.acquire(0, 1, ONE_JOB, &|| true).unwrap().is_none());
+        drop(dying);
+        assert!(living.acquire(0, 1, ONE_JOB, &|| true).unwrap().is_some());
+    }
+
+    #[test]
+    fn separate_ledgers_share_one_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), 1 << 20).unwrap();
+        let running = AtomicU32::new(0);
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    let ledger = Ledger::open(&store).unwrap();
+                    for _ in 0..10 {
+                        let _lease =
+                            ledger.acquire(0, 40, Limits { jobs: 8, memory: 100 }, &|| false).unwrap().unwrap();
+                        assert!(running.fetch_add(1, Ordering::SeqCst) < 2);
+                        std::thread::sleep(Duration::from_millis(1));
+                        running.fetch_sub(1, Ordering::SeqCst);
+                    }
+                });
+            }
+        });
+    }
+}

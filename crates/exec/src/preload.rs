@@ -1,0 +1,59 @@
+//! Hands the library in `preload/` to a command.
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+
+/// Makes glibc's `malloc` grow in large steps and ask for huge pages, as the library does for `mmap`.
+const MALLOC_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864";
+
+/// The library, kept in memory: a cache folder may forbid execution, or have a space in its path.
+pub struct Preload {
+    library: File,
+    has_huge_pages: bool,
+}
+
+pub fn memory_file() -> io::Result<File> {
+    Ok(memfd_create("cubinet", MemfdFlags::CLOEXEC)?.into())
+}
+
+/// A path by which a child reaches our open file.
+fn shared_path(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+fn joined_with_inherited(ours: &str, variable: &str) -> OsString {
+    let mut value = OsString::from(ours);
+    if let Some(inherited) = std::env::var_os(variable).filter(|inherited| !inherited.is_empty()) {
+        value.push(":");
+        value.push(inherited);
+    }
+    value
+}
+
+impl Preload {
+    /// Gives `None` where the system does not let the library load.
+    pub fn new() -> Option<Self> {
+        let mut library = memory_file().ok()?;
+        library.write_all(LIBRARY).ok()?;
+        let path = CString::new(shared_path(&library)).ok()?;
+        // SAFETY: the path is a C string. Loaded locally, the library replaces no function of this process.
+        let loads = unsafe { !libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL).is_null() };
+        let mode = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+        loads.then(|| Self { library, has_huge_pages: mode.is_ok_and(|mode| !mode.contains("[never]")) })
+    }
+
+    pub fn apply(&self, command: &mut std::process::Command, log: &File) {
+        command.env("LD_PRELOAD", joined_with_inherited(&shared_path(&self.library), "LD_PRELOAD"));
+        command.env("CUBINET_TRACE", shared_path(log));
+        if self.has_huge_pages {
+            command
+                .env("CUBINET_HUGE_PAGES", "1")
+                .env("GLIBC_TUNABLES", joined_with_inherited(MALLOC_TUNING, "GLIBC_TUNABLES"));
+        }
+    }
+}

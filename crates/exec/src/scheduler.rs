@@ -1,0 +1,210 @@
+//! Runs one command under a lease, and learns what it costs.
+
+use crate::ledger::Ledger;
+use crate::preload::{Preload, memory_file};
+use crate::process::{self, Command, Status};
+use crate::{Engine, INSIDE_VARIABLE, Trace};
+use cubinet_base::{Digest, Hasher};
+use cubinet_store::Moment;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::process::Stdio;
+use std::time::{Duration, Instant, SystemTime};
+
+/// A command's time and peak memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub millis: u64,
+    pub memory: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Streams {
+    /// Output is captured, and the use of files is recorded.
+    Traced,
+    Captured,
+    /// The command shares ours, so it cannot be started over.
+    Inherited,
+}
+
+pub struct Job<'a> {
+    pub command: Command,
+    pub streams: Streams,
+    /// The same for this piece of work from one edit to the next. Its cost is remembered under it.
+    pub identity: Digest,
+    /// Stands in until the cost is known.
+    pub guess: Cost,
+    /// Milliseconds of work that must wait for this job.
+    pub followed_by: u64,
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Job<'_> {
+    /// A job that is known by its command and never cancelled.
+    pub fn new(command: Command, streams: Streams, guess: Cost) -> Self {
+        let identity = Hasher::new("command").list(command.words()).finish();
+        Self { command, streams, identity, guess, followed_by: 0, is_cancelled: &|| false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// Seconds since 1970.
+    pub start: f64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub memory: u64,
+}
+
+impl Timing {
+    pub fn now() -> f64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: Status,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub trace: Option<Trace>,
+    pub timing: Timing,
+}
+
+impl Finished {
+    /// The end of a command that took no time and printed nothing.
+    pub fn with(status: Status) -> Self {
+        Self {
+            status,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            trace: None,
+            timing: Timing { start: Timing::now(), ..Timing::default() },
+        }
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.stdout.is_empty() && self.stderr.is_empty()
+    }
+
+    /// The kernel kills with SIGKILL. A compiler driver outlives its child, and says what became of it.
+    fn ran_out_of_memory(&self) -> bool {
+        let says = |words: &str| memchr::memmem::find(&self.stderr, words.as_bytes()).is_some();
+        self.status == Status::Signalled(libc::SIGKILL)
+            || !self.status.is_success() && says("Killed signal terminated program")
+    }
+}
+
+fn cost_key(identity: &Digest) -> Digest {
+    Hasher::new("cost").field(identity).finish()
+}
+
+impl Engine {
+    /// What the job of this identity cost when it last ran.
+    pub fn known_cost(&self, identity: &Digest) -> Option<Cost> {
+        self.store.record(&cost_key(identity))
+    }
+
+    /// Waits for the job's turn, and runs it. A cancelled job gives an error of the kind `Interrupted`.
+    pub fn run(&self, job: &Job) -> io::Result<Finished> {
+        let limits = self.limits();
+        let known = self.known_cost(&job.identity);
+        let mut cost = known.unwrap_or(job.guess);
+        let can_restart = job.streams != Streams::Inherited;
+        let _slot = self.slots.take();
+        loop {
+            let ledger = self.ledger.get_or_init(|| {
+                self.store.sweep_scratch();
+                Ledger::open(&self.store).ok()
+            });
+            let acquired = ledger
+                .as_ref()
+                .map(|ledger| ledger.acquire(cost.millis + job.followed_by, cost.memory, limits, job.is_cancelled));
+            // Without a ledger, as on a full disk, the build goes on unscheduled.
+            let mut lease = acquired.and_then(Result::ok).flatten();
+            if (job.is_cancelled)() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            let mut peak = 0;
+            let finished = self.run_watched(&job.command, job.streams, |pid| {
+                peak = peak.max(process::resident_memory(pid));
+                let must_yield = lease.as_mut().is_some_and(|lease| lease.report(peak));
+                (job.is_cancelled)() || must_yield && can_restart
+            })?;
+            drop(lease);
+            match finished {
+                None => cost.memory = cost.memory.max(peak + peak / 2),
+                Some(finished) if can_restart && finished.ran_out_of_memory() && cost.memory < u64::MAX => {
+                    cost.memory = u64::MAX
+                }
+                Some(finished) => {
+                    let measured = Cost {
+                        millis: (finished.timing.seconds * 1e3) as u64,
+                        memory: finished.timing.memory.max(peak),
+                    };
+                    if finished.status.is_success() {
+                        let _ = self.store.put_record(&cost_key(&job.identity), &measured);
+                    }
+                    return Ok(finished);
+                }
+            }
+        }
+    }
+
+    /// Runs a command that is too quick or too light to wait for a lease.
+    pub fn run_at_once(&self, command: &Command, streams: Streams) -> io::Result<Finished> {
+        self.run_watched(command, streams, |_| false)?.ok_or_else(|| io::ErrorKind::Interrupted.into())
+    }
+
+    /// Like [`Self::run_at_once`], but gives `None` if the command is stopped for passing `limit`.
+    pub fn run_within(&self, command: &Command, limit: Duration) -> io::Result<Option<Finished>> {
+        let started = Instant::now();
+        self.run_watched(command, Streams::Captured, |_| started.elapsed() > limit)
+    }
+
+    /// Gives `None` if `watch` stopped the command.
+    fn run_watched(
+        &self,
+        command: &Command,
+        streams: Streams,
+        watch: impl FnMut(i32) -> bool,
+    ) -> io::Result<Option<Finished>> {
+        let store = self.store.clone();
+        process::stop_children_on_interrupt(move || store.abandon_scratch());
+        let mut child = command.to_std();
+        child.env(INSIDE_VARIABLE, "1");
+        let (stdout, stderr, log) = (memory_file()?, memory_file()?, memory_file()?);
+        if streams != Streams::Inherited {
+            child.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        }
+        if let (Streams::Traced, Some(preload)) = (streams, self.preload.get_or_init(Preload::new)) {
+            preload.apply(&mut child, &log);
+        }
+        let (moment, start, clock) = (Moment::now(), Timing::now(), Instant::now());
+        let ended = process::run(&mut child, watch)?;
+        if ended.was_stopped {
+            return Ok(None);
+        }
+        let timing = Timing {
+            start,
+            seconds: clock.elapsed().as_secs_f64(),
+            cpu_seconds: ended.cpu.as_secs_f64(),
+            memory: ended.memory,
+        };
+        Ok(Some(Finished {
+            status: ended.status,
+            stdout: contents(stdout)?,
+            stderr: contents(stderr)?,
+            trace: Trace::read(log, moment),
+            timing,
+        }))
+    }
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,58 @@
+//! Obeys the jobserver of a parent `make`, `ninja` or `cargo`.
+
+use cubinet_base::lock;
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
+
+pub struct Slots {
+    server: Option<jobserver::Client>,
+    /// Every process is given one slot by being started.
+    own_is_taken: Mutex<bool>,
+    freed: Condvar,
+}
+
+pub enum Slot<'a> {
+    Unlimited,
+    Own(&'a Slots),
+    Borrowed(&'a Slots, Option<jobserver::Acquired>),
+}
+
+impl Slots {
+    pub fn inherited() -> Self {
+        // SAFETY: no file is open yet that could be taken for the jobserver's pipe, and the crate checks for a pipe.
+        let server = unsafe { jobserver::Client::from_env_ext(true) }.client.ok();
+        Self { server, own_is_taken: Mutex::new(false), freed: Condvar::new() }
+    }
+
+    pub fn take(&self) -> Slot<'_> {
+        let Some(server) = &self.server else { return Slot::Unlimited };
+        let mut own_is_taken = lock(&self.own_is_taken);
+        loop {
+            if !std::mem::replace(&mut *own_is_taken, true) {
+                return Slot::Own(self);
+            }
+            // A blocking read could not be called off when our own slot comes free.
+            if let Ok(Some(token)) = server.try_acquire() {
+                return Slot::Borrowed(self, Some(token));
+            }
+            let waited = self.freed.wait_timeout(own_is_taken, Duration::from_millis(25));
+            own_is_taken = waited.unwrap_or_else(std::sync::PoisonError::into_inner).0;
+        }
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        match self {
+            Slot::Unlimited => {}
+            Slot::Own(slots) => {
+                *lock(&slots.own_is_taken) = false;
+                slots.freed.notify_one();
+            }
+            Slot::Borrowed(slots, token) => {
+                drop(token.take());
+                slots.freed.notify_one();
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What a command did with files, as `preload/trace.c` recorded it.
+
+use cubinet_store::Moment;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+/// When a path was used in several ways, the last of these counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Present,
+    Resolved,
+    Listed,
+    Read,
+    Absent,
+    Written,
+}
+
+#[derive(Debug)]
+pub struct Trace {
+    pub(crate) started: Moment,
+    pub(crate) paths: BTreeMap<String, Access>,
+    /// Programs that were found through `PATH`.
+    pub(crate) programs: BTreeSet<String>,
+}
+
+impl Trace {
+    /// Gives `None` if nothing was recorded, as for a static program, or if a path is not UTF-8.
+    pub(crate) fn read(log: File, started: Moment) -> Option<Self> {
+        let mut trace = Self { started, paths: BTreeMap::new(), programs: BTreeSet::new() };
+        for event in BufReader::with_capacity(1 << 16, log).split(0) {
+            let event = event.and_then(|event| String::from_utf8(event).map_err(io::Error::other)).ok()?;
+            let (kind, path) = event.split_at_checked(1)?;
+            let access = match kind {
+                "E" => Access::Present,
+                "S" => Access::Resolved,
+                "L" => Access::Listed,
+                "R" => Access::Read,
+                "A" => Access::Absent,
+                "W" => Access::Written,
+                _ => {
+                    trace.programs.insert(path.to_owned());
+                    continue;
+                }
+            };
+            let known = trace.paths.entry(path.to_owned()).or_insert(access);
+            *known = access.max(*known);
+        }
+        (!trace.paths.is_empty()).then_some(trace)
+    }
+
+    /// For a command that may write more than its outputs.
+    pub fn forget_writes(&mut self) {
+        self.paths.retain(|_, access| *access != Access::Written);
+    }
+
+    /// Whether the command opened `path`, spelled just so, for reading.
+    pub fn has_read(&self, path: &Path) -> bool {
+        path.to_str().and_then(|path| self.paths.get(path)) == Some(&Access::Read)
+    }
+}

@@ -1,0 +1,114 @@
+//! Digests of files, remembered for as long as a file's stamp stays the same.
+
+use crate::Store;
+use cubinet_base::{Digest, Hasher, lock};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+const SECOND: i64 = 1_000_000_000;
+
+/// Hashing a file smaller than this is as quick as looking its digest up on disk.
+const WORTH_A_RECORD: u64 = 256 << 10;
+
+/// A reading of the coarse clock that the kernel stamps files with.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment(i64);
+
+impl Moment {
+    pub fn now() -> Self {
+        let now = clock_gettime(ClockId::RealtimeCoarse);
+        Self(now.tv_sec * SECOND + now.tv_nsec)
+    }
+
+    /// A moment after everything written so far. Waits for the clock's next tick.
+    pub fn next() -> Self {
+        let now = clock_gettime(ClockId::Realtime);
+        for _ in 0..20 {
+            if Self::now().0 > now.tv_sec * SECOND + now.tv_nsec {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Self::now()
+    }
+}
+
+/// What `stat` says of a file. No program can set the change time, so an edit always shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stamp {
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: i64,
+    changed: i64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let nanoseconds = |seconds: i64, rest: i64| seconds.saturating_mul(SECOND).saturating_add(rest);
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    pub fn of_file(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(|metadata| Self::of(&metadata))
+    }
+
+    /// Whether the last change was certainly before `moment`, so that any later one gives another stamp.
+    pub fn is_before(&self, moment: Moment) -> bool {
+        // Some file systems keep whole seconds, and FAT only even ones.
+        let resolution = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
+        self.changed.saturating_add(resolution) < moment.0
+    }
+}
+
+pub struct FileHashes {
+    store: Store,
+    known: Mutex<HashMap<Stamp, Digest>>,
+}
+
+impl FileHashes {
+    pub fn new(store: Store) -> Self {
+        Self { store, known: Mutex::default() }
+    }
+
+    pub fn of(&self, path: &Path) -> io::Result<Digest> {
+        self.of_stamped(path, Stamp::of(&fs::metadata(path)?))
+    }
+
+    /// Fails if the file no longer has `stamp` once it has been read.
+    pub fn of_stamped(&self, path: &Path, stamp: Stamp) -> io::Result<Digest> {
+        if let Some(digest) = lock(&self.known).get(&stamp) {
+            return Ok(*digest);
+        }
+        let key =
+            (stamp.size >= WORTH_A_RECORD).then(|| Hasher::new("file digest").field(format!("{stamp:?}")).finish());
+        let is_settled = stamp.is_before(Moment::now());
+        // With the lock, a large tool is read once however many compiles start together.
+        let _reading = key.and_then(|key| self.store.lock(&key).ok());
+        let recorded = key.and_then(|key| self.store.record(&key));
+        let digest = recorded.map_or_else(|| Digest::of_file(path), Ok)?;
+        if recorded.is_none() && Stamp::of_file(path) != Some(stamp) {
+            return Err(io::Error::other("the file changed while it was read"));
+        }
+        if is_settled {
+            lock(&self.known).insert(stamp, digest);
+            if let (Some(key), None) = (key, recorded) {
+                let _ = self.store.put_record(&key, &digest);
+            }
+        }
+        Ok(digest)
+    }
+}

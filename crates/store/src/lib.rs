@@ -1,0 +1,149 @@
+//! The cache on disk: blobs named by their content, and records named by a key.
+//!
+//! Every file appears by a rename and is checked when read, so a damaged or half-written entry is a miss.
+//! A file's modification time is its last use.
+
+mod hashes;
+mod locks;
+mod scratch;
+mod stats;
+mod upkeep;
+
+pub use hashes::{FileHashes, Moment, Stamp};
+pub use locks::{HeldLock, LockFile};
+pub use scratch::Scratch;
+pub use stats::Stats;
+pub use upkeep::Usage;
+
+use cubinet_base::{Digest, paths};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// Names the folder that holds this layout and these record types. Raise it when either changes.
+const FORMAT: &str = "v1";
+
+/// A stored file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blob {
+    pub digest: Digest,
+    pub executable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: PathBuf,
+    limit: u64,
+}
+
+impl Store {
+    /// `limit` is the most bytes that entries may take on disk.
+    pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
+        let store = Self { folder: std::path::absolute(folder)?.join(FORMAT), limit };
+        if !store.temporary_folder().is_dir() {
+            fs::create_dir_all(store.temporary_folder())?;
+        }
+        Ok(store)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    fn temporary_folder(&self) -> PathBuf {
+        self.folder.join("tmp")
+    }
+
+    fn entry(&self, bucket: &str, digest: &Digest) -> PathBuf {
+        let name = digest.to_string();
+        self.folder.join(bucket).join(&name[..2]).join(name)
+    }
+
+    pub fn put_file(&self, path: &Path) -> io::Result<Blob> {
+        let mut source = File::open(path)?;
+        let executable = paths::is_executable(&source.metadata()?);
+        let mut copy = self.temporary_file()?;
+        io::copy(&mut source, copy.as_file_mut())?;
+        let digest = Digest::of_file(copy.path())?;
+        self.admit(copy, &self.entry("blobs", &digest))?;
+        Ok(Blob { digest, executable })
+    }
+
+    /// Writes a copy of the blob to `path`. A damaged blob is removed, and `path` keeps what it had.
+    pub fn restore(&self, blob: &Blob, path: &Path) -> io::Result<()> {
+        let entry = self.entry("blobs", &blob.digest);
+        let mut source = File::open(&entry)?;
+        touch(&source);
+        paths::replace_with(path, blob.executable, |file, temporary| {
+            io::copy(&mut source, file)?;
+            if Digest::of_file(temporary)? == blob.digest {
+                return Ok(());
+            }
+            fs::remove_file(&entry)?;
+            Err(io::Error::new(io::ErrorKind::InvalidData, "damaged cache entry"))
+        })
+    }
+
+    pub fn put_record(&self, key: &Digest, record: &impl Serialize) -> io::Result<()> {
+        let mut file = self.temporary_file()?;
+        file.write_all(&seal(key, record)?)?;
+        self.admit(file, &self.entry("records", key))
+    }
+
+    pub fn record<T: DeserializeOwned>(&self, key: &Digest) -> Option<T> {
+        let mut file = File::open(self.entry("records", key)).ok()?;
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(&mut file, &mut bytes).ok()?;
+        touch(&file);
+        unseal(key, &bytes)
+    }
+
+    /// Waits until no other thread or process holds `key`.
+    pub fn lock(&self, key: &Digest) -> io::Result<HeldLock> {
+        LockFile::open(&self.folder.join("locks"))?.wait_for(key.as_u64())
+    }
+
+    /// An empty folder on the cache's file system, removed when dropped.
+    pub fn scratch(&self) -> io::Result<Scratch> {
+        Scratch::create(&self.temporary_folder())
+    }
+
+    fn temporary_file(&self) -> io::Result<tempfile::NamedTempFile> {
+        // The usual mode, so that a cache can be shared through a group.
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        tempfile::Builder::new().permissions(mode).tempfile_in(self.temporary_folder())
+    }
+}
+
+fn touch(file: &File) {
+    // A cache that can only be read still serves hits.
+    let _ = file.set_modified(SystemTime::now());
+}
+
+/// A value's bytes, followed by a checksum that also covers the key they belong to.
+pub fn seal(key: &Digest, value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    bytes.extend(checksum(key, &bytes).0);
+    Ok(bytes)
+}
+
+/// The value that [`seal`] wrote under `key`, if the bytes are whole.
+pub fn unseal<T: DeserializeOwned>(key: &Digest, bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(sealed_payload(key, bytes)?).ok()
+}
+
+fn sealed_payload<'a>(key: &Digest, bytes: &'a [u8]) -> Option<&'a [u8]> {
+    let (payload, sum) = bytes.split_last_chunk::<32>()?;
+    (checksum(key, payload).0 == *sum).then_some(payload)
+}
+
+fn checksum(key: &Digest, payload: &[u8]) -> Digest {
+    cubinet_base::Hasher::new(FORMAT).field(key).field(payload).finish()
+}

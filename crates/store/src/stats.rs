@@ -1,0 +1,53 @@
+use crate::{LockFile, Store, seal, unseal};
+use cubinet_base::Digest;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+
+/// What the cache has done. The field names are those of `cubinet cache stats --json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stats {
+    /// Calls of a compiler, whatever came of them.
+    pub compiles: u64,
+    /// Compiles answered whole from the cache.
+    pub file_hits: u64,
+    /// Compiles that ended in an error.
+    pub failures: u64,
+    pub stage_runs: BTreeMap<String, u64>,
+    pub stage_hits: BTreeMap<String, u64>,
+    pub fallbacks: BTreeMap<String, u64>,
+}
+
+impl Store {
+    pub fn stats(&self) -> io::Result<Stats> {
+        self.update_stats(|stats| stats.clone())
+    }
+
+    pub fn update_stats<R>(&self, change: impl FnOnce(&mut Stats) -> R) -> io::Result<R> {
+        self.update("stats", |stats: &mut Option<Stats>| change(stats.get_or_insert_default()))
+    }
+
+    /// Changes the small file `name` under its lock. `change` sees `None` if the file is new or damaged.
+    pub fn update<T: Serialize + DeserializeOwned, R>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Option<T>) -> R,
+    ) -> io::Result<R> {
+        let lock = LockFile::open(&self.folder.join(name))?.wait_for(0)?;
+        let (mut file, key) = (lock.file(), Digest::of(name));
+        let mut old = Vec::new();
+        file.read_to_end(&mut old)?;
+        let mut value = unseal(&key, &old);
+        let result = change(&mut value);
+        let new = value.map_or(Ok(Vec::new()), |value| seal(&key, &value))?;
+        if new != old {
+            file.write_all_at(&new, 0)?;
+        }
+        if new.len() < old.len() {
+            file.set_len(new.len() as u64)?;
+        }
+        Ok(result)
+    }
+}

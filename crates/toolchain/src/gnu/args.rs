@@ -1,0 +1,132 @@
+//! Reads a command line of gcc or clang.
+
+use super::flags::{self, Flag};
+use crate::depfile::{Depfile, escape_as_gcc};
+use crate::request::{self, HOST_EXTENSIONS, Request};
+use crate::{Compile, Fallback};
+
+/// The value of `-o x` or `-ox`.
+fn value<'a>(flag: Flag<'a>, option: &str) -> Option<&'a str> {
+    match flag {
+        [name, value] if name == option => Some(value),
+        [joined] => joined.strip_prefix(option).filter(|value| !value.is_empty()),
+        _ => None,
+    }
+}
+
+fn expand(compile: &Compile, words: &[String], request: &mut Request) -> Result<Vec<String>, Fallback> {
+    let mut expanded = Vec::new();
+    for word in words {
+        match word.strip_prefix('@') {
+            Some(file) => {
+                let words = request.read_option_file(compile.cwd.join(file))?;
+                // gcc and the shell read these differently, and gcc is handed the words, not the file.
+                if request.option_files.last().is_some_and(|file| file.text.contains(['\\', '#'])) {
+                    return Err(Fallback::UnsupportedOption);
+                }
+                expanded.extend(expand(compile, &words, request)?);
+            }
+            None => expanded.push(word.clone()),
+        }
+    }
+    Ok(expanded)
+}
+
+pub fn read(compile: &Compile) -> Result<Request, Fallback> {
+    let mut request = Request::default();
+    let words = expand(compile, &compile.args, &mut request)?;
+    let has = |options: &[&str]| flags::grouped(&words).any(|flag| options.contains(&flag[0].as_str()));
+    let (mut output, mut depfile_path, mut language) = (None, None, None);
+    let (mut sources, mut targets) = (Vec::new(), Vec::new());
+    for flag in flags::grouped(&words) {
+        if let Some(path) = value(flag, "-o") {
+            output = Some(path.to_owned());
+        } else if let Some(path) = value(flag, "-MF") {
+            depfile_path = Some(path.to_owned());
+        } else if let Some(target) = value(flag, "-MT").map(str::to_owned).or(value(flag, "-MQ").map(escape_as_gcc)) {
+            targets.push(target);
+        } else {
+            language = value(flag, "-x").filter(|_| sources.is_empty()).or(language);
+            sources.extend(flag.first().filter(|word| !word.starts_with('-') || *word == "-"));
+            request.args.extend_from_slice(flag);
+        }
+    }
+    if sources.is_empty() || has(&["-E", "-M", "-MM", "-v", "-###", "--version", "--help", "--verbose"]) {
+        return Err(Fallback::NoCompile);
+    }
+    if has(&["-S"]) || flags::grouped(&words).any(|flag| flags::is_unsupported(flag) || flag[0].starts_with("--output"))
+    {
+        return Err(Fallback::UnsupportedOption);
+    }
+    if !has(&["-c"]) {
+        return Err(Fallback::Link);
+    }
+    let [source] = sources[..] else { return Err(Fallback::SeveralSources) };
+    if source == "-"
+        || !language
+            .map_or(HOST_EXTENSIONS.contains(&request::extension(source)), |language| matches!(language, "c" | "c++"))
+    {
+        return Err(Fallback::UnsupportedSource);
+    }
+    request.source = source.clone();
+    request.output = output.unwrap_or_else(|| request::default_output(source, "o"));
+    if has(&["-MD", "-MMD"]) {
+        request.depfile = Some(Depfile {
+            path: depfile_path.unwrap_or_else(|| request::with_extension(&request.output, "d")),
+            target: if targets.is_empty() {
+                escape_as_gcc(request.output.trim_start_matches("./"))
+            } else {
+                targets.join(" ")
+            },
+            ..Depfile::default()
+        });
+    } else if depfile_path.is_some() || !targets.is_empty() {
+        return Err(Fallback::UnsupportedOption);
+    }
+    Ok(request)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    fn read_line(line: &str) -> Result<Request, Fallback> {
+        read(&Compile { args: line.split(' ').map(str::to_owned).collect(), ..Compile::default() })
+    }
+
+    #[test]
+    fn outputs_are_taken_out() {
+        let request = read_line("-I -o -MD -MQ a$ -MTb -c src/a.cpp -oout/a.o").unwrap();
+        assert_eq!(request.args, ["-I", "-o", "-MD", "-c", "src/a.cpp"]);
+        let depfile = request.depfile.unwrap();
+        assert_eq!([request.output, depfile.path, depfile.target], ["out/a.o", "out/a.d", "a$$ b"]);
+    }
+
+    #[test]
+    fn fallbacks_have_their_reasons() {
+        for (line, reason) in [
+            ("--version", Fallback::NoCompile),
+            ("-E a.c", Fallback::NoCompile),
+            ("a.o b.o", Fallback::Link),
+            ("-c a.c b.c", Fallback::SeveralSources),
+            ("-x c++-header -c a.cpp", Fallback::UnsupportedSource),
+            ("-x c -c -", Fallback::UnsupportedSource),
+            ("--coverage -c a.c", Fallback::UnsupportedOption),
+        ] {
+            assert_eq!(read_line(line).err(), Some(reason), "{line}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), ..Default::default() })]
+
+        #[test]
+        fn an_accepted_line_keeps_its_source(line in "((-c|-o|-x|-MD|-MF|-I|c|a\\.c|é|-|) ){1,7}") {
+            if let Ok(request) = read_line(line.trim_end()) {
+                prop_assert!(request.args.contains(&request.source));
+            }
+        }
+    }
+}

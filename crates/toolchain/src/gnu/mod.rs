@@ -1,0 +1,5 @@
+//! gcc and clang, called directly or as nvcc's host compiler.
+
+pub mod args;
+pub mod flags;
+pub mod run;

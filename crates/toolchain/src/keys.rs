@@ -1,0 +1,108 @@
+//! What the key of a whole compile holds, and why.
+//!
+//! - The arguments and options files, less the outputs' names: two targets may share one compile.
+//! - The working folder, since relative paths start there.
+//! - The compiler's path and the variables that it reads. `PATH` is left out, as pip changes it for each build.
+//!
+//! Roots stand in for the project's, the build's and the toolkit's folders. Everything that the tools then read,
+//! themselves included, is traced and stored with the result as facts that must still hold.
+
+use crate::request::Request;
+use crate::{Compile, Family};
+use cubinet_base::{Digest, Hasher, paths};
+use cubinet_exec::Roots;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+
+const VARIABLES: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH SOURCE_DATE_EPOCH COMPILER_PATH LIBRARY_PATH LD_RUN_PATH \
+    DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CCC_OVERRIDE_OPTIONS LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES \
+    INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS PTXAS_FLAGS OPENCC_FLAGS NVLINK_FLAGS";
+
+const VARIABLE_PREFIXES: [&str; 7] = ["NVCC_", "CICC_", "NVVM", "LIBNVVM_", "PTXAS_", "GCC_", "CLANG_"];
+
+/// Files that mark the top of a checkout or of an unpacked source package.
+const PROJECT_MARKS: [&str; 3] = [".git", "cubinet.toml", "PKG-INFO"];
+
+/// The variables of this process that compilers and linkers read.
+pub fn keyed_environment() -> &'static BTreeMap<String, String> {
+    static KEYED: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
+        let is_keyed = |name: &str| {
+            VARIABLES.split(' ').any(|known| known == name)
+                || VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        };
+        std::env::vars_os()
+            .map(|(name, value)| (paths::text(name), paths::text(value)))
+            .filter(|(name, _)| is_keyed(name))
+            .collect()
+    });
+    &KEYED
+}
+
+pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
+    let source = paths::tidy(&compile.cwd.join(&request.source));
+    let found = || {
+        let marked =
+            source.ancestors().skip(1).find(|folder| PROJECT_MARKS.iter().any(|mark| folder.join(mark).exists()));
+        marked.or_else(|| source.ancestors().skip(1).filter(|folder| folder.join("CMakeLists.txt").exists()).last())
+    };
+    let mut roots = Roots::default();
+    if let Some(project) = compile.project.as_deref().or_else(found) {
+        roots = roots.with(b'p', project).with(b'b', &compile.cwd);
+    }
+    match compile.compiler.parent().and_then(Path::parent) {
+        Some(toolkit) if family == Family::Nvcc => roots.with(b't', toolkit),
+        _ => roots,
+    }
+}
+
+/// Hides the roots in `words`, except in macros' values, which the program can see.
+pub fn portable<'a>(words: impl IntoIterator<Item = &'a String>, roots: &Roots) -> Vec<String> {
+    let mut defines_next = false;
+    let hide = |word: &String| {
+        let is_define = |piece: &str| piece.starts_with("-D") || piece.starts_with("--define-macro");
+        let defines = defines_next || word.split([',', '=', ' ']).any(is_define);
+        defines_next = word == "-D" || word == "--define-macro";
+        if defines { word.clone() } else { roots.hide(word) }
+    };
+    words.into_iter().map(hide).collect()
+}
+
+/// Starts a key with what every command's result depends on, apart from its arguments.
+pub fn start(purpose: &str, roots: &Roots, args: &[String]) -> Hasher {
+    let mut key = Hasher::new(purpose);
+    key.field(env!("CARGO_PKG_VERSION"));
+    let environment: Vec<String> = keyed_environment().iter().map(|(name, value)| format!("{name}={value}")).collect();
+    key.list(portable(&environment, roots));
+    if args.iter().chain(&environment).any(|word| word.contains("=native")) {
+        key.field(&*PROCESSOR);
+    }
+    key
+}
+
+/// What `-march=native` looks at.
+static PROCESSOR: LazyLock<String> = LazyLock::new(|| {
+    let text = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let first = text.lines().take_while(|line| !line.is_empty());
+    first
+        .filter(|line| {
+            ["model", "cpu family", "flags", "cache size", "Features", "CPU "].iter().any(|name| line.starts_with(name))
+        })
+        .collect()
+});
+
+pub fn whole_file(compile: &Compile, request: &Request, roots: &Roots) -> Digest {
+    let words: Vec<String> = request.words().cloned().collect();
+    let mut key = start("whole file", roots, &words);
+    key.field(roots.hide_path(&paths::text(&compile.compiler))).field(roots.hide_path(&paths::text(&compile.cwd)));
+    key.list(portable(&words, roots)).list(request.option_files.iter().map(|file| roots.hide(&file.text)));
+    key.field([u8::from(request.depfile.is_some())]).finish()
+}
+
+/// For a run of the compiler that is cached as it is, and holds in no other folder.
+pub fn unstaged(compile: &Compile) -> Digest {
+    start("unstaged", &Roots::default(), &compile.args)
+        .list(compile.command().words())
+        .field(paths::text(&compile.cwd))
+        .finish()
+}

@@ -1,0 +1,23 @@
+//! Compiles one file as nvcc, gcc or clang would, doing as little of the work as possible.
+//!
+//! [`compile`] is the way in. `launch` holds the three levels: the whole file, its stages, and the fallbacks.
+
+mod depfile;
+mod fallback;
+mod family;
+mod gnu;
+mod keys;
+mod launch;
+mod nvcc;
+mod report;
+mod request;
+mod scan;
+mod soundness;
+mod verify;
+
+pub use fallback::Fallback;
+pub use family::Family;
+pub use keys::keyed_environment;
+pub use launch::{Compile, Outcome, compile};
+pub use nvcc::toolkit::Toolkit;
+pub use report::{Reason, Recipe, Report, StageReport};

@@ -1,0 +1,15 @@
+//! nvcc, taken apart into the commands that it would run.
+
+pub mod args;
+mod bitcode;
+mod build;
+mod fatbin;
+mod listing;
+mod module_id;
+mod plan;
+pub mod run;
+mod runner;
+mod split;
+mod stage;
+mod stage_keys;
+pub mod toolkit;

@@ -1,0 +1,100 @@
+//! A CUDA compile: plan its stages, have them run, and put together what nvcc would have given.
+
+use super::build::Build;
+use super::listing::Listing;
+use super::plan::{OUTPUT, Plan};
+use super::runner::{self, Runner};
+use super::stage::{Kind, SCRATCH};
+use super::{args, fatbin, module_id, split};
+use crate::gnu::flags::{self, Sight};
+use crate::launch::{Built, Context, Note, Stop};
+use crate::{Fallback, Family, Report, gnu};
+use cubinet_base::{lock, paths};
+use cubinet_exec::{Finished, Inputs, Streams};
+use std::fs;
+use std::path::Path;
+use std::sync::Mutex;
+
+pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<Built, Stop> {
+    let Context { engine, compile, request, roots, .. } = *context;
+    let dry_run = compile.command_with(["--dryrun".to_owned()].into_iter().chain(compile.args.clone()).collect());
+    let listed = engine.run_at_once(&Context::in_scratch(dry_run, scratch), Streams::Traced)?;
+    if !listed.status.is_success() {
+        return Err(Fallback::StageFailed.into());
+    }
+    let listing = Listing::parse(std::str::from_utf8(&listed.stderr).map_err(|_| Fallback::UnknownPlan)?)?;
+    if listing.depfile.as_ref() != request.depfile.as_ref().map(|depfile| &depfile.path) {
+        return Err(Fallback::UnsupportedOption.into());
+    }
+    let mut plan = Plan::read(&listing, &paths::text(scratch), &request.source, &request.output)?;
+    let locate = |stage: &_| runner::locate(context, &listing, stage, scratch).map(|(command, _)| command);
+
+    let has_device_positions = plan.has_device_positions();
+    let mut oracle_args = if has_device_positions { Vec::new() } else { module_id::make_portable(&mut plan, roots) };
+    let mut sight = if has_device_positions { Sight::Paths } else { Sight::Tokens };
+    if let Some(host) = plan.find(Kind::Host).map(|index| &mut plan.stages[index]) {
+        let family = Family::of(&locate(host)?.program).unwrap_or(Family::Clang);
+        sight = sight.max(flags::sight(family, &host.args));
+        host.args.push(format!("-fdebug-prefix-map={SCRATCH}="));
+        if family == Family::Gcc {
+            fatbin::apply(&mut plan);
+        }
+    }
+    split::apply(context, &mut plan, scratch, locate);
+    let module = module_id::detach(&mut plan);
+
+    let runner =
+        Runner { context, listing: &listing, plan: &plan, scratch, has_device_positions, scans: Mutex::default() };
+    let mut build = Build::new(&runner, module, sight);
+    let outcome = build.run();
+    report.stages.extend(lock(&build.reports).drain(..).flatten());
+    let done = outcome?;
+
+    let (mut stdout, mut stderr) = (Vec::new(), listing.warnings.clone().into_bytes());
+    let mut inputs =
+        engine.observe(listed.trace.as_ref(), &[vec![scratch.to_owned()], request.outputs(compile)].concat());
+    for (stage, performed) in plan.stages.iter().zip(done) {
+        let mut performed = performed.ok_or(Fallback::StageFailed)?;
+        stdout.append(&mut performed.finished.stdout);
+        stderr.append(&mut performed.finished.stderr);
+        if !performed.finished.status.is_success() {
+            // Other tools name their temporary files or run in halves, so plain nvcc is asked for their words.
+            let speaks_as_nvcc = matches!(stage.kind, Kind::Preprocess | Kind::HostFrontEnd | Kind::Host);
+            return Err(if speaks_as_nvcc {
+                gnu::run::stop_for(Finished { stdout, stderr, ..performed.finished })
+            } else {
+                Fallback::StageFailed.into()
+            });
+        }
+        inputs = inputs.and_then(|mut all: Inputs| all.merge(performed.inputs?).map(|()| all));
+    }
+
+    let generator = plan.stages.iter().find(|stage| module_id::is_generator(stage));
+    let seed = generator.and_then(|stage| runner.seed(stage));
+    let id = generator.and_then(|stage| stage.writes.iter().find(|name| name.ends_with(".module_id")));
+    let is_random = seed.is_none()
+        && id.is_some_and(|name| {
+            fs::read_to_string(scratch.join(name)).is_ok_and(|id| module_id::is_unstable(&id, None))
+        });
+    oracle_args.extend(seed.into_iter().flat_map(|seed| ["-Xcudafe".to_owned(), seed]));
+
+    let scans = lock(&runner.scans);
+    let scans: Vec<_> = plan.stages.iter().flat_map(|stage| &stage.writes).filter_map(|name| scans.get(name)).collect();
+    report.headers = scans.last().map(|scan| scan.largest_headers()).unwrap_or_default();
+    report.fallback = args::asks_for_local_gpu(request).then_some(Fallback::NativeArch);
+    let shows_all_roots = sight == Sight::Paths || scans.iter().any(|scan| scan.sees_positions);
+    let is_shown =
+        |root: &&str| shows_all_roots || scans.iter().any(|scan| scan.shown_roots.iter().any(|shown| shown == root));
+    let headers = scans.iter().flat_map(|scan| &scan.headers).filter(|header| !header.path.starts_with('<'));
+    let depfile_body =
+        request.depfile.as_ref().map(|depfile| depfile.nvcc_body(&request.source, headers)).unwrap_or_default();
+    Ok(Built {
+        output: scratch.join(OUTPUT),
+        stdout,
+        stderr,
+        inputs: inputs.map_err(Fallback::from),
+        shown_roots: roots.folders().filter(is_shown).map(str::to_owned).collect(),
+        shows_clock: scans.iter().any(|scan| scan.shows_clock),
+        note: Note { depfile_body: depfile_body.into_bytes(), oracle_args: (!is_random).then_some(oracle_args) },
+    })
+}

@@ -1,0 +1,199 @@
+//! Runs one stage of a plan, or takes its result from the cache.
+
+use super::listing::Listing;
+use super::plan::Plan;
+use super::stage::{Kind, SCRATCH, Stage};
+use super::stage_keys::{self, Intermediate};
+use super::{fatbin, module_id};
+use crate::launch::Context;
+use crate::scan::{Mode, Scan};
+use cubinet_base::{Digest, Hasher, lock, paths};
+use cubinet_exec::{Action, Command, Fact, Finished, Inputs, Job, Origin, Performed, Status, Streams};
+use cubinet_store::Stamp;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+pub struct Runner<'a> {
+    pub context: &'a Context<'a>,
+    pub listing: &'a Listing,
+    pub plan: &'a Plan,
+    pub scratch: &'a Path,
+    pub has_device_positions: bool,
+    /// What the preprocessors wrote, by file name.
+    pub scans: Mutex<HashMap<String, Scan>>,
+}
+
+/// How one stage is to be run.
+pub struct Orders<'a> {
+    pub followed_by: u64,
+    /// Whether the output may come from the same tokens in other positions.
+    pub accepts_loose: bool,
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+/// The stage's command, and the facts that lead to its program through the `PATH` that nvcc sets.
+pub fn locate(context: &Context, listing: &Listing, stage: &Stage, scratch: &Path) -> io::Result<(Command, Inputs)> {
+    let (cwd, mut facts) = (&context.compile.cwd, Inputs::default());
+    let mut program = stage.program.contains('/').then(|| cwd.join(&stage.program));
+    let inherited = std::env::var("PATH").unwrap_or_default();
+    let added = listing.variable("PATH").and_then(|path| path.strip_suffix(&inherited)).unwrap_or_default();
+    for folder in added.split(':').filter(|folder| !folder.is_empty()) {
+        let candidate = cwd.join(folder).join(&stage.program);
+        if program.is_none() && !candidate.exists() {
+            facts.0.insert(paths::text(&candidate), Fact::Absent);
+        } else {
+            program.get_or_insert(candidate);
+        }
+    }
+    if program.is_none() {
+        facts.0.insert(stage.program.clone(), Fact::of_program(&stage.program));
+    }
+    let program = program.map_or_else(|| which::which(&stage.program).map_err(io::Error::other), Ok)?;
+    let stamp = Stamp::of(&fs::metadata(&program)?);
+    facts.0.insert(paths::text(&program), Fact::Content(context.engine.hashes.of_stamped(&program, stamp)?, stamp));
+    let folder = format!("{}/", scratch.display());
+    let args = stage.args.iter().map(|arg| arg.replace(SCRATCH, &folder)).collect();
+    Ok((
+        Context::in_scratch(Command { program, args, cwd: cwd.clone(), env: listing.environment.clone() }, scratch),
+        facts,
+    ))
+}
+
+impl Runner<'_> {
+    /// The same for this stage of this source from one edit to the next.
+    pub fn identity(&self, stage: &Stage) -> Digest {
+        let Context { compile, request, roots, .. } = self.context;
+        let source = roots.hide_path(&paths::text(compile.cwd.join(&request.source)));
+        Hasher::new(stage.kind.name()).field(source).list(&stage.arch).finish()
+    }
+
+    /// The option that seeds the module id, once the stage's input is preprocessed.
+    pub fn seed(&self, stage: &Stage) -> Option<String> {
+        let tokens = stage.reads.iter().find_map(|name| Some(lock(&self.scans).get(name)?.tokens))?;
+        module_id::seed(self.plan, stage, tokens)
+    }
+
+    pub fn run(&self, stage: &Stage, orders: &Orders) -> io::Result<Performed> {
+        let Context { engine, roots, .. } = *self.context;
+        let mut stage = stage.clone();
+        // Second, as the first word may choose a half of `cicc`.
+        stage.args.splice(1..1, self.seed(&stage));
+        let inputs = stage.reads.iter().map(|name| self.intermediate(name)).collect::<io::Result<Vec<_>>>()?;
+        let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
+        outputs.iter().try_for_each(|output| paths::remove(output))?;
+        self.prepare(&stage)?;
+
+        let (command, facts) = locate(self.context, self.listing, &stage, self.scratch)?;
+        let tool = engine.hashes.of(&command.program)?;
+        let job = Job {
+            command,
+            streams: Streams::Traced,
+            identity: self.identity(&stage),
+            guess: stage.kind.guess(inputs.iter().map(|input| input.bytes).sum()),
+            followed_by: orders.followed_by,
+            is_cancelled: orders.is_cancelled,
+        };
+        let mut performed = if stage.kind == Kind::Preprocess {
+            self.preprocess(&stage, &job)?
+        } else {
+            let exact = stage_keys::exact(self.context, &stage, tool, &inputs, self.has_device_positions);
+            engine.perform(&Action {
+                loose: stage_keys::loose(self.context, &stage, tool, &inputs),
+                accepts_loose: orders.accepts_loose,
+                settle: &|finished| self.settle(&stage, finished),
+                ..Action::new(job, roots, exact, &outputs, self.scratch)
+            })?
+        };
+        performed.inputs = performed.inputs.and_then(|mut inputs| inputs.merge(facts).map(|()| inputs));
+        Ok(performed)
+    }
+
+    fn intermediate(&self, name: &str) -> io::Result<Intermediate> {
+        let scanned = lock(&self.scans).get(name).map(Intermediate::from);
+        scanned.map_or_else(|| Intermediate::read(&self.scratch.join(name), self.context.roots), Ok)
+    }
+
+    /// Preprocessing is never cached: its result is large, and any edit that gets this far changes it.
+    fn preprocess(&self, stage: &Stage, job: &Job) -> io::Result<Performed> {
+        let Context { engine, compile, request, roots, .. } = *self.context;
+        let mut finished = engine.run(job)?;
+        for name in stage.writes.iter().filter(|_| finished.status.is_success()) {
+            let scan = Scan::of(File::open(self.scratch.join(name))?, Mode::Tokens, roots)?;
+            lock(&self.scans).insert(name.clone(), scan);
+        }
+        // A trace without the source comes from a compiler that the preloaded library cannot see into.
+        let trace = finished.trace.take().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
+        Ok(Performed {
+            origin: Origin::Ran,
+            inputs: engine.observe(trace.as_ref(), &[self.scratch.to_owned()]),
+            finished,
+        })
+    }
+
+    fn prepare(&self, stage: &Stage) -> io::Result<()> {
+        match (stage.kind, &self.plan.stub, &stage.reads[..]) {
+            (Kind::Host, Some((included, stub)), _) => {
+                fs::copy(self.scratch.join(stub), self.scratch.join(included)).map(drop)
+            }
+            (Kind::Assemble, _, [.., full, compiled])
+                if fs::read(self.scratch.join(full))? != fs::read(self.scratch.join(compiled))? =>
+            {
+                Err(io::Error::other("the fat binary's wrapper is not the one that was compiled"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the working folder's name out of a run, and finishes the outputs that we reshape.
+    fn settle(&self, stage: &Stage, finished: &mut Finished) -> io::Result<()> {
+        let folder = format!("{}/", self.scratch.display());
+        for stream in [&mut finished.stdout, &mut finished.stderr] {
+            *stream = without(stream, &folder);
+        }
+        // On its own, the front end exits with 0 after errors.
+        let is_missing = |name: &String| !self.scratch.join(name).exists();
+        if stage.kind == Kind::DeviceFrontEnd
+            && (stage.writes.iter().any(is_missing)
+                || String::from_utf8_lossy(&finished.stderr).contains(" detected in "))
+        {
+            finished.status = Status::Exited(1);
+        }
+        for name in stage.writes.iter().filter(|_| finished.status.is_success()) {
+            let path = self.scratch.join(name);
+            match stage.kind {
+                Kind::FatbinWrapper => fatbin::extract(&path, io::sink())?,
+                Kind::Fatbinary if name == fatbin::FULL_TEXT => {
+                    fatbin::extract(&path, File::create(self.scratch.join(fatbin::BINARY))?)?
+                }
+                _ if name.ends_with(".stub.c") => remove_from_file(&path, &folder)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn without(text: &[u8], unwanted: &str) -> Vec<u8> {
+    let (mut kept, mut done) = (Vec::new(), 0);
+    for start in memchr::memmem::find_iter(text, unwanted) {
+        kept.extend_from_slice(&text[done..start]);
+        done = start + unwanted.len();
+    }
+    kept.extend_from_slice(&text[done..]);
+    kept
+}
+
+fn remove_from_file(path: &Path, unwanted: &str) -> io::Result<()> {
+    let lines = BufReader::new(File::open(path)?).split(b'\n');
+    paths::replace_with(path, false, |file, _| {
+        let mut file = BufWriter::new(file);
+        for line in lines {
+            file.write_all(&without(&line?, unwanted))?;
+            file.write_all(b"\n")?;
+        }
+        file.flush()
+    })
+}

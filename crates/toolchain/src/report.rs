@@ -1,0 +1,169 @@
+//! What a step did and why, for `explain`, `--timings` and the statistics.
+
+use crate::{Fallback, keyed_environment};
+use cubinet_base::Digest;
+use cubinet_exec::{Inputs, Origin, Performed, Timing};
+use cubinet_store::Stats;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub label: String,
+    pub reason: Option<Reason>,
+    /// Whether the whole result came from the cache.
+    pub hit: bool,
+    pub failed: bool,
+    pub fallback: Option<Fallback>,
+    pub timing: Timing,
+    pub stages: Vec<StageReport>,
+    /// The largest headers, each with its share of the preprocessed text, what it includes counted in.
+    pub headers: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StageReport {
+    pub tool: String,
+    pub arch: Option<String>,
+    pub hit: bool,
+    pub timing: Timing,
+}
+
+impl StageReport {
+    pub fn ran(tool: &str, timing: Timing) -> Self {
+        Self { tool: tool.to_owned(), arch: None, hit: false, timing }
+    }
+
+    pub fn of(tool: &str, performed: &Performed) -> Self {
+        Self { hit: performed.origin != Origin::Ran, ..Self::ran(tool, performed.finished.timing) }
+    }
+}
+
+impl Report {
+    pub fn starting(label: String) -> Self {
+        Self { label, timing: Timing { start: Timing::now(), ..Timing::default() }, ..Self::default() }
+    }
+
+    pub fn finish(&mut self, succeeded: bool) {
+        self.failed = !succeeded;
+        self.timing.seconds = Timing::now() - self.timing.start;
+        self.timing.cpu_seconds = self.stages.iter().map(|stage| stage.timing.cpu_seconds).sum();
+        self.timing.memory = self.stages.iter().map(|stage| stage.timing.memory).max().unwrap_or(0);
+    }
+
+    pub fn count(&self, stats: &mut Stats) {
+        stats.compiles += 1;
+        stats.file_hits += u64::from(self.hit);
+        stats.failures += u64::from(self.failed);
+        if let Some(fallback) = self.fallback {
+            *stats.fallbacks.entry(fallback.name().to_owned()).or_default() += 1;
+        }
+        for stage in &self.stages {
+            let counts = if stage.hit { &mut stats.stage_hits } else { &mut stats.stage_runs };
+            *counts.entry(stage.tool.clone()).or_default() += 1;
+        }
+    }
+}
+
+/// Why a step ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Reason {
+    FirstRun,
+    FileChanged {
+        path: String,
+    },
+    /// A file now stands where a search found nothing before.
+    FileAppeared {
+        path: String,
+    },
+    FileRemoved {
+        path: String,
+    },
+    ProgramMoved {
+        name: String,
+    },
+    FlagsChanged {
+        added: Vec<String>,
+        removed: Vec<String>,
+    },
+    VariableChanged {
+        name: String,
+    },
+    OutputChanged {
+        path: String,
+    },
+    /// The last run failed, or its inputs are not known.
+    Unrecorded,
+    /// Another build tool asked for it, though no input's content differs.
+    Requested,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FirstRun => write!(f, "it had not run before"),
+            Self::FileChanged { path } => write!(f, "{path} changed"),
+            Self::FileAppeared { path } => write!(f, "{path} appeared"),
+            Self::FileRemoved { path } => write!(f, "{path} was removed"),
+            Self::ProgramMoved { name } => write!(f, "PATH leads to another `{name}`"),
+            Self::FlagsChanged { added, removed } if added.is_empty() && removed.is_empty() => {
+                write!(f, "its flags changed order")
+            }
+            Self::FlagsChanged { added, removed } => {
+                let changes =
+                    [("added", added), ("removed", removed)].into_iter().filter(|(_, flags)| !flags.is_empty());
+                let changes: Vec<String> = changes.map(|(verb, flags)| format!("{verb} {}", flags.join(" "))).collect();
+                write!(f, "its flags changed: {}", changes.join("; "))
+            }
+            Self::VariableChanged { name } => write!(f, "the variable {name} changed"),
+            Self::OutputChanged { path } => write!(f, "its output {path} was missing or altered"),
+            Self::Unrecorded => write!(f, "its last run failed or left no record of its inputs"),
+            Self::Requested => write!(f, "the build tool asked for it, though no input differs"),
+        }
+    }
+}
+
+impl Reason {
+    pub fn between_flags(old: &[String], new: &[String]) -> Option<Self> {
+        let only_in =
+            |these: &[String], those: &[String]| these.iter().filter(|word| !those.contains(word)).cloned().collect();
+        (old != new).then(|| Self::FlagsChanged { added: only_in(new, old), removed: only_in(old, new) })
+    }
+
+    pub fn between_environments(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Option<Self> {
+        let name = old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name))?;
+        Some(Self::VariableChanged { name: name.clone() })
+    }
+}
+
+/// What went into a compile, kept to explain the next one when another tool runs the build.
+#[derive(Serialize, Deserialize)]
+pub struct Recipe {
+    words: Vec<String>,
+    environment: BTreeMap<String, String>,
+    files: BTreeMap<String, Digest>,
+}
+
+impl Recipe {
+    pub fn new(words: Vec<String>, inputs: &Inputs) -> Self {
+        Self {
+            words,
+            environment: keyed_environment().clone(),
+            files: inputs.files().map(|(path, digest)| (path.to_owned(), *digest)).collect(),
+        }
+    }
+
+    pub fn reason_since(&self, old: &Self) -> Reason {
+        let changed = self.files.iter().find(|(path, digest)| old.files.get(*path).is_some_and(|old| old != *digest));
+        let missing_from =
+            |these: &Self, those: &Self| these.files.keys().find(|path| !those.files.contains_key(*path)).cloned();
+        Reason::between_flags(&old.words, &self.words)
+            .or_else(|| Reason::between_environments(&old.environment, &self.environment))
+            .or_else(|| changed.map(|(path, _)| Reason::FileChanged { path: path.clone() }))
+            .or_else(|| missing_from(self, old).map(|path| Reason::FileAppeared { path }))
+            .or_else(|| missing_from(old, self).map(|path| Reason::FileRemoved { path }))
+            .unwrap_or(Reason::Requested)
+    }
+}
