@@ -1,0 +1,107 @@
+//! What conditions can ask about a build.
+
+use crate::node::Node;
+use crate::schema::CONDITIONS;
+use cubinet_base::{Result, Version, VersionRange};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    #[default]
+    Release,
+    Debug,
+    RelWithDebInfo,
+    MinSizeRel,
+    Dev,
+}
+
+impl Profile {
+    pub const ALL: [Self; 5] = [Self::Release, Self::Debug, Self::RelWithDebInfo, Self::MinSizeRel, Self::Dev];
+    pub const NAMES: [&str; 5] = ["release", "debug", "relwithdebinfo", "minsizerel", "dev"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|profile| profile.name().eq_ignore_ascii_case(name))
+    }
+}
+
+/// Each option's value as text; a switch is `true` or `false`.
+pub type Options = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub os: &'static str,
+    pub cpu: &'static str,
+    pub profile: Profile,
+    pub options: Options,
+    pub cuda: Option<Version>,
+    pub compiler: Option<(&'static str, Version)>,
+    pub found: BTreeSet<String>,
+    pub project_version: String,
+}
+
+pub(crate) fn cuda_matches(wanted: &str, cuda: Option<&Version>) -> Result<bool> {
+    match wanted {
+        "true" => Ok(cuda.is_some()),
+        "false" | "none" => Ok(cuda.is_none()),
+        range => range.parse::<VersionRange>().map(|range| cuda.is_some_and(|cuda| range.contains(cuda))),
+    }
+}
+
+/// Splits `gcc >=13`.
+pub(crate) fn compiler_and_range(text: &str) -> Result<(&str, VersionRange)> {
+    let (name, range) = text.split_once(' ').unwrap_or((text, "*"));
+    Ok((name, range.parse()?))
+}
+
+impl Facts {
+    /// The facts of a build for this machine, before its toolchain is chosen.
+    pub fn local(profile: Profile, options: Options) -> Self {
+        Self { os: std::env::consts::OS, cpu: std::env::consts::ARCH, profile, options, ..Self::default() }
+    }
+
+    /// Whether every condition in the table holds. Its other keys are passed over.
+    pub(crate) fn hold(&self, table: &Node) -> bool {
+        let mut conditions = table.entries().iter().filter(|(key, _)| CONDITIONS.keys.iter().any(|known| known.name == key.value));
+        conditions.all(|(key, values)| {
+            let key = key.value.as_str();
+            let values: Vec<String> = values.items().iter().map(Node::text).collect();
+            let (denied, wanted): (Vec<&String>, Vec<&String>) = values.iter().partition(|value| key != "cuda" && value.starts_with('!'));
+            let is_wanted = if matches!(key, "option" | "found") {
+                wanted.iter().all(|value| self.is(key, value))
+            } else {
+                wanted.is_empty() || wanted.iter().any(|value| self.is(key, value))
+            };
+            is_wanted && !denied.iter().any(|value| self.is(key, &value[1..]))
+        })
+    }
+
+    fn is(&self, key: &str, value: &str) -> bool {
+        match key {
+            "cuda" => cuda_matches(value, self.cuda.as_ref()).unwrap_or(false),
+            "os" => value == self.os,
+            "cpu" => value == self.cpu,
+            "profile" => value == self.profile.name(),
+            "found" => self.found.contains(value),
+            "compiler" => compiler_and_range(value).ok().zip(self.compiler.as_ref()).is_some_and(|(wanted, used)| wanted.0 == used.0 && wanted.1.contains(&used.1)),
+            _ => match value.split_once('=') {
+                Some((name, wanted)) => self.options.get(name).is_some_and(|value| value == wanted),
+                None => self.options.get(value).is_some_and(|value| !["false", "0", ""].contains(&value.as_str())),
+            },
+        }
+    }
+
+    /// The value of a placeholder that any string may hold.
+    pub(crate) fn placeholder(&self, name: &str) -> Option<String> {
+        match name {
+            "profile" => Some(self.profile.name().to_owned()),
+            "project.version" => Some(self.project_version.clone()),
+            "cuda.major" => self.cuda.as_ref().map(|cuda| cuda.major().to_string()),
+            "cuda.minor" => self.cuda.as_ref().map(|cuda| cuda.part(1).to_string()),
+            _ => self.options.get(name.strip_prefix("option.")?).cloned(),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! A manifest with its ladders, `when` blocks and repeats resolved.
+
+use crate::At;
+use cubinet_base::arch::ArchRequest;
+use cubinet_base::{Result, Version, VersionRange};
+use std::str::FromStr;
+
+pub type Texts = Vec<At<String>>;
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub name: String,
+    pub version: Option<At<ProjectVersion>>,
+    pub description: Option<String>,
+    pub license: Option<String>,
+    pub homepage: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProjectVersion {
+    Given(String),
+    FromGit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CudaChoice {
+    None,
+    System,
+    Range(VersionRange),
+}
+
+impl FromStr for CudaChoice {
+    type Err = cubinet_base::Diagnostic;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "none" => Ok(Self::None),
+            "system" => Ok(Self::System),
+            _ => text.parse().map(Self::Range).map_err(|error| error.help("write \"12.9\", \">=12.4,<14\", \"system\" or \"none\"")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Toolchain {
+    pub cuda: Option<At<CudaChoice>>,
+    pub cuda_optional: bool,
+    pub host: Option<At<String>>,
+    pub glibc: Option<At<Version>>,
+    pub python: Option<At<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Linkage {
+    Static,
+    Shared,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GitSource {
+    pub url: String,
+    pub revision: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dependency {
+    pub name: At<String>,
+    /// False if its `only` does not hold.
+    pub is_wanted: bool,
+    pub version: Option<VersionRange>,
+    pub optional: bool,
+    pub system: bool,
+    pub home: Option<String>,
+    pub components: Vec<String>,
+    pub link: Option<Linkage>,
+    pub conda: Option<String>,
+    pub cmake: Option<String>,
+    pub targets: Vec<String>,
+    pub pkg_config: Option<String>,
+    pub path: Option<At<String>>,
+    pub git: Option<At<GitSource>>,
+    pub options: Vec<(String, String)>,
+}
+
+impl Dependency {
+    /// As if the manifest gave its name alone.
+    pub fn named(name: At<String>) -> Self {
+        Self {
+            name,
+            is_wanted: true,
+            version: None,
+            optional: false,
+            system: false,
+            home: None,
+            components: Vec::new(),
+            link: None,
+            conda: None,
+            cmake: None,
+            targets: Vec::new(),
+            pkg_config: None,
+            path: None,
+            git: None,
+            options: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Generator {
+    pub name: At<String>,
+    /// `None` if its `only` does not hold.
+    pub work: Option<Generation>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Generation {
+    GitVersion(At<String>),
+    Command { run: Texts, inputs: Texts, outputs: Texts, tool: Option<At<GitSource>> },
+}
+
+/// What can differ from one file of a target to the next.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub defines: Texts,
+    pub include: Texts,
+    pub cuda: Texts,
+    pub cxx: Texts,
+    pub c: Texts,
+    pub host: Texts,
+    pub std: Option<At<u32>>,
+    pub c_std: Option<At<u32>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub flags: Flags,
+    pub arch: Vec<At<ArchRequest>>,
+    pub rdc: Option<At<bool>>,
+    pub device_lto: Option<At<bool>>,
+    pub cuda_link: Option<At<Linkage>>,
+    pub link_flags: Texts,
+    pub hide_static: Option<At<bool>>,
+    pub uses: Texts,
+    pub sources: Texts,
+    pub public_include: Texts,
+    pub public_defines: Texts,
+    pub public_uses: Texts,
+}
+
+/// Whether a switch that is off by default is on.
+pub fn is_on(switch: &Option<At<bool>>) -> bool {
+    switch.as_ref().is_some_and(|switch| switch.value)
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub name: At<String>,
+    pub kind: TargetKind,
+    pub settings: Settings,
+    /// Patterns, each list with the flags that its matches get on top of the target's.
+    pub files: Vec<(Texts, Flags)>,
+    pub install: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum TargetKind {
+    Library(Library),
+    Program,
+    Test(Test),
+    Extension(At<Binding>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Library {
+    pub kinds: Vec<Linkage>,
+    pub version: Option<String>,
+    pub soversion: Option<String>,
+    pub device_link: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Test {
+    pub gtest: Option<At<()>>,
+    pub run: Texts,
+    pub args: Texts,
+    pub env: Vec<(String, String)>,
+    pub gpus: usize,
+    pub timeout_seconds: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binding {
+    Pybind11,
+    Nanobind,
+    Torch,
+    Cython,
+    C,
+}
