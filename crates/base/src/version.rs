@@ -72,6 +72,23 @@ impl VersionRange {
     pub fn contains(&self, version: &Version) -> bool {
         self.bounds.iter().all(|(allowed, bound)| allowed.contains(&version.against(bound)))
     }
+
+    /// The same range in conda's words, where 12.9.86 is above 12.9. Empty for any version.
+    pub fn for_conda(&self) -> String {
+        let bound = |(allowed, bound): &(&[Ordering], Version)| {
+            let mut next = bound.clone();
+            next.0.last_mut().into_iter().for_each(|last| *last = last.saturating_add(1));
+            match [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|order| allowed.contains(&order)) {
+                [true, false, true] => format!("!={bound}.*"),
+                [true, true, _] => format!("<{next}"),
+                [true, false, false] => format!("<{bound}"),
+                [false, true, true] => format!(">={bound}"),
+                [false, false, _] => format!(">={next}"),
+                [false, true, false] => format!("{bound}.*"),
+            }
+        };
+        self.bounds.iter().map(bound).collect::<Vec<_>>().join(",")
+    }
 }
 
 impl FromStr for VersionRange {
@@ -111,6 +128,7 @@ mod tests {
         for range in ["13", "12.10", ">12.9", "<12.9", "12.9.1"] {
             assert!(!holds(range), "{range}");
         }
+        assert_eq!("12.9, <=13, >1.2".parse::<VersionRange>().unwrap().for_conda(), "12.9.*,<14,>=1.3");
         for range in ["", "twelve", ">=", "12..9"] {
             assert!(range.parse::<VersionRange>().is_err(), "{range}");
         }

@@ -1,10 +1,21 @@
+//! The `cubinet` program: arguments, progress and messages.
+
+mod args;
+mod commands;
 mod launcher;
+mod progress;
+mod project;
 mod settings;
+mod timings;
 mod ui;
-fn main() -> std::process::ExitCode {
-    let a: Vec<_> = std::env::args_os().collect();
-    match launcher::called_as(&a) {
-        Some(c) => ui::exit_code(launcher::run(c)),
-        None => 2.into(),
-    }
+
+use clap::Parser;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().collect();
+    ui::exit_code(match launcher::called_as(&words) {
+        Some(call) => launcher::run(call),
+        None => commands::run(args::Arguments::parse_from(words)),
+    })
 }

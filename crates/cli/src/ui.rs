@@ -33,6 +33,14 @@ pub fn alarm(verb: &str, text: impl Display) {
     let _ = writeln!(anstream::stderr(), "\x1b[1;31m{verb:>12}\x1b[0m {text}");
 }
 
+pub fn caution(verb: &str, text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "\x1b[1;33m{verb:>12}\x1b[0m {text}");
+}
+
+pub fn error(diagnostic: &Diagnostic) {
+    show(Level::ERROR, diagnostic);
+}
+
 pub fn warn(diagnostic: &Diagnostic) {
     show(Level::WARNING, diagnostic);
 }
@@ -66,7 +74,7 @@ pub fn count(number: usize, noun: &str) -> String {
 
 pub fn exit_code(result: Result<i32>) -> ExitCode {
     let code = result.unwrap_or_else(|diagnostic| {
-        show(Level::ERROR, &diagnostic);
+        error(&diagnostic);
         if diagnostic.blame == Blame::Usage { 2 } else { 1 }
     });
     ExitCode::from(code as u8)

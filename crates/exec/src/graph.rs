@@ -37,8 +37,8 @@ struct Progress {
 }
 
 impl Graph {
-    /// `needs` lists for each task those that come before it. The error is a task that waits on a cycle.
-    pub fn new<'a>(needs: impl ExactSizeIterator<Item = &'a [usize]>) -> Result<Self, usize> {
+    /// `needs` lists for each task those that come before it. The error is a cycle: each of its tasks needs the next.
+    pub fn new<'a>(needs: impl ExactSizeIterator<Item = &'a [usize]>) -> Result<Self, Vec<usize>> {
         let mut graph = Self { needs: Vec::new(), needed_by: vec![Vec::new(); needs.len()], order: Vec::new() };
         for (task, needs) in needs.enumerate() {
             graph.needs.push(needs.len());
@@ -56,7 +56,29 @@ impl Graph {
             }
             next += 1;
         }
-        left.iter().position(|left| *left > 0).map_or(Ok(graph), Err)
+        match left.iter().position(|left| *left > 0) {
+            None => Ok(graph),
+            Some(waiting) => Err(graph.cycle_before(waiting, &left)),
+        }
+    }
+
+    /// Every task with needs `left` needs another such, so following them must come round.
+    fn cycle_before(&self, waiting: usize, left: &[usize]) -> Vec<usize> {
+        let mut need = vec![0; left.len()];
+        for task in (0..left.len()).filter(|task| left[*task] > 0) {
+            self.needed_by[task].iter().for_each(|later| need[*later] = task);
+        }
+        let start = (0..left.len()).fold(waiting, |task, _| need[task]);
+        let mut cycle: Vec<usize> =
+            std::iter::successors(Some(start), |task| Some(need[*task]).filter(|next| *next != start)).collect();
+        let first = (0..cycle.len()).min_by_key(|index| cycle[*index]).unwrap_or(0);
+        cycle.rotate_left(first);
+        cycle
+    }
+
+    /// Tasks that need nothing.
+    pub fn independent(count: usize) -> Self {
+        Self { needs: vec![0; count], needed_by: vec![Vec::new(); count], order: (0..count).collect() }
     }
 
     /// Every task after those that it needs.
@@ -71,6 +93,13 @@ impl Graph {
             tails[task] = self.needed_by[task].iter().map(|later| tails[*later] + costs[*later]).max().unwrap_or(0);
         }
         tails
+    }
+
+    /// The chain of tasks that no number of threads could shorten, first to last.
+    pub fn longest_chain(&self, costs: &[u64]) -> Vec<usize> {
+        let tails = self.tails(costs);
+        let longest = |tasks: &[usize]| tasks.iter().copied().rev().max_by_key(|task| costs[*task] + tails[*task]);
+        std::iter::successors(longest(&self.order), |task| longest(&self.needed_by[*task])).collect()
     }
 
     /// Calls `work` with each task and its tail; `work` says whether the task succeeded.
@@ -131,7 +160,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    fn graph(needs: &[Vec<usize>]) -> Result<Graph, usize> {
+    fn graph(needs: &[Vec<usize>]) -> Result<Graph, Vec<usize>> {
         Graph::new(needs.iter().map(Vec::as_slice))
     }
 
@@ -143,11 +172,12 @@ mod tests {
             true
         });
         assert_eq!(*lock(&order), [1, 2, 0]);
+        assert_eq!(graph(&[vec![], vec![], vec![1]]).unwrap().longest_chain(&[5, 1, 9]), [1, 2]);
     }
 
     #[test]
     fn a_cycle_is_refused() {
-        assert_eq!(graph(&[vec![], vec![2], vec![1]]).err(), Some(1));
+        assert_eq!(graph(&[vec![2], vec![3, 2], vec![1], vec![]]).err(), Some(vec![1, 2]));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use crate::trace::{Access, Trace};
 use crate::{Engine, Roots};
 use cubinet_base::{Digest, Hasher, paths};
-use cubinet_store::Stamp;
+use cubinet_store::{Moment, Stamp};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -21,7 +21,7 @@ const IGNORED: [&str; 8] = [
     "/run/nscd/",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fact {
     /// The stamp only spares hashing the file again.
     Content(Digest, Stamp),
@@ -62,6 +62,10 @@ impl Inputs {
             }
         }
         Ok(())
+    }
+
+    pub fn digest(&self, path: &str) -> Option<&Digest> {
+        if let Fact::Content(digest, _) = self.0.get(path)? { Some(digest) } else { None }
     }
 
     /// The files that were read.
@@ -136,14 +140,28 @@ impl Engine {
         Ok(Inputs(facts))
     }
 
+    /// The content of files that a command is declared to read.
+    pub fn declare(&self, files: &[String]) -> std::io::Result<Inputs> {
+        let fact = |file: &String| {
+            let stamp = Stamp::of(&fs::metadata(file)?);
+            Ok((file.clone(), Fact::Content(self.hashes.of_stamped(file.as_ref(), stamp)?, stamp)))
+        };
+        files.iter().map(fact).collect::<std::io::Result<_>>().map(Inputs)
+    }
+
     /// The fact as it stands today, if it still holds.
     pub fn confirm(&self, name: &str, fact: Fact) -> Option<Fact> {
         let path = Path::new(name);
         let holds = match &fact {
             Fact::Content(digest, old) => {
                 let stamp = Stamp::of_file(path)?;
-                let is_same = stamp == *old || self.hashes.of_stamped(path, stamp).is_ok_and(|now| now == *digest);
-                return is_same.then_some(Fact::Content(*digest, stamp));
+                if stamp == *old {
+                    return Some(fact);
+                }
+                // A file written within this tick of the clock could change again and keep its stamp.
+                let kept = if stamp.is_before(Moment::now()) { stamp } else { *old };
+                let is_same = self.hashes.of_stamped(path, stamp).is_ok_and(|now| now == *digest);
+                return is_same.then_some(Fact::Content(*digest, kept));
             }
             Fact::File => path.is_file(),
             Fact::Folder => path.is_dir(),

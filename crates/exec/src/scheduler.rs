@@ -70,6 +70,8 @@ pub struct Finished {
     pub stderr: Vec<u8>,
     pub trace: Option<Trace>,
     pub timing: Timing,
+    /// Whether we ended it.
+    pub was_stopped: bool,
 }
 
 impl Finished {
@@ -81,6 +83,7 @@ impl Finished {
             stderr: Vec::new(),
             trace: None,
             timing: Timing { start: Timing::now(), ..Timing::default() },
+            was_stopped: false,
         }
     }
 
@@ -134,11 +137,9 @@ impl Engine {
             })?;
             drop(lease);
             match finished {
-                None => cost.memory = cost.memory.max(peak + peak / 2),
-                Some(finished) if can_restart && finished.ran_out_of_memory() && cost.memory < u64::MAX => {
-                    cost.memory = u64::MAX
-                }
-                Some(finished) => {
+                _ if finished.was_stopped => cost.memory = cost.memory.max(peak + peak / 2),
+                _ if can_restart && finished.ran_out_of_memory() && cost.memory < u64::MAX => cost.memory = u64::MAX,
+                _ => {
                     let measured = Cost {
                         millis: (finished.timing.seconds * 1e3) as u64,
                         memory: finished.timing.memory.max(peak),
@@ -154,22 +155,16 @@ impl Engine {
 
     /// Runs a command that is too quick or too light to wait for a lease.
     pub fn run_at_once(&self, command: &Command, streams: Streams) -> io::Result<Finished> {
-        self.run_watched(command, streams, |_| false)?.ok_or_else(|| io::ErrorKind::Interrupted.into())
+        self.run_watched(command, streams, |_| false)
     }
 
-    /// Like [`Self::run_at_once`], but gives `None` if the command is stopped for passing `limit`.
-    pub fn run_within(&self, command: &Command, limit: Duration) -> io::Result<Option<Finished>> {
+    /// Like [`Self::run_at_once`], but stops the command once it passes `limit`.
+    pub fn run_within(&self, command: &Command, limit: Duration) -> io::Result<Finished> {
         let started = Instant::now();
         self.run_watched(command, Streams::Captured, |_| started.elapsed() > limit)
     }
 
-    /// Gives `None` if `watch` stopped the command.
-    fn run_watched(
-        &self,
-        command: &Command,
-        streams: Streams,
-        watch: impl FnMut(i32) -> bool,
-    ) -> io::Result<Option<Finished>> {
+    fn run_watched(&self, command: &Command, streams: Streams, watch: impl FnMut(i32) -> bool) -> io::Result<Finished> {
         let store = self.store.clone();
         process::stop_children_on_interrupt(move || store.abandon_scratch());
         let mut child = command.to_std();
@@ -183,22 +178,20 @@ impl Engine {
         }
         let (moment, start, clock) = (Moment::now(), Timing::now(), Instant::now());
         let ended = process::run(&mut child, watch)?;
-        if ended.was_stopped {
-            return Ok(None);
-        }
         let timing = Timing {
             start,
             seconds: clock.elapsed().as_secs_f64(),
             cpu_seconds: ended.cpu.as_secs_f64(),
             memory: ended.memory,
         };
-        Ok(Some(Finished {
+        Ok(Finished {
             status: ended.status,
             stdout: contents(stdout)?,
             stderr: contents(stderr)?,
             trace: Trace::read(log, moment),
             timing,
-        }))
+            was_stopped: ended.was_stopped,
+        })
     }
 }
 

@@ -23,10 +23,18 @@ impl Checker<'_> {
             self.value(value, key.name, key.shape)?;
         }
         if let Some(missing) = section.required.iter().find(|key| node.get(key).is_none()) {
-            let example = if *missing == "project" { "start the file with [project] and a name".to_owned() } else { format!("add `{missing} = …`") };
+            let example = if *missing == "project" {
+                "start the file with [project] and a name".to_owned()
+            } else {
+                format!("add `{missing} = …`")
+            };
             return Err(node.error(format!("{} lacks `{missing}`", section.name)).help(example));
         }
-        if section.groups.iter().any(|group| std::ptr::eq(*group, &CONDITIONS)) { self.conditions(node) } else { Ok(()) }
+        if section.groups.iter().any(|group| std::ptr::eq(*group, &CONDITIONS)) {
+            self.conditions(node)
+        } else {
+            Ok(())
+        }
     }
 
     fn value(&self, node: &Node, key: &str, shape: &Shape) -> Result<()> {
@@ -35,14 +43,22 @@ impl Checker<'_> {
             (Shape::Text, Value::Text(_)) | (Shape::Switch, Value::Switch(_)) => Ok(()),
             (Shape::Integer(least, most), Value::Integer(number)) if (least..=most).contains(&number) => Ok(()),
             (Shape::Scalar, _) if is_scalar => Ok(()),
-            (Shape::Choice(choices), _) if is_scalar => one_of(node, &node.text(), &format!("value of `{key}`"), choices),
-            (Shape::Range, _) if is_scalar => node.text().parse::<VersionRange>().map(drop).map_err(|error| error.at(&node.place)),
+            (Shape::Choice(choices), _) if is_scalar => {
+                one_of(node, &node.text(), &format!("value of `{key}`"), choices)
+            }
+            (Shape::Range, _) if is_scalar => {
+                node.text().parse::<VersionRange>().map(drop).map_err(|error| error.at(&node.place))
+            }
             // A placeholder is checked once it has its value.
             (Shape::Arch, Value::Text(text)) if text.contains('{') => Ok(()),
-            (Shape::Arch, _) if is_scalar => arch::parse_list(&node.text()).map(drop).map_err(|error| error.at(&node.place)),
+            (Shape::Arch, _) if is_scalar => {
+                arch::parse_list(&node.text()).map(drop).map_err(|error| error.at(&node.place))
+            }
             (Shape::Many(item), _) => node.items().iter().try_for_each(|node| self.value(node, key, item)),
             (Shape::Table(section), Value::Table(_)) => self.table(node, section),
-            (Shape::Named(item), Value::Table(entries)) => entries.iter().try_for_each(|(name, node)| self.value(node, &format!("{key}.{}", name.value), item)),
+            (Shape::Named(item), Value::Table(entries)) => {
+                entries.iter().try_for_each(|(name, node)| self.value(node, &format!("{key}.{}", name.value), item))
+            }
             (Shape::Either(plain, table), _) => self.value(node, key, if node.is_table() { table } else { plain }),
             (Shape::Ladder(plain), _) => match node.ladder() {
                 Some(rows) => rows.iter().try_for_each(|row| self.row(row, key, plain)),
@@ -54,29 +70,43 @@ impl Checker<'_> {
 
     fn row(&self, row: &Node, key: &str, shape: &Shape) -> Result<()> {
         for (name, value) in row.entries().iter().filter(|(name, _)| name.value != "use") {
-            let unknown = || name.error(format!("unknown condition `{}`", name.value)).suggest(&name.value, CONDITIONS.keys.iter().map(|key| key.name).chain(["use"]));
+            let unknown = || {
+                name.error(format!("unknown condition `{}`", name.value))
+                    .suggest(&name.value, CONDITIONS.keys.iter().map(|key| key.name).chain(["use"]))
+            };
             let condition = CONDITIONS.keys.iter().find(|key| key.name == name.value).ok_or_else(unknown)?;
             self.value(value, condition.name, condition.shape)?;
         }
-        let value = row.get("use").ok_or_else(|| row.error(format!("this row of `{key}` has no `use`")).help("write each row as { cuda = \">=13\", use = … }"))?;
+        let value = row.get("use").ok_or_else(|| {
+            row.error(format!("this row of `{key}` has no `use`"))
+                .help("write each row as { cuda = \">=13\", use = … }")
+        })?;
         self.value(value, key, shape).and(self.conditions(row))
     }
 
     /// A misspelt name would make a condition quietly false.
     fn conditions(&self, node: &Node) -> Result<()> {
-        let declared = |section: &str| self.root.section(section).iter().map(|(name, _)| name.value.as_str()).collect::<Vec<_>>();
+        let declared =
+            |section: &str| self.root.section(section).iter().map(|(name, _)| name.value.as_str()).collect::<Vec<_>>();
         for (key, values) in node.entries() {
             for value in values.items() {
                 let text = value.text();
                 let text = text.strip_prefix('!').unwrap_or(&text);
                 match key.value.as_str() {
-                    "cuda" => facts::cuda_matches(&value.text(), None).map(drop).map_err(|error| error.at(&value.place))?,
+                    "cuda" => {
+                        facts::cuda_matches(&value.text(), None).map(drop).map_err(|error| error.at(&value.place))?
+                    }
                     "os" => one_of(value, text, "system", &SYSTEMS)?,
                     "cpu" => one_of(value, text, "CPU", &CPUS)?,
                     "profile" => one_of(value, text, "profile", &Profile::NAMES)?,
                     "option" => one_of(value, text.split('=').next().unwrap_or(text), "option", &declared("options"))?,
                     "found" => one_of(value, text, "dependency", &declared("dependencies"))?,
-                    "compiler" => one_of(value, facts::compiler_and_range(text).map_err(|error| error.at(&value.place))?.0, "compiler", &COMPILERS)?,
+                    "compiler" => one_of(
+                        value,
+                        facts::compiler_and_range(text).map_err(|error| error.at(&value.place))?.0,
+                        "compiler",
+                        &COMPILERS,
+                    )?,
                     _ => {}
                 }
             }
@@ -86,7 +116,11 @@ impl Checker<'_> {
 }
 
 fn one_of(node: &Node, word: &str, what: &str, choices: &[&str]) -> Result<()> {
-    if choices.contains(&word) { Ok(()) } else { Err(node.error(format!("`{word}` is no known {what}")).suggest(word, choices)) }
+    if choices.contains(&word) {
+        Ok(())
+    } else {
+        Err(node.error(format!("`{word}` is no known {what}")).suggest(word, choices))
+    }
 }
 
 fn wrong_type(node: &Node, key: &str, shape: &Shape) -> Diagnostic {

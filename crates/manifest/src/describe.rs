@@ -53,7 +53,8 @@ fn object<'a>(keys: impl Iterator<Item = &'a Key>, required: &[&str], definition
         if let Some(group) = group {
             schema["description"] = json!(key.about);
             let name = format!("{}-{group}", key.name);
-            definitions.insert(name.clone(), std::mem::replace(&mut schema, json!({ "$ref": format!("#/$defs/{name}") })));
+            definitions
+                .insert(name.clone(), std::mem::replace(&mut schema, json!({ "$ref": format!("#/$defs/{name}") })));
         }
         properties.insert(key.name.to_owned(), schema);
     }
@@ -71,7 +72,9 @@ fn of_shape(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
             let numbers = choices.iter().filter_map(|choice| choice.parse::<u32>().ok()).map(Value::from);
             json!({ "enum": numbers.chain(choices.iter().copied().map(Value::from)).collect::<Vec<_>>() })
         }
-        Shape::Many(item) => json!({ "anyOf": [{ "type": "array", "items": of_shape(item, definitions) }, of_shape(item, definitions)] }),
+        Shape::Many(item) => {
+            json!({ "anyOf": [{ "type": "array", "items": of_shape(item, definitions) }, of_shape(item, definitions)] })
+        }
         Shape::Table(section) => object(section.keys(), section.required, definitions),
         Shape::Named(item) => json!({ "type": "object", "additionalProperties": of_shape(item, definitions) }),
         Shape::Either(plain, table) => json!({ "anyOf": [of_shape(plain, definitions), of_shape(table, definitions)] }),

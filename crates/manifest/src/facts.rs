@@ -65,11 +65,13 @@ impl Facts {
 
     /// Whether every condition in the table holds. Its other keys are passed over.
     pub(crate) fn hold(&self, table: &Node) -> bool {
-        let mut conditions = table.entries().iter().filter(|(key, _)| CONDITIONS.keys.iter().any(|known| known.name == key.value));
+        let mut conditions =
+            table.entries().iter().filter(|(key, _)| CONDITIONS.keys.iter().any(|known| known.name == key.value));
         conditions.all(|(key, values)| {
             let key = key.value.as_str();
             let values: Vec<String> = values.items().iter().map(Node::text).collect();
-            let (denied, wanted): (Vec<&String>, Vec<&String>) = values.iter().partition(|value| key != "cuda" && value.starts_with('!'));
+            let (denied, wanted): (Vec<&String>, Vec<&String>) =
+                values.iter().partition(|value| key != "cuda" && value.starts_with('!'));
             let is_wanted = if matches!(key, "option" | "found") {
                 wanted.iter().all(|value| self.is(key, value))
             } else {
@@ -86,7 +88,10 @@ impl Facts {
             "cpu" => value == self.cpu,
             "profile" => value == self.profile.name(),
             "found" => self.found.contains(value),
-            "compiler" => compiler_and_range(value).ok().zip(self.compiler.as_ref()).is_some_and(|(wanted, used)| wanted.0 == used.0 && wanted.1.contains(&used.1)),
+            "compiler" => compiler_and_range(value)
+                .ok()
+                .zip(self.compiler.as_ref())
+                .is_some_and(|(wanted, used)| wanted.0 == used.0 && wanted.1.contains(&used.1)),
             _ => match value.split_once('=') {
                 Some((name, wanted)) => self.options.get(name).is_some_and(|value| value == wanted),
                 None => self.options.get(value).is_some_and(|value| !["false", "0", ""].contains(&value.as_str())),

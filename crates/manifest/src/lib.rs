@@ -37,9 +37,12 @@ pub struct Manifest {
 impl Manifest {
     pub fn load(folder: &Path) -> Result<Self> {
         let (path, mut bytes) = (folder.join(FILE_NAME), Vec::new());
-        std::fs::File::open(&path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)).cannot("read", &path)?;
+        std::fs::File::open(&path)
+            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .cannot("read", &path)?;
         if bytes.len() as u64 > MOST_BYTES {
-            return Err(Diagnostic::usage(format!("{} is larger than 1 MiB", path.display())).help("shorten it with globs and `for-each`"));
+            return Err(Diagnostic::usage(format!("{} is larger than 1 MiB", path.display()))
+                .help("shorten it with globs and `for-each`"));
         }
         let text = String::from_utf8(bytes).map_err(|error| {
             let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();

@@ -36,7 +36,10 @@ impl FromStr for CudaChoice {
         match text {
             "none" => Ok(Self::None),
             "system" => Ok(Self::System),
-            _ => text.parse().map(Self::Range).map_err(|error| error.help("write \"12.9\", \">=12.4,<14\", \"system\" or \"none\"")),
+            _ => text
+                .parse()
+                .map(Self::Range)
+                .map_err(|error| error.help("write \"12.9\", \">=12.4,<14\", \"system\" or \"none\"")),
         }
     }
 }

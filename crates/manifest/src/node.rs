@@ -48,18 +48,31 @@ impl Node {
 
     fn convert(file: &Arc<SourceFile>, value: &Spanned<DeValue>) -> Result<Self> {
         let place = Place { file: file.clone(), span: value.span() };
-        let refuse = |what: &str| Diagnostic::usage(format!("no key takes {what}")).at(&place).help("put the value in quotes");
+        let refuse =
+            |what: &str| Diagnostic::usage(format!("no key takes {what}")).at(&place).help("put the value in quotes");
         let value = match value.get_ref() {
-            DeValue::String(text) if text.contains('\0') => return Err(Diagnostic::usage("a string cannot hold NUL").at(&place).help("remove it")),
+            DeValue::String(text) if text.contains('\0') => {
+                return Err(Diagnostic::usage("a string cannot hold NUL").at(&place).help("remove it"));
+            }
             DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Integer(number) => Value::Integer(i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| refuse("so large a number"))?),
+            DeValue::Integer(number) => Value::Integer(
+                i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| refuse("so large a number"))?,
+            ),
             DeValue::Float(number) => Value::Decimal(number.as_str().to_owned()),
             DeValue::Boolean(switch) => Value::Switch(*switch),
             DeValue::Datetime(_) => return Err(refuse("a date")),
-            DeValue::Array(items) => Value::List(items.iter().map(|item| Self::convert(file, item)).collect::<Result<_>>()?),
+            DeValue::Array(items) => {
+                Value::List(items.iter().map(|item| Self::convert(file, item)).collect::<Result<_>>()?)
+            }
             DeValue::Table(table) => {
-                let key = |key: &Spanned<toml::de::DeString>| At { value: key.get_ref().to_string(), place: Place { file: file.clone(), span: key.span() } };
-                let mut entries = table.iter().map(|(name, item)| Ok((key(name), Self::convert(file, item)?))).collect::<Result<Vec<_>>>()?;
+                let key = |key: &Spanned<toml::de::DeString>| At {
+                    value: key.get_ref().to_string(),
+                    place: Place { file: file.clone(), span: key.span() },
+                };
+                let mut entries = table
+                    .iter()
+                    .map(|(name, item)| Ok((key(name), Self::convert(file, item)?)))
+                    .collect::<Result<Vec<_>>>()?;
                 entries.sort_by_key(|(key, _)| key.place.span.start);
                 Value::Table(entries)
             }

@@ -1,7 +1,10 @@
 //! Reads a checked manifest under a set of facts: everything but its targets.
 
 use crate::node::{At, Node, Value};
-use crate::{Dependency, Facts, Generation, Generator, GitSource, Linkage, Manifest, Options, Project, ProjectVersion, Texts, Toolchain, replace_placeholders};
+use crate::{
+    Dependency, Facts, Generation, Generator, GitSource, Linkage, Manifest, Options, Project, ProjectVersion, Texts,
+    Toolchain, replace_placeholders,
+};
 use cubinet_base::{Diagnostic, Result};
 use std::str::FromStr;
 
@@ -28,7 +31,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn filled(&self, text: &str) -> String {
-        let variable = |name: &str| self.variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+        let variable =
+            |name: &str| self.variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
         replace_placeholders(text, |name| variable(name).or_else(|| self.facts.placeholder(name)))
     }
 
@@ -54,11 +58,18 @@ impl<'a> Reader<'a> {
     }
 
     fn parsed<T: FromStr<Err = Diagnostic>>(&self, key: &str) -> Result<Option<At<T>>> {
-        self.text(key).map(|text| text.value.parse().map(|value| text.with(value)).map_err(|error: Diagnostic| error.at(&text.place))).transpose()
+        self.text(key)
+            .map(|text| {
+                text.value.parse().map(|value| text.with(value)).map_err(|error: Diagnostic| error.at(&text.place))
+            })
+            .transpose()
     }
 
     pub fn linkages(&self, key: &str) -> Vec<At<Linkage>> {
-        self.texts(key).iter().map(|text| text.with(if text.value == "static" { Linkage::Static } else { Linkage::Shared })).collect()
+        self.texts(key)
+            .iter()
+            .map(|text| text.with(if text.value == "static" { Linkage::Static } else { Linkage::Shared }))
+            .collect()
     }
 
     pub fn pairs(&self, key: &str) -> Vec<(String, String)> {
@@ -72,12 +83,21 @@ impl<'a> Reader<'a> {
     fn git(&self) -> Result<Option<At<GitSource>>> {
         match (self.text("git"), self.text("tag"), self.text("rev")) {
             (None, None, None) => Ok(None),
-            (None, Some(pin), _) | (None, _, Some(pin)) => Err(pin.error("this pins no repository").help("add `git = \"ADDRESS\"`")),
-            (Some(url), Some(tag), None) => Ok(Some(url.with(GitSource { url: url.value.clone(), revision: format!("refs/tags/{}", tag.value) }))),
-            (Some(url), None, Some(rev)) if rev.value.len() >= 40 && rev.value.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            (None, Some(pin), _) | (None, _, Some(pin)) => {
+                Err(pin.error("this pins no repository").help("add `git = \"ADDRESS\"`"))
+            }
+            (Some(url), Some(tag), None) => {
+                Ok(Some(url.with(GitSource { url: url.value.clone(), revision: format!("refs/tags/{}", tag.value) })))
+            }
+            (Some(url), None, Some(rev))
+                if rev.value.len() >= 40 && rev.value.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
+            {
                 Ok(Some(url.with(GitSource { url: url.value.clone(), revision: rev.value })))
             }
-            (Some(url), _, rev) => Err(rev.unwrap_or(url).error("a git source needs one pin").help("give `tag`, or `rev` with a full commit id")),
+            (Some(url), _, rev) => Err(rev
+                .unwrap_or(url)
+                .error("a git source needs one pin")
+                .help("give `tag`, or `rev` with a full commit id")),
         }
     }
 }
@@ -85,10 +105,17 @@ impl<'a> Reader<'a> {
 /// Names become file names, and names in CMake and pkg-config files.
 pub(crate) fn check_name(name: &At<String>) -> Result<()> {
     let is_allowed = |c: char| c.is_alphanumeric() || "_-+.".contains(c);
-    if name.value.starts_with(|c: char| c.is_alphanumeric() || c == '_') && name.value.chars().all(is_allowed) && name.value.len() <= 200 {
+    if name.value.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        && name.value.chars().all(is_allowed)
+        && name.value.len() <= 200
+    {
         return Ok(());
     }
-    let help = if name.value.contains('{') { "give each placeholder its values in `for-each`" } else { "use up to 200 letters, digits, `_`, `-`, `+` and `.`, starting with a letter or digit" };
+    let help = if name.value.contains('{') {
+        "give each placeholder its values in `for-each`"
+    } else {
+        "use up to 200 letters, digits, `_`, `-`, `+` and `.`, starting with a letter or digit"
+    };
     Err(name.error(format!("`{}` cannot be a name", name.value)).help(help))
 }
 
@@ -107,29 +134,48 @@ impl Manifest {
             Some(node) => Some(node.with(ProjectVersion::Given(check_version(node.with(node.text()))?))),
             None => None,
         };
-        Ok(Project { name: name.value, version, description: reader.string("description"), license: reader.string("license"), homepage: reader.string("homepage") })
+        Ok(Project {
+            name: name.value,
+            version,
+            description: reader.string("description"),
+            license: reader.string("license"),
+            homepage: reader.string("homepage"),
+        })
     }
 
     /// Every option's value, given those that the user sets.
     pub fn options(&self, given: &[(String, String)]) -> Result<Options> {
         let declared = self.root.section("options");
-        if let Some((unknown, _)) = given.iter().find(|(name, _)| !declared.iter().any(|(known, _)| known.value == *name)) {
-            let error = Diagnostic::usage(format!("the project has no option `{unknown}`")).help("declare it under [options]");
+        if let Some((unknown, _)) =
+            given.iter().find(|(name, _)| !declared.iter().any(|(known, _)| known.value == *name))
+        {
+            let error =
+                Diagnostic::usage(format!("the project has no option `{unknown}`")).help("declare it under [options]");
             return Err(error.suggest(unknown, declared.iter().map(|(name, _)| &name.value)));
         }
         let value_of = |(name, option): &(At<String>, Node)| {
             let default = option.get("default").unwrap_or(option);
-            let text = given.iter().rfind(|(known, _)| *known == name.value).map_or_else(|| default.text(), |(_, text)| text.clone());
+            let text = given
+                .iter()
+                .rfind(|(known, _)| *known == name.value)
+                .map_or_else(|| default.text(), |(_, text)| text.clone());
             let wrong = || name.error(format!("the option `{}` cannot be `{text}`", name.value));
             let value = match (&default.value, text.to_lowercase().as_str()) {
                 (Value::Switch(_), "true" | "on" | "yes" | "1") => "true".to_owned(),
                 (Value::Switch(_), "false" | "off" | "no" | "0") => "false".to_owned(),
                 (Value::Switch(_), _) => return Err(wrong().help("it takes true or false")),
-                (Value::Integer(_), _) => text.parse::<i64>().map_err(|_| wrong().help("it takes a whole number"))?.to_string(),
+                (Value::Integer(_), _) => {
+                    text.parse::<i64>().map_err(|_| wrong().help("it takes a whole number"))?.to_string()
+                }
                 _ => text.clone(),
             };
-            let choices: Vec<String> = option.get("choices").into_iter().flat_map(Node::items).map(Node::text).collect();
-            if choices.is_empty() || choices.contains(&value) { Ok((name.value.clone(), value)) } else { Err(wrong().suggest(&text, choices)) }
+            let choices: Vec<String> =
+                option.get("choices").into_iter().flat_map(Node::items).map(Node::text).collect();
+            if choices.is_empty() || choices.contains(&value) {
+                Ok((name.value.clone(), value))
+            } else {
+                Err(wrong().suggest(&text, choices))
+            }
         };
         declared.iter().map(value_of).collect()
     }
@@ -150,11 +196,14 @@ impl Manifest {
     /// False only if nothing in the manifest could lead to CUDA code, so that no toolkit need be fetched.
     pub fn may_need_cuda(&self) -> bool {
         let may_match = |text: &str| text.contains(".cu") || text.ends_with(['*', '?', '}', ']']);
-        self.root.mentions(&|text| may_match(text) || text.starts_with("cuda") || ["arch", "path", "git", "nccl", "torch"].contains(&text))
+        self.root.mentions(&|text| {
+            may_match(text) || text.starts_with("cuda") || ["arch", "path", "git", "nccl", "torch"].contains(&text)
+        })
     }
 
     pub fn uses_torch(&self) -> bool {
-        let mut targets = ["build", "lib", "bin", "test", "extension"].into_iter().filter_map(|section| self.root.get(section));
+        let mut targets =
+            ["build", "lib", "bin", "test", "extension"].into_iter().filter_map(|section| self.root.get(section));
         targets.any(|section| section.mentions(&|text| text == "torch"))
     }
 
@@ -200,21 +249,32 @@ impl Manifest {
                     outputs: outputs.into_iter().map(check_output).collect::<Result<_>>()?,
                     tool: reader.table.get("tool").map(|tool| reader.on(tool).git()).transpose()?.flatten(),
                 }),
-                _ => return Err(name.error(format!("the generator `{}` has no one thing to do", name.value)).help("give `git-version`, or `run` with `outputs`")),
+                _ => {
+                    return Err(name
+                        .error(format!("the generator `{}` has no one thing to do", name.value))
+                        .help("give `git-version`, or `run` with `outputs`"));
+                }
             };
             Ok(Generator { name, work })
         })
     }
 
     /// Calls `read` for each entry of a section, once for each combination of its `for-each`.
-    pub(crate) fn each_copy<T>(&self, section: &str, facts: &Facts, read: impl Fn(At<String>, Reader) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn each_copy<T>(
+        &self,
+        section: &str,
+        facts: &Facts,
+        read: impl Fn(At<String>, Reader) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let (mut copies, mut names) = (Vec::new(), std::collections::HashSet::new());
         for (name, table) in self.root.section(section) {
             let lists = table.section("for-each");
             let count = lists.iter().fold(1usize, |count, (_, values)| count.saturating_mul(values.items().len()));
             if count.saturating_add(copies.len()) > MOST_COPIES {
                 let place = table.get("for-each").map_or(&name.place, |node| &node.place);
-                return Err(Diagnostic::usage(format!("[{section}] would have more than {MOST_COPIES} entries")).at(place).help("give `for-each` fewer values"));
+                return Err(Diagnostic::usage(format!("[{section}] would have more than {MOST_COPIES} entries"))
+                    .at(place)
+                    .help("give `for-each` fewer values"));
             }
             for number in 0..count {
                 let mut rest = number;
@@ -228,7 +288,9 @@ impl Manifest {
                 let name = name.with(reader.filled(&name.value));
                 check_name(&name)?;
                 if !names.insert(name.value.clone()) {
-                    return Err(name.error(format!("two entries of [{section}] are named `{}`", name.value)).help("put every variable of `for-each` in the name, as in \"{op}_bench\""));
+                    return Err(name
+                        .error(format!("two entries of [{section}] are named `{}`", name.value))
+                        .help("put every variable of `for-each` in the name, as in \"{op}_bench\""));
                 }
                 copies.push(read(name, reader)?);
             }
@@ -257,7 +319,9 @@ fn check_output(path: At<String>) -> Result<At<String>> {
 fn refuse_conditions(table: &Node, late: &[&str], what: &str) -> Result<()> {
     let rows = table.entries().iter().filter_map(|(_, node)| node.ladder()).flatten().chain(table.get("only"));
     match rows.flat_map(Node::entries).find(|(key, _)| late.contains(&key.value.as_str())) {
-        Some((key, _)) => Err(key.error(format!("{what} cannot depend on `{}`, which is settled later", key.value)).help("use an option")),
+        Some((key, _)) => Err(key
+            .error(format!("{what} cannot depend on `{}`, which is settled later", key.value))
+            .help("use an option")),
         None => Ok(()),
     }
 }

@@ -69,10 +69,18 @@ pub const COMPILERS: [&str; 3] = ["gcc", "clang", "msvc"];
 pub static CONDITIONS: Group = Group {
     title: "Conditions",
     keys: &[
-        key("cuda", &Scalar, "A version or range that the toolkit is in; `true` for any toolkit, `false` or `\"none\"` for a build without one."),
+        key(
+            "cuda",
+            &Scalar,
+            "A version or range that the toolkit is in; `true` for any toolkit, `false` or `\"none\"` for a build without one.",
+        ),
         key("os", &Many(&Text), "`linux`, `windows` or `macos`. A list means any of them."),
         key("cpu", &Many(&Text), "`x86_64` or `aarch64`. A list means any of them."),
-        key("compiler", &Many(&Text), "The host compiler: `gcc`, `clang` or `msvc`, with a range if wanted, as in `\"gcc >=13\"`. A list means any of them."),
+        key(
+            "compiler",
+            &Many(&Text),
+            "The host compiler: `gcc`, `clang` or `msvc`, with a range if wanted, as in `\"gcc >=13\"`. A list means any of them.",
+        ),
         key("profile", &Many(&Text), "A profile's name. A list means any of them."),
         key("option", &Many(&Text), "An option that is on, or `\"name=value\"`. A list means all of them."),
         key("found", &Many(&Text), "A dependency that was found. A list means all of them."),
@@ -83,7 +91,11 @@ static PROJECT: Group = Group {
     title: "[project]",
     keys: &[
         key("name", &Text, "Required. Names the installed CMake package."),
-        key("version", &Either(&Text, &Table(&VERSION_SOURCE)), "Such as `\"2.1.0\"`, or `{ from = \"git\" }` for the last tag. Shared libraries take their soname from it."),
+        key(
+            "version",
+            &Either(&Text, &Table(&VERSION_SOURCE)),
+            "Such as `\"2.1.0\"`, or `{ from = \"git\" }` for the last tag. Shared libraries take their soname from it.",
+        ),
         key("description", &Text, "One line, for installed packages."),
         key("license", &Text, "An SPDX expression."),
         key("homepage", &Text, "An address, for installed packages."),
@@ -91,23 +103,50 @@ static PROJECT: Group = Group {
     ],
 };
 
-static VERSION_SOURCE: Section = Section { required: &["from"], ..section("version", &[&Group { title: "", keys: &[key("from", &Choice(&["git"]), "")] }]) };
+static VERSION_SOURCE: Section = Section {
+    required: &["from"],
+    ..section("version", &[&Group { title: "", keys: &[key("from", &Choice(&["git"]), "")] }])
+};
 
 static TOOLCHAIN: Group = Group {
     title: "[toolchain]",
     keys: &[
-        key("cuda", &Ladder(&Scalar), "A version, a range, `\"system\"` or `\"none\"`. Default: torch's version if torch is used, else the system's nvcc, else 12.9."),
-        key("cuda-optional", SWITCH, "Allows `--cuda none`, which compiles `.cu` files as C++ and drops uses of `cuda.*`."),
-        key("host", TEXT, "`\"gcc 13\"`, `\"clang\"`, or a C++ compiler's path. Default: `CXX` or the system's g++ if it suits the toolkit, else one is installed."),
-        key("glibc", &Ladder(&Range), "The oldest glibc that the output must run on. Installs gcc with that sysroot, and links libstdc++ statically."),
-        key("python", TEXT, "The Python to build extensions for. Default: that of the active virtual environment, else `python3`."),
+        key(
+            "cuda",
+            &Ladder(&Scalar),
+            "A version, a range, `\"system\"` or `\"none\"`. Default: torch's version if torch is used, else the system's nvcc, else 12.9.",
+        ),
+        key(
+            "cuda-optional",
+            SWITCH,
+            "Allows `--cuda none`, which compiles `.cu` files as C++ and drops uses of `cuda.*`.",
+        ),
+        key(
+            "host",
+            TEXT,
+            "`\"gcc 13\"`, `\"clang\"`, or a C++ compiler's path. Default: `CXX` or the system's g++ if it suits the toolkit, else one is installed.",
+        ),
+        key(
+            "glibc",
+            &Ladder(&Range),
+            "The oldest glibc that the output must run on. Installs gcc with that sysroot, and links libstdc++ statically.",
+        ),
+        key(
+            "python",
+            TEXT,
+            "The Python to build extensions for. Default: that of the active virtual environment, else `python3`.",
+        ),
     ],
 };
 
 static OPTION: Group = Group {
     title: "[options]",
     keys: &[
-        key("default", &Scalar, "Required. A switch, a whole number or a string; it gives the option its type. `name = false` is short for `name = { default = false }`."),
+        key(
+            "default",
+            &Scalar,
+            "Required. A switch, a whole number or a string; it gives the option its type. `name = false` is short for `name = { default = false }`.",
+        ),
         key("help", &Text, "What the option does."),
         key("choices", &Many(&Scalar), "The only values allowed."),
     ],
@@ -122,7 +161,11 @@ static FLAGS: Group = Group {
         key("cxx-flags", TEXTS, "For C++ files."),
         key("c-flags", TEXTS, "For C files."),
         key("host-flags", TEXTS, "For C and C++ files, and for the host side of CUDA files."),
-        key("std", &Ladder(&Choice(&["11", "14", "17", "20", "23"])), "The C++ standard. Default: 17. A package that needs a later one raises it."),
+        key(
+            "std",
+            &Ladder(&Choice(&["11", "14", "17", "20", "23"])),
+            "The C++ standard. Default: 17. A package that needs a later one raises it.",
+        ),
         key("c-std", &Ladder(&Choice(&["90", "99", "11", "17", "23"])), "The C standard. Default: the compiler's."),
     ],
 };
@@ -130,19 +173,35 @@ static FLAGS: Group = Group {
 static SETTINGS: Group = Group {
     title: "Settings",
     keys: &[
-        key("arch", &Ladder(&Many(&Arch)), "GPU architectures. Default: machine code for 75, 80, 90, 100 and 120, as far as the toolkit has them, and PTX for the last."),
+        key(
+            "arch",
+            &Ladder(&Many(&Arch)),
+            "GPU architectures. Default: machine code for 75, 80, 90, 100 and 120, as far as the toolkit has them, and PTX for the last.",
+        ),
         key("rdc", SWITCH, "Relocatable device code: kernels may call device functions in other files."),
         key("device-lto", SWITCH, "Optimises device code across files. Implies `rdc`."),
-        key("cuda-link", LINKAGE, "How CUDA's libraries are linked. Default: the runtime statically, the others shared."),
+        key(
+            "cuda-link",
+            LINKAGE,
+            "How CUDA's libraries are linked. Default: the runtime statically, the others shared.",
+        ),
         key("link-flags", TEXTS, "For the link, as the C++ compiler takes them."),
         key("hide-static", SWITCH, "Exports no symbol of any static library that is linked in."),
-        key("uses", TEXTS, "Libraries of this project, dependencies, `generate.NAME`, `cuda.NAME`, `python`, `pybind11`, `nanobind` and `torch`. `NAME.static` picks a library's static kind."),
+        key(
+            "uses",
+            TEXTS,
+            "Libraries of this project, dependencies, `generate.NAME`, `cuda.NAME`, `python`, `pybind11`, `nanobind` and `torch`. `NAME.static` picks a library's static kind.",
+        ),
     ],
 };
 
 static CONTENTS: Group = Group {
     title: "Sources",
-    keys: &[key("sources", TEXTS, "`.cu`, `.cpp`, `.cc`, `.cxx`, `.c` and `.pyx` files, or globs with `*`, `?`, `**`, `[…]` and `{a,b}`. A leading `!` takes matches out. Headers are passed over.")],
+    keys: &[key(
+        "sources",
+        TEXTS,
+        "`.cu`, `.cpp`, `.cc`, `.cxx`, `.c` and `.pyx` files, or globs with `*`, `?`, `**`, `[…]` and `{a,b}`. A leading `!` takes matches out. Headers are passed over.",
+    )],
 };
 
 static INTERFACE: Group = Group {
@@ -158,7 +217,11 @@ static REPEAT: Group = Group {
     title: "Targets and generators",
     keys: &[
         key("only", &Table(&CONDITION), "Conditions under which it exists."),
-        key("for-each", &Named(&Many(&Scalar)), "Variables and their values. There is one copy for each combination, with `{variable}` replaced in its name and strings."),
+        key(
+            "for-each",
+            &Named(&Many(&Scalar)),
+            "Variables and their values. There is one copy for each combination, with `{variable}` replaced in its name and strings.",
+        ),
     ],
 };
 
@@ -166,14 +229,29 @@ static CONDITION: Section = section("a condition", &[&CONDITIONS]);
 
 static BUILD_BLOCKS: Group = Group {
     title: "[build] and [profile.NAME]",
-    keys: &[key("when", &Many(&Table(&section("[[build.when]]", &[&CONDITIONS, &FLAGS, &SETTINGS]))), "Blocks of conditions, flags and settings. Where the conditions hold, lists are added to and other values replaced.")],
+    keys: &[key(
+        "when",
+        &Many(&Table(&section("[[build.when]]", &[&CONDITIONS, &FLAGS, &SETTINGS]))),
+        "Blocks of conditions, flags and settings. Where the conditions hold, lists are added to and other values replaced.",
+    )],
 };
 
 static TARGET: Group = Group {
     title: "Every target",
     keys: &[
-        key("when", &Many(&Table(&section("a `when` block", &[&CONDITIONS, &CONTENTS, &FLAGS, &SETTINGS, &INTERFACE]))), "As under `[build]`; may also add sources, and what a library passes on."),
-        key("files", &Many(&Table(&Section { required: &["sources"], ..section("a `files` block", &[&CONDITIONS, &CONTENTS, &FLAGS]) })), "Blocks of `sources` and flags, with conditions if wanted. The flags apply to those of the target's files alone."),
+        key(
+            "when",
+            &Many(&Table(&section("a `when` block", &[&CONDITIONS, &CONTENTS, &FLAGS, &SETTINGS, &INTERFACE]))),
+            "As under `[build]`; may also add sources, and what a library passes on.",
+        ),
+        key(
+            "files",
+            &Many(&Table(&Section {
+                required: &["sources"],
+                ..section("a `files` block", &[&CONDITIONS, &CONTENTS, &FLAGS])
+            })),
+            "Blocks of `sources` and flags, with conditions if wanted. The flags apply to those of the target's files alone.",
+        ),
         key("install", SWITCH, "Whether `install` copies it. Default: true, except for tests."),
     ],
 };
@@ -181,28 +259,52 @@ static TARGET: Group = Group {
 static LIBRARY: Group = Group {
     title: "[lib.NAME]",
     keys: &[
-        key("kind", &Ladder(&Many(&Choice(&["static", "shared"]))), "One kind or both, from one compile. Default: `static`. A library without sources is header-only."),
+        key(
+            "kind",
+            &Ladder(&Many(&Choice(&["static", "shared"]))),
+            "One kind or both, from one compile. Default: `static`. A library without sources is header-only.",
+        ),
         key("version", TEXT, "Default: the project's."),
         key("soversion", &Ladder(&Scalar), "The end of the soname. Default: the version's first number."),
-        key("device-link", SWITCH, "Set it to false for a static library with `rdc` that calls device functions which its users define."),
+        key(
+            "device-link",
+            SWITCH,
+            "Set it to false for a static library with `rdc` that calls device functions which its users define.",
+        ),
     ],
 };
 
 static TEST: Group = Group {
     title: "[test.NAME]",
     keys: &[
-        key("framework", &Choice(&["plain", "gtest"]), "`gtest` links GoogleTest and runs each case on its own. A `plain` test passes with exit code 0 and skips with 77."),
-        key("run", TEXTS, "A command to run in place of a program built from `sources`, with the placeholders of a generator."),
+        key(
+            "framework",
+            &Choice(&["plain", "gtest"]),
+            "`gtest` links GoogleTest and runs each case on its own. A `plain` test passes with exit code 0 and skips with 77.",
+        ),
+        key(
+            "run",
+            TEXTS,
+            "A command to run in place of a program built from `sources`, with the placeholders of a generator.",
+        ),
         key("args", TEXTS, "Arguments for the test."),
         key("env", &Named(&Text), "Variables for the test. Folders in `PYTHONPATH` come after the built extensions'."),
-        key("gpus", &Ladder(&Integer(0, 1024)), "How many GPUs it needs to itself. With fewer in the machine, it is skipped. Default: 0."),
+        key(
+            "gpus",
+            &Ladder(&Integer(0, 1024)),
+            "How many GPUs it needs to itself. With fewer in the machine, it is skipped. Default: 0.",
+        ),
         key("timeout", &Ladder(&Integer(1, 1_000_000)), "Seconds for each case. Default: 300."),
     ],
 };
 
 static EXTENSION: Group = Group {
     title: "[extension.\"package.module\"]",
-    keys: &[key("binding", &Choice(&["pybind11", "nanobind", "torch", "cython", "c"]), "Required. How the module is bound to Python.")],
+    keys: &[key(
+        "binding",
+        &Choice(&["pybind11", "nanobind", "torch", "cython", "c"]),
+        "Required. How the module is bound to Python.",
+    )],
 };
 
 static GIT: Group = Group {
@@ -217,7 +319,11 @@ static GIT: Group = Group {
 static DEPENDENCY: Group = Group {
     title: "[dependencies]",
     keys: &[
-        key("version", &Ladder(&Range), "A version or a range. `name = \">=1.2\"` is short for `name = { version = \">=1.2\" }`."),
+        key(
+            "version",
+            &Ladder(&Range),
+            "A version or a range. `name = \">=1.2\"` is short for `name = { version = \">=1.2\" }`.",
+        ),
         key("optional", SWITCH, "The build goes on without it; uses of it are dropped, and `found` tells."),
         key("only", &Table(&CONDITION), "Conditions under which it is looked for."),
         key("system", SWITCH, "Takes the system's copy and installs nothing."),
@@ -236,12 +342,32 @@ static DEPENDENCY: Group = Group {
 static GENERATOR: Group = Group {
     title: "[generate.NAME]",
     keys: &[
-        key("git-version", &Text, "A header to write, with the macros `NAME_VERSION`, `NAME_GIT_VERSION` and `NAME_GIT_COMMIT` for the project's name. It is rewritten only when its text changes."),
-        key("run", TEXTS, "A command, run in the project's folder without a shell. Placeholders: `{out}`, `{inputs}`, `{python}`, `{tool}`, `{bin.NAME}` and `{DEPENDENCY.PROGRAM}`."),
+        key(
+            "git-version",
+            &Text,
+            "A header to write, with the macros `NAME_VERSION`, `NAME_GIT_VERSION` and `NAME_GIT_COMMIT` for the project's name. It is rewritten only when its text changes.",
+        ),
+        key(
+            "run",
+            TEXTS,
+            "A command, run in the project's folder without a shell. Placeholders: `{out}`, `{inputs}`, `{python}`, `{tool}`, `{bin.NAME}`, `{generate.NAME}` and `{DEPENDENCY.PROGRAM}`.",
+        ),
         key("inputs", TEXTS, "The files that it reads, or globs."),
-        key("outputs", TEXTS, "The files that it writes in `{out}`. Targets that use the generator compile the sources among them, and find its headers."),
-        key("tool", &Table(&Section { required: &["git"], ..section("a tool", &[&GIT]) }), "A git source whose folder is `{tool}`."),
-        key("sdist", &Choice(&["inputs", "outputs"]), "Which side a source package should hold. It has no effect on a build."),
+        key(
+            "outputs",
+            TEXTS,
+            "The files that it writes in `{out}`. Targets that use the generator compile the sources among them, and find its headers.",
+        ),
+        key(
+            "tool",
+            &Table(&Section { required: &["git"], ..section("a tool", &[&GIT]) }),
+            "A git source whose folder is `{tool}`.",
+        ),
+        key(
+            "sdist",
+            &Choice(&["inputs", "outputs"]),
+            "Which side a source package should hold. It has no effect on a build.",
+        ),
     ],
 };
 
@@ -261,17 +387,59 @@ static PROFILES: Group = Group {
 static TOP: Group = Group {
     title: "Sections",
     keys: &[
-        key("project", &Table(&Section { required: &["name"], ..section("[project]", &[&PROJECT]) }), "Required. The project's name and version."),
+        key(
+            "project",
+            &Table(&Section { required: &["name"], ..section("[project]", &[&PROJECT]) }),
+            "Required. The project's name and version.",
+        ),
         key("toolchain", &Table(&section("[toolchain]", &[&TOOLCHAIN])), "The toolkit and compilers."),
-        key("options", &Named(&Either(&Scalar, &Table(&Section { required: &["default"], ..section("an option", &[&OPTION]) }))), "Values that `-D name=value` sets."),
+        key(
+            "options",
+            &Named(&Either(&Scalar, &Table(&Section { required: &["default"], ..section("an option", &[&OPTION]) }))),
+            "Values that `-D name=value` sets.",
+        ),
         key("build", &Table(&BUILD), "Flags and settings for every target."),
-        key("profile", &Table(&section("[profile]", &[&PROFILES])), "Flags and settings for one profile, on top of `[build]`."),
-        key("dependencies", &Named(&Either(&Range, &Table(&section("a dependency", &[&DEPENDENCY, &GIT])))), "Packages, and other Cubinet projects."),
-        key("generate", &Named(&Table(&section("a generator", &[&GENERATOR, &REPEAT]))), "Files that are made before compiling."),
-        key("lib", &Named(&Table(&section("a library", &[&LIBRARY, &INTERFACE, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))), "Libraries."),
-        key("bin", &Named(&Table(&section("a program", &[&TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))), "Programs."),
-        key("test", &Named(&Table(&section("a test", &[&TEST, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))), "Tests."),
-        key("extension", &Named(&Table(&Section { required: &["binding"], ..section("an extension", &[&EXTENSION, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]) })), "Python extension modules."),
+        key(
+            "profile",
+            &Table(&section("[profile]", &[&PROFILES])),
+            "Flags and settings for one profile, on top of `[build]`.",
+        ),
+        key(
+            "dependencies",
+            &Named(&Either(&Range, &Table(&section("a dependency", &[&DEPENDENCY, &GIT])))),
+            "Packages, and other Cubinet projects.",
+        ),
+        key(
+            "generate",
+            &Named(&Table(&section("a generator", &[&GENERATOR, &REPEAT]))),
+            "Files that are made before compiling.",
+        ),
+        key(
+            "lib",
+            &Named(&Table(&section(
+                "a library",
+                &[&LIBRARY, &INTERFACE, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS],
+            ))),
+            "Libraries.",
+        ),
+        key(
+            "bin",
+            &Named(&Table(&section("a program", &[&TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))),
+            "Programs.",
+        ),
+        key(
+            "test",
+            &Named(&Table(&section("a test", &[&TEST, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))),
+            "Tests.",
+        ),
+        key(
+            "extension",
+            &Named(&Table(&Section {
+                required: &["binding"],
+                ..section("an extension", &[&EXTENSION, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS])
+            })),
+            "Python extension modules.",
+        ),
     ],
 };
 
@@ -279,5 +447,22 @@ pub static MANIFEST: Section = Section { required: &["project"], ..section("the 
 
 /// In the order of the key reference.
 pub static DESCRIBED: [&Group; 18] = [
-    &TOP, &PROJECT, &TOOLCHAIN, &OPTION, &CONDITIONS, &FLAGS, &SETTINGS, &BUILD_BLOCKS, &DEPENDENCY, &GIT, &GENERATOR, &REPEAT, &CONTENTS, &TARGET, &LIBRARY, &INTERFACE, &TEST, &EXTENSION,
+    &TOP,
+    &PROJECT,
+    &TOOLCHAIN,
+    &OPTION,
+    &CONDITIONS,
+    &FLAGS,
+    &SETTINGS,
+    &BUILD_BLOCKS,
+    &DEPENDENCY,
+    &GIT,
+    &GENERATOR,
+    &REPEAT,
+    &CONTENTS,
+    &TARGET,
+    &LIBRARY,
+    &INTERFACE,
+    &TEST,
+    &EXTENSION,
 ];

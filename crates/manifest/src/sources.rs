@@ -27,7 +27,11 @@ pub fn find_sources(folder: &Path, patterns: &[At<String>]) -> Result<Texts> {
 
 fn matcher(pattern: &At<String>, glob: &str) -> Result<GlobMatcher> {
     let glob = GlobBuilder::new(glob).literal_separator(true).build();
-    Ok(glob.map_err(|error| pattern.error(format!("this is not a glob: {}", error.kind())).help("write one such as \"src/**/*.cu\""))?.compile_matcher())
+    Ok(glob
+        .map_err(|error| {
+            pattern.error(format!("this is not a glob: {}", error.kind())).help("write one such as \"src/**/*.cu\"")
+        })?
+        .compile_matcher())
 }
 
 fn matches(folder: &Path, pattern: &At<String>) -> Result<Vec<String>> {
@@ -40,27 +44,46 @@ fn matches(folder: &Path, pattern: &At<String>) -> Result<Vec<String>> {
     let (glob, top, output) = (matcher(pattern, rest)?, folder.join(base), folder.join("build"));
     let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
     // As in a shell, hidden files are left out; editors keep their lock files so.
-    let is_searched = |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path() != output;
+    let is_searched = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path() != output
+    };
     let mut found = Vec::new();
-    for entry in WalkDir::new(&top).max_depth(depth).follow_links(true).into_iter().filter_entry(is_searched).flatten() {
-        if let Some(path) = entry.path().strip_prefix(&top).ok().filter(|path| entry.file_type().is_file() && glob.is_match(path)) {
-            let not_text = || pattern.error(format!("the name of {} is not UTF-8", entry.path().display())).help("rename the file");
+    for entry in WalkDir::new(&top).max_depth(depth).follow_links(true).into_iter().filter_entry(is_searched).flatten()
+    {
+        if let Some(path) =
+            entry.path().strip_prefix(&top).ok().filter(|path| entry.file_type().is_file() && glob.is_match(path))
+        {
+            let not_text = || {
+                pattern.error(format!("the name of {} is not UTF-8", entry.path().display())).help("rename the file")
+            };
             found.push(format!("{base}{}", path.to_str().ok_or_else(not_text)?));
         }
     }
     found.sort();
     if found.is_empty() {
-        return Err(pattern.error(format!("no file matches `{}`", pattern.value)).help("paths start at the manifest's folder; `*` stays within a folder, and `**/` goes into all below it"));
+        return Err(pattern.error(format!("no file matches `{}`", pattern.value)).help(
+            "paths start at the manifest's folder; `*` stays within a folder, and `**/` goes into all below it",
+        ));
     }
     Ok(found)
 }
 
 fn missing(folder: &Path, pattern: &At<String>, text: &str) -> Diagnostic {
     if folder.join(text).is_dir() {
-        return pattern.error(format!("`{text}` is a folder")).help(format!("name its files, as in \"{text}/**/*.cu\""));
+        return pattern
+            .error(format!("`{text}` is a folder"))
+            .help(format!("name its files, as in \"{text}/**/*.cu\""));
     }
     let parent = Path::new(text).parent().unwrap_or(Path::new(""));
-    let neighbours: Vec<String> = std::fs::read_dir(folder.join(parent)).into_iter().flatten().flatten().map(|entry| paths::text(parent.join(entry.file_name()))).collect();
-    let help = cubinet_base::nearest(text, &neighbours).map_or_else(|| "paths start at the manifest's folder, and use `/`".to_owned(), |near| format!("did you mean `{near}`?"));
+    let neighbours: Vec<String> = std::fs::read_dir(folder.join(parent))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| paths::text(parent.join(entry.file_name())))
+        .collect();
+    let help = cubinet_base::nearest(text, &neighbours).map_or_else(
+        || "paths start at the manifest's folder, and use `/`".to_owned(),
+        |near| format!("did you mean `{near}`?"),
+    );
     pattern.error(format!("there is no file `{text}`")).help(help)
 }

@@ -3,7 +3,7 @@
 
 use crate::node::{At, Node};
 use crate::resolve::{Reader, check_version};
-use crate::{Binding, Facts, Flags, Library, Linkage, Manifest, Settings, Target, TargetKind, Test};
+use crate::{Binding, Facts, Flags, Library, Linkage, Manifest, Profile, Settings, Target, TargetKind, Test};
 use cubinet_base::{Result, arch};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
@@ -51,7 +51,12 @@ impl Settings {
             self.arch.clear();
         }
         for text in reader.texts("arch") {
-            self.arch.extend(arch::parse_list(&text.value).map_err(|error| error.at(&text.place))?.into_iter().map(|request| text.with(request)));
+            self.arch.extend(
+                arch::parse_list(&text.value)
+                    .map_err(|error| error.at(&text.place))?
+                    .into_iter()
+                    .map(|request| text.with(request)),
+            );
         }
         replace(&mut self.rdc, reader.value("rdc"));
         replace(&mut self.device_lto, reader.value("device-lto"));
@@ -72,8 +77,23 @@ impl Manifest {
     pub fn shared_settings(&self, facts: &Facts) -> Result<Settings> {
         let mut settings = Settings::default();
         let profile = self.root.get("profile").and_then(|profiles| profiles.get(facts.profile.name()));
-        self.root.get("build").into_iter().chain(profile).try_for_each(|table| settings.add(self.reader(facts).on(table)))?;
+        self.root
+            .get("build")
+            .into_iter()
+            .chain(profile)
+            .try_for_each(|table| settings.add(self.reader(facts).on(table)))?;
         Ok(settings)
+    }
+
+    /// Whether `[profile.NAME]` has an `arch` of its own.
+    pub fn profile_sets_arch(&self, profile: Profile) -> bool {
+        self.root.get("profile").and_then(|profiles| profiles.get(profile.name())?.get("arch")).is_some()
+    }
+
+    /// Whether a test may be called `name`, before the facts that would tell are known.
+    pub fn may_be_test(&self, name: &str) -> bool {
+        let name = name.strip_prefix("test.").unwrap_or(name);
+        self.root.section("test").iter().any(|(test, _)| test.value == name || test.value.contains('{'))
     }
 
     /// The targets that exist under these facts, then the names of those that do not.
@@ -86,7 +106,10 @@ impl Manifest {
                 settings.add(reader)?;
                 let kind = kind(section, &name, reader)?;
                 let files = blocks(reader, "files").map(|block| (block.texts("sources"), Flags::read(block))).collect();
-                Ok((reader.is_wanted(), Target { name, kind, settings, files, install: reader.value_or("install", section != "test") }))
+                Ok((
+                    reader.is_wanted(),
+                    Target { name, kind, settings, files, install: reader.value_or("install", section != "test") },
+                ))
             };
             for (is_wanted, target) in self.each_copy(section, facts, read)? {
                 if is_wanted { targets.push(target) } else { absent.push(target.name) }
@@ -109,7 +132,10 @@ fn kind(section: &str, name: &At<String>, reader: Reader) -> Result<TargetKind> 
             })
         }
         "test" => TargetKind::Test(Test {
-            gtest: reader.text("framework").filter(|framework| framework.value == "gtest").map(|framework| framework.with(())),
+            gtest: reader
+                .text("framework")
+                .filter(|framework| framework.value == "gtest")
+                .map(|framework| framework.with(())),
             run: reader.texts("run"),
             args: reader.texts("args"),
             env: reader.pairs("env"),
@@ -117,9 +143,14 @@ fn kind(section: &str, name: &At<String>, reader: Reader) -> Result<TargetKind> 
             timeout_seconds: reader.value_or("timeout", DEFAULT_TIMEOUT_SECONDS),
         }),
         "extension" => {
-            let is_identifier = |part: &str| part.starts_with(|c: char| !c.is_ascii_digit()) && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let is_identifier = |part: &str| {
+                part.starts_with(|c: char| !c.is_ascii_digit())
+                    && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            };
             if !name.value.split('.').all(is_identifier) {
-                return Err(name.error(format!("Python cannot import `{}`", name.value)).help("name it as a module, such as \"package._core\""));
+                return Err(name
+                    .error(format!("Python cannot import `{}`", name.value))
+                    .help("name it as a module, such as \"package._core\""));
             }
             let binding = reader.text("binding").unwrap_or(name.clone());
             TargetKind::Extension(binding.with(match binding.value.as_str() {

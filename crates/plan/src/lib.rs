@@ -1,1 +1,74 @@
+//! From a project's folder to built files.
+//!
+//! [`Workspace::load`] chooses the tools, finds the packages and resolves what each target uses. [`Plan::new`] turns
+//! that into steps, and [`Plan::run`] runs those that are out of date. [`cmake`] drives a project that has no manifest.
 
+mod archs;
+pub mod cmake;
+mod editor;
+mod export;
+mod git;
+mod layout;
+pub mod lint;
+mod packages;
+mod probe;
+mod run;
+mod steps;
+pub mod testing;
+mod tools;
+mod uses;
+mod workspace;
+
+pub use export::{Component, Installation};
+pub use layout::{LastBuild, Layout, StepReport};
+pub use run::{Orders, StepOutcome};
+pub use steps::{Plan, Step};
+pub use workspace::{Unit, Workspace};
+
+use cubinet_base::Diagnostic;
+use cubinet_base::arch::ArchRequest;
+use cubinet_exec::Engine;
+use cubinet_manifest::{CudaChoice, Profile};
+use cubinet_provision::Home;
+
+/// What the command line asks of a build.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub profile: Profile,
+    pub arch: Vec<ArchRequest>,
+    pub cuda: Option<CudaChoice>,
+    pub options: Vec<(String, String)>,
+    /// Whether tests will be built. If not, nothing is installed for them.
+    pub wants_tests: bool,
+}
+
+/// Told what happens, from any thread.
+pub trait Observer: Sync {
+    fn note(&self, verb: &str, text: &str);
+    fn warn(&self, warning: &Diagnostic);
+    fn started(&self, step: &Step);
+    /// `outcome` is `None` for a step that was up to date.
+    fn finished(&self, step: &Step, outcome: Option<&StepOutcome>);
+}
+
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    pub engine: &'a Engine,
+    pub home: &'a Home,
+    pub observer: &'a dyn Observer,
+}
+
+fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(str::to_owned).into()
+}
+
+/// Keeps the first of equal items.
+fn unique<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// A variable of this process, unless it is empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

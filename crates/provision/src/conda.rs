@@ -62,7 +62,7 @@ impl Home {
         Ok(versions)
     }
 
-    /// The newest packages that meet `specs`, with all that they need.
+    /// The newest packages that meet `specs`, with all that they need. If there are none, the user is to blame.
     pub(crate) fn solve(&self, specs: &[String]) -> Result<Vec<RepoDataRecord>> {
         let (wanted, found) = self.query(specs, true)?;
         let system = |(name, version): (&str, &str)| {
@@ -77,9 +77,9 @@ impl Home {
             virtual_packages: ASSUMED_SYSTEM.into_iter().filter_map(system).collect(),
             ..found.iter().collect()
         };
-        let solved = resolvo::Solver
-            .solve(task)
-            .map_err(|error| explain(&format!("conda-forge cannot supply {}", specs.join(", ")), &error))?;
+        let solved = resolvo::Solver.solve(task).map_err(|error| {
+            Diagnostic::usage(explain(&format!("conda-forge cannot supply {}", specs.join(", ")), &error).message)
+        })?;
         Ok(solved.records)
     }
 

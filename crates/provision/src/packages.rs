@@ -15,12 +15,22 @@ pub struct HostCompiler {
     pub archiver: PathBuf,
 }
 
+fn folder_name(what: &str, specs: &[String]) -> String {
+    let readable = what.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    format!("{readable}-{}", Hasher::new("packages").list(specs).finish().short())
+}
+
 impl Home {
     /// The folder that holds the packages of `specs` and all that they need. `what` names them for the user.
     pub fn packages(&self, what: &str, specs: &[String]) -> Result<PathBuf> {
-        let readable: String = what.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-        let name = format!("{readable}-{}", Hasher::new("packages").list(specs).finish().short());
-        self.provide("packages", &name, what, |folder, place| self.unpack(self.solve(specs)?, folder, place))
+        self.provide("packages", &folder_name(what, specs), what, |folder, place| {
+            self.unpack(self.solve(specs)?, folder, place)
+        })
+    }
+
+    /// What [`Self::packages`] would give without installing anything.
+    pub fn installed_packages(&self, what: &str, specs: &[String]) -> Option<PathBuf> {
+        Some(self.folder.join("packages").join(folder_name(what, specs))).filter(|folder| folder.is_dir())
     }
 
     /// `program` from `PATH`, or else from `package`.

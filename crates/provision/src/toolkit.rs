@@ -124,6 +124,16 @@ impl Home {
         Ok(InstalledToolkit { version, path })
     }
 
+    /// It is renamed first, so that a kill leaves no half of it.
+    pub fn remove_toolkit(&self, toolkit: &InstalledToolkit) -> Result<()> {
+        let _removing = self.lock("toolkits", &toolkit.version.to_string())?;
+        let partial = toolkit.path.with_file_name(format!(".{}.partial", toolkit.version));
+        let removed = paths::remove(&partial)
+            .and_then(|()| fs::rename(&toolkit.path, &partial))
+            .and_then(|()| paths::remove(&partial));
+        removed.cannot("remove", &toolkit.path)
+    }
+
     fn release_for(&self, range: &VersionRange) -> Result<Version> {
         let default: Version = DEFAULT_TOOLKIT.parse()?;
         if range.contains(&default) {

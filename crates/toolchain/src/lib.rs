@@ -17,7 +17,9 @@ mod verify;
 
 pub use fallback::Fallback;
 pub use family::Family;
-pub use keys::keyed_environment;
+pub use keys::{keyed_environment, portable};
 pub use launch::{Compile, Outcome, compile};
 pub use nvcc::toolkit::Toolkit;
+pub use nvcc::{editor, quote};
 pub use report::{Reason, Recipe, Report, StageReport};
+pub use soundness::holds_text;

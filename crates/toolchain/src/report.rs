@@ -27,12 +27,14 @@ pub struct StageReport {
     pub tool: String,
     pub arch: Option<String>,
     pub hit: bool,
+    /// Whether it is on its step's longest chain of stages.
+    pub critical: bool,
     pub timing: Timing,
 }
 
 impl StageReport {
     pub fn ran(tool: &str, timing: Timing) -> Self {
-        Self { tool: tool.to_owned(), arch: None, hit: false, timing }
+        Self { tool: tool.to_owned(), arch: None, hit: false, critical: true, timing }
     }
 
     pub fn of(tool: &str, performed: &Performed) -> Self {

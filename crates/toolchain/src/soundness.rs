@@ -30,6 +30,11 @@ pub fn mentions(path: &str, needles: &[&str]) -> bool {
     !found_in(Path::new(path), needles, true).is_ok_and(|found| found.is_empty())
 }
 
+/// Whether the file, of any kind, holds `text`. One that cannot be read counts.
+pub fn holds_text(path: &Path, text: &str) -> bool {
+    !found_in(path, &[text], false).is_ok_and(|found| found.is_empty())
+}
+
 /// Fails if the output may hold the time of the compile.
 pub fn check_clock(request: &Request, inputs: &Inputs) -> Result<(), Fallback> {
     let is_fixed = keyed_environment().contains_key("SOURCE_DATE_EPOCH");

@@ -70,7 +70,14 @@ impl Reading {
             if is_command_line && !names_output {
                 self.request.args.extend_from_slice(option);
             }
-            self.options.extend(short.map(|short| (short, value.to_owned())));
+            let glued = || {
+                ["D", "U", "I"]
+                    .into_iter()
+                    .find_map(|short| Some((short, word.strip_prefix('-')?.strip_prefix(short)?)))
+            };
+            self.options.extend(
+                short.map(|short| (short, value)).or_else(glued).map(|(short, value)| (short, value.to_owned())),
+            );
             self.inputs.extend((!word.starts_with('-') || word == "-").then(|| word.clone()));
             for file in value.split(',').filter(|_| short == Some("optf")) {
                 let words = self.request.read_option_file(compile.cwd.join(file))?;
@@ -87,6 +94,14 @@ impl Reading {
     fn has(&self, short: &str) -> bool {
         self.value(short).is_some()
     }
+}
+
+/// The known options by their short names, with those of options files in their place.
+pub fn options(compile: &Compile) -> Vec<(&'static str, String)> {
+    let mut reading = Reading::default();
+    // What was read before a file that cannot be is still of use.
+    let _ = reading.take(compile, &compile.args, true);
+    reading.options
 }
 
 pub fn read(compile: &Compile) -> Result<Request, Fallback> {

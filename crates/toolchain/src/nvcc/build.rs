@@ -26,7 +26,7 @@ pub struct Build<'a> {
     /// Stages whose output must have today's positions.
     exact: BTreeSet<usize>,
     done: Mutex<Vec<Option<Performed>>>,
-    pub reports: Mutex<Vec<Option<StageReport>>>,
+    reports: Mutex<Vec<Option<StageReport>>>,
 }
 
 impl<'a> Build<'a> {
@@ -89,6 +89,20 @@ impl<'a> Build<'a> {
             self.exact.extend(stale);
             self.guessed_id.take_if(|_| !was_guess_right);
         }
+    }
+
+    /// A report for each stage that was reached, with the longest chain marked.
+    pub fn reports(&self) -> Vec<StageReport> {
+        let (mut reports, needs) = (lock(&self.reports).clone(), self.runner.plan.needs());
+        let micros =
+            |report: &Option<StageReport>| report.as_ref().map_or(0, |report| (report.timing.seconds * 1e6) as u64);
+        let costs: Vec<u64> = reports.iter().map(micros).collect();
+        let chain =
+            Graph::new(needs.iter().map(Vec::as_slice)).map(|graph| graph.longest_chain(&costs)).unwrap_or_default();
+        for (index, report) in reports.iter_mut().enumerate() {
+            report.iter_mut().for_each(|report| report.critical = chain.contains(&index));
+        }
+        reports.into_iter().flatten().collect()
     }
 
     /// Runs the stages that are not done. Returns false if the module id was guessed wrong.

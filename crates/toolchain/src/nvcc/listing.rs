@@ -51,6 +51,15 @@ impl Listing {
     }
 }
 
+/// nvcc puts the source's path in double quotes as it is, where the shell would expand a `$` in it.
+pub fn with_literal_path(listing: &str, source: &std::path::Path) -> String {
+    let path = cubinet_base::paths::text(source.with_extension(""));
+    path.split('/').filter(|name| name.contains('$')).fold(listing.to_owned(), |listing, name| {
+        let escaped = name.replace('$', r"\$");
+        listing.split(&escaped).map(|piece| piece.replace(name, &escaped)).collect::<Vec<_>>().join(&escaped)
+    })
+}
+
 fn is_literal(line: &str) -> bool {
     let (mut quote, mut chars) = (None, line.chars());
     while let Some(c) = chars.next() {

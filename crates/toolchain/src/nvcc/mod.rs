@@ -3,10 +3,12 @@
 pub mod args;
 mod bitcode;
 mod build;
+pub mod editor;
 mod fatbin;
 mod listing;
 mod module_id;
 mod plan;
+pub mod quote;
 pub mod run;
 mod runner;
 mod split;

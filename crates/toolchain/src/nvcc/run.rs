@@ -1,7 +1,7 @@
 //! A CUDA compile: plan its stages, have them run, and put together what nvcc would have given.
 
 use super::build::Build;
-use super::listing::Listing;
+use super::listing::{self, Listing};
 use super::plan::{OUTPUT, Plan};
 use super::runner::{self, Runner};
 use super::stage::{Kind, SCRATCH};
@@ -22,7 +22,8 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     if !listed.status.is_success() {
         return Err(Fallback::StageFailed.into());
     }
-    let listing = Listing::parse(std::str::from_utf8(&listed.stderr).map_err(|_| Fallback::UnknownPlan)?)?;
+    let text = std::str::from_utf8(&listed.stderr).map_err(|_| Fallback::UnknownPlan)?;
+    let listing = Listing::parse(&listing::with_literal_path(text, &compile.cwd.join(&request.source)))?;
     if listing.depfile.as_ref() != request.depfile.as_ref().map(|depfile| &depfile.path) {
         return Err(Fallback::UnsupportedOption.into());
     }
@@ -47,7 +48,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         Runner { context, listing: &listing, plan: &plan, scratch, has_device_positions, scans: Mutex::default() };
     let mut build = Build::new(&runner, module, sight);
     let outcome = build.run();
-    report.stages.extend(lock(&build.reports).drain(..).flatten());
+    report.stages.extend(build.reports());
     let done = outcome?;
 
     let (mut stdout, mut stderr) = (Vec::new(), listing.warnings.clone().into_bytes());

@@ -79,6 +79,16 @@ impl Toolkit {
         Ok(Self { nvcc: nvcc.to_owned(), version, archs, include_dirs, library_dirs, newest_gcc })
     }
 
+    /// The folder that `CUDA_HOME` would name.
+    pub fn root(&self) -> &Path {
+        self.nvcc.ancestors().nth(2).unwrap_or(&self.nvcc)
+    }
+
+    /// Whether nvcc takes `--Ofast-compile`.
+    pub fn has_fast_compile(&self) -> bool {
+        self.version >= Version(vec![12, 9])
+    }
+
     /// Machine code for each generation from Turing on, and PTX for those to come.
     pub fn default_codes(&self) -> Vec<Code> {
         let archs = [75, 80, 90, 100, 120].map(Arch::plain).into_iter().filter(|arch| self.archs.contains(arch));

@@ -1,0 +1,116 @@
+//! `build`, and the part of other commands that builds.
+
+use super::cmake::CmakeBuild;
+use crate::args::BuildFlags;
+use crate::progress::command_line;
+use crate::project::{Context, Kind};
+use crate::{timings, ui};
+use cubinet_base::{Diagnostic, Result};
+use cubinet_plan::{LastBuild, Orders, Plan, Workspace};
+use serde_json::json;
+use std::time::Instant;
+
+pub fn run(targets: &[String], flags: &BuildFlags, tool_args: &[String], json: bool) -> Result<i32> {
+    let mut context = Context::for_build(flags)?;
+    if context.project.kind == Kind::Cmake {
+        return CmakeBuild::new(&context, flags, tool_args)?.build(targets, json);
+    }
+    if let Some(word) = tool_args.first() {
+        return Err(Diagnostic::usage(format!("there is no other tool to take `{word}`"))
+            .help("words after `--` are for CMake projects; set an option with `-D NAME=VALUE`"));
+    }
+    context.request.wants_tests = context.names_test(targets);
+    let workspace = context.workspace()?;
+    let plan = Plan::new(context.session(), &workspace)?;
+    let goals = match targets {
+        [] => plan.default_goals(),
+        _ => plan.goals(&targets.iter().map(|name| workspace.named(name)).collect::<Result<Vec<_>>>()?.concat()),
+    };
+    let code = context.build(&plan, &goals, flags, json)?;
+    // Freeing a large plan piece by piece takes longer than a build with nothing to do.
+    std::mem::forget(plan);
+    Ok(code)
+}
+
+impl Context {
+    pub fn workspace(&self) -> Result<Workspace> {
+        Workspace::load(&self.session(), &self.project.folder, &self.request)
+    }
+
+    pub fn names_test(&self, targets: &[String]) -> bool {
+        let is_test = |name: &String| {
+            cubinet_manifest::Manifest::load(&self.project.folder).is_ok_and(|manifest| manifest.may_be_test(name))
+        };
+        targets.iter().any(is_test)
+    }
+
+    /// Brings `goals` up to date, or with `--dry-run` says what that would take. Returns the exit code.
+    pub fn build(&self, plan: &Plan, goals: &[String], flags: &BuildFlags, json: bool) -> Result<i32> {
+        if flags.dry_run {
+            return dry_run(plan, goals, flags.verbose, json).map(|()| 0);
+        }
+        let (_lock, started) = (self.lock()?, Instant::now());
+        self.progress.begin(plan.count_steps(goals));
+        let ran = plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify });
+        self.progress.end();
+        let (build, succeeded) = ran?;
+        let what = format!("{} ({})", self.request.profile.name(), plan.workspace.tools());
+        self.conclude(&build, succeeded, &what, started, flags)?;
+        if json {
+            ui::print_json(&json!({ "success": succeeded, "outputs": goals, "steps": build.steps }));
+        }
+        Ok(i32::from(!succeeded))
+    }
+
+    /// Says how the build went, and writes its timings if they were asked for.
+    pub fn conclude(
+        &self,
+        build: &LastBuild,
+        succeeded: bool,
+        what: &str,
+        started: Instant,
+        flags: &BuildFlags,
+    ) -> Result<()> {
+        let count =
+            |test: fn(&cubinet_toolchain::Report) -> bool| build.steps.iter().filter(|step| test(&step.report)).count();
+        let (failed, cached) = (count(|report| report.failed), count(|report| report.hit));
+        let steps = match (build.steps.len(), self.project.kind) {
+            (0, Kind::Manifest) => "nothing to do".to_owned(),
+            (all, Kind::Manifest) => format!("{}, {cached} from the cache", ui::count(all, "step")),
+            (all, _) => format!("{}, {cached} from the cache", ui::count(all, "compile")),
+        };
+        match (succeeded, failed) {
+            (true, _) => ui::status("Finished", format!("{what} in {:.2} s: {steps}", started.elapsed().as_secs_f64())),
+            (false, 0) => ui::alarm("Stopped", what),
+            (false, _) => ui::alarm("Stopped", format!("{what}: {} failed", ui::count(failed, "step"))),
+        }
+        if flags.timings {
+            let [page, trace] = timings::write(&self.layout, build, self.engine.limits())?;
+            ui::status("Timings", format!("{} and, for Perfetto, {}", ui::short(&page), ui::short(&trace)));
+        }
+        Ok(())
+    }
+}
+
+fn dry_run(plan: &Plan, goals: &[String], verbose: bool, json: bool) -> Result<()> {
+    let steps = plan.dry_run(goals)?;
+    let words = |step: &cubinet_plan::Step| step.command().map(|command| command.words());
+    if json {
+        let steps: Vec<_> = steps
+            .iter()
+            .map(|(step, reason)| json!({ "label": step.label, "reason": reason, "command": words(step) }))
+            .collect();
+        ui::print_json(&json!({ "steps": steps }));
+        return Ok(());
+    }
+    for (step, reason) in &steps {
+        ui::print(format!(
+            "{}: {}",
+            step.label,
+            reason.as_ref().map_or("if what it needs changes".to_owned(), ToString::to_string)
+        ));
+        words(step).filter(|_| verbose).inspect(|words| ui::print(format!("    {}", command_line(words))));
+    }
+    ui::status("Dry run", format!("{} would run", ui::count(steps.len(), "step")));
+    Ok(())
+}

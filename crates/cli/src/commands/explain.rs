@@ -1,0 +1,123 @@
+//! `explain`.
+
+use crate::args::Choices;
+use crate::progress::Progress;
+use crate::project::{Context, Kind};
+use crate::settings::Settings;
+use crate::ui;
+use cubinet_base::{Place, Result};
+use cubinet_manifest::{At, Texts};
+use cubinet_plan::{StepReport, Unit};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+struct Setting {
+    target: String,
+    key: &'static str,
+    value: String,
+    /// `FILE:LINE`, or what else decided it.
+    from: String,
+}
+
+pub fn run(target: Option<&str>, choices: &Choices, json: bool) -> Result<i32> {
+    let mut context = Context::new(choices, Settings::load()?, Progress::new(false))?;
+    let (mut settings, mut names) = (Vec::new(), Vec::new());
+    if let Some(target) = target.filter(|_| context.project.kind == Kind::Manifest) {
+        context.request.wants_tests = context.names_test(&[target.to_owned()]);
+        let workspace = context.workspace()?;
+        for unit in workspace.named(target)?.into_iter().map(|index| &workspace.units[index]) {
+            names.push(unit.full_name());
+            settings.extend(settings_of(unit, !choices.arch.is_empty()));
+        }
+    }
+    let mut steps = context
+        .layout
+        .last_build()
+        .map(|build| build.steps)
+        .or_else(|error| if names.is_empty() { Err(error) } else { Ok(Vec::new()) })?;
+    steps.retain(|step| match target {
+        Some(target) if names.is_empty() => step.report.label.contains(target),
+        Some(_) => step.targets.iter().any(|name| names.contains(name)),
+        None => true,
+    });
+    if json {
+        ui::print_json(&serde_json::json!({ "steps": steps, "settings": settings }));
+        return Ok(0);
+    }
+    if steps.is_empty() {
+        ui::print(format!(
+            "The last build ran no step{}.",
+            target.map(|target| format!(" of {target}")).unwrap_or_default()
+        ));
+    }
+    steps.iter().for_each(show);
+    for group in settings.chunk_by(|a, b| a.target == b.target) {
+        ui::print(format!("\n[{}]", group[0].target));
+        group
+            .iter()
+            .for_each(|setting| ui::print(format!("{:<15} {:<40} {}", setting.key, setting.value, setting.from)));
+    }
+    Ok(0)
+}
+
+fn show(StepReport { report, .. }: &StepReport) {
+    ui::print(format!("{}: {}", report.label, report.reason.as_ref().map(ToString::to_string).unwrap_or_default()));
+    if report.hit {
+        return ui::print("    its result was in the cache");
+    }
+    for (verb, hit) in [("ran", false), ("reused", true)] {
+        let mut counts = BTreeMap::new();
+        report
+            .stages
+            .iter()
+            .filter(|stage| stage.hit == hit)
+            .for_each(|stage| *counts.entry(&stage.tool).or_insert(0) += 1);
+        let tools: Vec<String> = counts
+            .iter()
+            .map(|(tool, count)| if *count == 1 { tool.to_string() } else { format!("{tool} ×{count}") })
+            .collect();
+        if !tools.is_empty() {
+            ui::print(format!("    {verb} {}", tools.join(", ")));
+        }
+    }
+    report.fallback.inspect(|fallback| ui::print(format!("    fell back: {}", fallback.name())));
+}
+
+fn settings_of(unit: &Unit, has_arch_flag: bool) -> Vec<Setting> {
+    fn text<T>(value: &Option<At<T>>, show: impl Fn(&T) -> String) -> Texts {
+        value.iter().map(|at| at.with(show(&at.value))).collect()
+    }
+    let (settings, flags) = (&unit.target.settings, &unit.target.settings.flags);
+    let place = |place: &Place| format!("{}:{}", ui::short(&place.file.path), place.line());
+    let keys = [
+        ("sources", settings.sources.clone()),
+        ("std", text(&flags.std, u32::to_string)),
+        ("c-std", text(&flags.c_std, u32::to_string)),
+        ("defines", flags.defines.clone()),
+        ("include", flags.include.clone()),
+        ("cuda-flags", flags.cuda.clone()),
+        ("cxx-flags", flags.cxx.clone()),
+        ("c-flags", flags.c.clone()),
+        ("host-flags", flags.host.clone()),
+        ("link-flags", settings.link_flags.clone()),
+        ("rdc", text(&settings.rdc, bool::to_string)),
+        ("device-lto", text(&settings.device_lto, bool::to_string)),
+        ("hide-static", text(&settings.hide_static, bool::to_string)),
+        ("cuda-link", text(&settings.cuda_link, |kind| format!("{kind:?}").to_lowercase())),
+        ("uses", settings.uses.clone()),
+        ("public-uses", settings.public_uses.clone()),
+        ("public-include", settings.public_include.clone()),
+        ("public-defines", settings.public_defines.clone()),
+    ];
+    let arch_from = if has_arch_flag {
+        "--arch".to_owned()
+    } else {
+        settings.arch.first().map_or("the default".to_owned(), |arch| place(&arch.place))
+    };
+    let arch = ("arch", unit.codes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "), arch_from);
+    let listed =
+        keys.into_iter().flat_map(|(key, values)| values.into_iter().map(move |at| (key, at.value, place(&at.place))));
+    let rows = (!unit.codes.is_empty()).then_some(arch).into_iter().chain(listed);
+    rows.map(|(key, value, from)| Setting { target: unit.full_name(), key, value, from }).collect()
+}

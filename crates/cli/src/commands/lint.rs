@@ -1,0 +1,46 @@
+//! `lint`.
+
+use super::cmake::CmakeBuild;
+use crate::args::BuildFlags;
+use crate::project::{Context, Kind};
+use crate::ui;
+use cubinet_base::{Result, lock};
+use cubinet_plan::{Plan, lint};
+use serde_json::json;
+use std::sync::Mutex;
+
+pub fn run(flags: &BuildFlags, args: &[String], json: bool) -> Result<i32> {
+    let mut context = Context::for_build(flags)?;
+    context.request.wants_tests = true;
+    // Generated headers must be there first, and only a whole build tells which CMake has.
+    let code = if context.project.kind == Kind::Cmake {
+        CmakeBuild::new(&context, flags, &[])?.build(&[], false)?
+    } else {
+        let workspace = context.workspace()?;
+        let plan = Plan::new(context.session(), &workspace)?;
+        context.build(&plan, &plan.needed_by_compiles(), flags, false)?
+    };
+    if code != 0 || flags.dry_run {
+        return Ok(code);
+    }
+    let printing = Mutex::new(());
+    let files = lint::run(&context.session(), &context.layout, args, |linted| {
+        let _printing = lock(&printing);
+        if linted.is_clean {
+            ui::status("Checked", &linted.file)
+        } else {
+            ui::alarm("Findings", &linted.file)
+        }
+        ui::relay(b"", linted.output.as_bytes());
+    })?;
+    let faulty = files.iter().filter(|linted| !linted.is_clean).count();
+    ui::status("Linted", format!("{}, {faulty} with findings", ui::count(files.len(), "file")));
+    if json {
+        let files: Vec<_> = files
+            .iter()
+            .map(|linted| json!({ "file": linted.file, "clean": linted.is_clean, "output": linted.output }))
+            .collect();
+        ui::print_json(&json!({ "files": files }));
+    }
+    Ok(i32::from(faulty > 0))
+}

@@ -1,0 +1,56 @@
+//! One module for each command. Each returns the exit code.
+
+mod build;
+mod cache;
+mod cmake;
+mod explain;
+mod install;
+mod lint;
+mod new;
+mod run;
+mod test;
+mod toolkit;
+
+use crate::args::{Arguments, Command};
+use crate::project::Project;
+use crate::ui;
+use cubinet_base::{Diagnostic, Result};
+use cubinet_manifest::{Profile, describe};
+use cubinet_plan::Layout;
+
+pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
+    if let Some(folder) = folder {
+        std::env::set_current_dir(&folder).map_err(|error| {
+            Diagnostic::usage(format!("cannot go to {}: {error}", folder.display())).help("`-C` takes a folder")
+        })?;
+    }
+    match command {
+        Command::New(new) => new::run(&new),
+        Command::Build { targets, flags, tool_args } => build::run(&targets, &flags, &tool_args, json),
+        Command::Run { target, flags, args } => run::run(target.as_deref(), &flags, &args),
+        Command::Test(test) => test::run(&test, json),
+        Command::Lint { flags, args } => lint::run(&flags, &args, json),
+        Command::Install(install) => install::run(&install, json),
+        Command::Clean { profile } => clean(profile, json),
+        Command::Explain { target, choices } => explain::run(target.as_deref(), &choices, json),
+        Command::Toolkit(command) => toolkit::run(&command, json),
+        Command::Cache(command) => cache::run(&command, json),
+        Command::Schema { markdown } => {
+            if markdown {
+                ui::print(describe::reference().trim_end())
+            } else {
+                ui::print_json(&describe::json_schema())
+            }
+            Ok(0)
+        }
+    }
+}
+
+fn clean(profile: Option<Profile>, json: bool) -> Result<i32> {
+    let removed = Layout::new(&Project::find()?.folder, profile.unwrap_or_default()).clean(profile.is_some())?;
+    if json {
+        ui::print_json(&serde_json::json!({ "removed": removed }));
+    }
+    removed.iter().filter(|path| !path.ends_with(".cubinet")).for_each(|path| ui::status("Removed", ui::short(path)));
+    Ok(0)
+}

@@ -1,0 +1,68 @@
+//! `run`.
+
+use super::cmake::CmakeBuild;
+use crate::args::BuildFlags;
+use crate::project::{Context, Kind};
+use crate::ui;
+use cubinet_base::{Diagnostic, IoContext, Result, paths};
+use cubinet_manifest::Linkage;
+use cubinet_plan::Plan;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+
+pub fn run(target: Option<&str>, flags: &BuildFlags, args: &[OsString]) -> Result<i32> {
+    let mut context = Context::for_build(flags)?;
+    context.request.wants_tests = context.names_test(target.map(str::to_owned).as_slice());
+    let (code, program) = if context.project.kind == Kind::Cmake {
+        with_cmake(&context, target, flags)?
+    } else {
+        with_manifest(&context, target, flags)?
+    };
+    if code != 0 || flags.dry_run {
+        return Ok(code);
+    }
+    drop(context);
+    ui::status("Running", ui::short(&program));
+    Err(std::process::Command::new(&program).args(args).exec()).cannot("run", &program)
+}
+
+fn with_manifest(context: &Context, target: Option<&str>, flags: &BuildFlags) -> Result<(i32, PathBuf)> {
+    let workspace = context.workspace()?;
+    let named = target.map(|name| workspace.named(name)).transpose()?;
+    let in_section = |section: &str| -> Vec<usize> {
+        let units = workspace.own_units().filter(|(index, unit)| {
+            unit.section() == section && named.as_ref().is_none_or(|named| named.contains(index))
+        });
+        units.map(|(index, _)| index).collect()
+    };
+    let programs = Some(in_section("bin"))
+        .filter(|programs| !programs.is_empty() || target.is_none())
+        .unwrap_or_else(|| in_section("test"));
+    let program = the_one(programs, |index| workspace.units[*index].name().to_owned())?;
+    let plan = Plan::new(context.session(), &workspace)?;
+    let code = context.build(&plan, &plan.goals(&[program]), flags, false)?;
+    Ok((code, plan.product(&workspace.units[program], Linkage::Static).into()))
+}
+
+fn with_cmake(context: &Context, target: Option<&str>, flags: &BuildFlags) -> Result<(i32, PathBuf)> {
+    let code = CmakeBuild::new(context, flags, &[])?.build(target.map(str::to_owned).as_slice(), false)?;
+    if code != 0 || flags.dry_run {
+        return Ok((code, PathBuf::new()));
+    }
+    let mut programs = cubinet_plan::cmake::programs(&context.layout);
+    programs.retain(|(name, _)| target.is_none_or(|target| name == target));
+    Ok((0, paths::tidy(&the_one(programs, |(name, _)| name.clone())?.1)))
+}
+
+fn the_one<T>(mut programs: Vec<T>, name: impl Fn(&T) -> String) -> Result<T> {
+    if programs.len() > 1 {
+        let names: Vec<String> = programs.iter().map(name).collect();
+        return Err(Diagnostic::usage("the project has several programs")
+            .help(format!("name one of them: {}", names.join(", "))));
+    }
+    programs.pop().ok_or_else(|| {
+        Diagnostic::usage("there is no such program to run")
+            .help("a program is a [bin.NAME] in the manifest, or an executable of CMake's")
+    })
+}

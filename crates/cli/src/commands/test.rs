@@ -1,0 +1,86 @@
+//! `test`.
+
+use super::cmake::CmakeBuild;
+use crate::args::Test;
+use crate::project::{Context, Kind};
+use crate::ui;
+use cubinet_base::{Diagnostic, IoContext, Result, lock, paths};
+use cubinet_plan::Plan;
+use cubinet_plan::testing::{TestOrders, TestResult, Verdict, junit};
+use std::sync::Mutex;
+
+pub fn run(test: &Test, json: bool) -> Result<i32> {
+    let mut context = Context::for_build(&test.flags)?;
+    if context.project.kind == Kind::Cmake {
+        return with_ctest(&context, test);
+    }
+    context.request.wants_tests = true;
+    let workspace = context.workspace()?;
+    let (plan, filter) = (Plan::new(context.session(), &workspace)?, test.filter.as_deref());
+    let tests = plan.tests(filter);
+    let code = context.build(&plan, &plan.goals(&tests), &test.flags, false)?;
+    if code != 0 || test.flags.dry_run {
+        return Ok(code);
+    }
+    let printing = Mutex::new(());
+    let results =
+        plan.run_tests(&tests, &TestOrders { filter, args: &test.args, timeout_seconds: test.timeout }, |result| {
+            let _printing = lock(&printing);
+            show(result, test.flags.verbose);
+        });
+    if let Some(path) = &test.junit {
+        paths::write_if_changed(path, junit::report(&results).as_bytes()).cannot("write", path)?;
+    }
+    if let Some(filter) = filter.filter(|_| results.is_empty()) {
+        return Err(Diagnostic::usage(format!("no test has `{filter}` in its name"))
+            .help("a case's name is `TARGET` or `TARGET::Suite.Case`"));
+    }
+    let count = |test: fn(Verdict) -> bool| results.iter().filter(|result| test(result.verdict)).count();
+    let (passed, failed, skipped) = (
+        count(|verdict| verdict == Verdict::Passed),
+        count(Verdict::is_failure),
+        count(|verdict| verdict == Verdict::Skipped),
+    );
+    let summary = format!("{passed} passed, {failed} failed, {skipped} skipped");
+    if failed == 0 {
+        ui::status("Tested", summary)
+    } else {
+        ui::alarm("Tested", summary)
+    }
+    if json {
+        ui::print_json(
+            &serde_json::json!({ "passed": passed, "failed": failed, "skipped": skipped, "tests": results }),
+        );
+    }
+    Ok(i32::from(failed > 0))
+}
+
+fn show(result: &TestResult, verbose: bool) {
+    let with_detail = format!("{}: {}", result.name, result.detail);
+    match result.verdict {
+        Verdict::Passed => ui::status("Passed", format!("{} ({:.2} s)", result.name, result.seconds)),
+        Verdict::Skipped => ui::caution("Skipped", with_detail),
+        Verdict::Failed => ui::alarm("Failed", with_detail),
+        Verdict::TimedOut => ui::alarm("Timed out", with_detail),
+    }
+    if (verbose || result.verdict.is_failure()) && !result.output.is_empty() {
+        ui::relay(b"", format!("{}\n", result.output.trim_end()).as_bytes());
+    }
+}
+
+fn with_ctest(context: &Context, test: &Test) -> Result<i32> {
+    let cmake = CmakeBuild::new(context, &test.flags, &[])?;
+    let code = cmake.build(&[], false)?;
+    if code != 0 || test.flags.dry_run {
+        return Ok(code);
+    }
+    let junit = test.junit.as_ref().map(|path| std::path::absolute(path).cannot("find", path)).transpose()?;
+    let options = [
+        ("--test-dir", Some(paths::text(&context.layout.output))),
+        ("--tests-regex", test.filter.clone()),
+        ("--output-junit", junit.map(paths::text)),
+        ("--timeout", test.timeout.map(|seconds| seconds.to_string())),
+    ];
+    let args = options.into_iter().filter_map(|(option, value)| Some([option.to_owned(), value?])).flatten();
+    cmake.call_tool("ctest", args.chain(["--output-on-failure".to_owned()]).chain(test.args.iter().cloned()).collect())
+}

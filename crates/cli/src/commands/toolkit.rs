@@ -1,0 +1,77 @@
+//! `toolkit`.
+
+use crate::args::Toolkit;
+use crate::settings::Settings;
+use crate::ui;
+use cubinet_base::{Diagnostic, Result, VersionRange};
+use cubinet_provision::{DEFAULT_TOOLKIT, InstalledToolkit, ToolkitPart, system_nvcc};
+use serde_json::json;
+
+pub fn run(command: &Toolkit, json: bool) -> Result<i32> {
+    let settings = Settings::load()?;
+    let home = settings.home(false);
+    let range = |version: Option<&str>| version.unwrap_or(DEFAULT_TOOLKIT).parse::<VersionRange>();
+    let installed = |range: VersionRange| {
+        home.installed_toolkit(&range).ok_or_else(|| {
+            Diagnostic::usage(format!("CUDA {range} is not installed"))
+                .help("`cubinet toolkit list` shows those that are")
+        })
+    };
+    let system = || {
+        let toolkit =
+            cubinet_toolchain::Toolkit::query(&settings.engine(settings.store().ok()?), &system_nvcc()?).ok()?;
+        Some(InstalledToolkit { version: toolkit.version.release(), path: toolkit.root().to_owned() })
+    };
+    let toolkit = match command {
+        Toolkit::Install { version, with } => {
+            let part = |name: &String| {
+                ToolkitPart::named(name).ok_or_else(|| {
+                    Diagnostic::usage(format!("the toolkit has no part `{name}`"))
+                        .suggest(name, ToolkitPart::ALL.map(|part| part.name))
+                })
+            };
+            let parts = with.iter().map(part).collect::<Result<Vec<_>>>()?;
+            let toolkit = home.toolkit(&range(version.as_deref())?)?;
+            parts.into_iter().try_for_each(|part| home.add_to_toolkit(&toolkit, part, false))?;
+            ui::status("Ready", format!("CUDA {} in {}", toolkit.version, toolkit.path.display()));
+            toolkit
+        }
+        Toolkit::Remove { version } => {
+            let toolkit = installed(version.parse::<cubinet_base::Version>().and_then(|_| range(Some(version)))?)?;
+            home.remove_toolkit(&toolkit)?;
+            ui::status("Removed", format!("CUDA {}", toolkit.version));
+            toolkit
+        }
+        Toolkit::Path { version } => match version.as_deref() {
+            Some("system") => system()
+                .ok_or_else(|| Diagnostic::usage("this system has no nvcc").help("name a version, such as 12.9"))?,
+            None => system().map_or_else(|| home.toolkit(&range(None)?), Ok)?,
+            version => home.toolkit(&range(version)?)?,
+        },
+        Toolkit::List => {
+            let own = home.toolkits();
+            let system = system()
+                .filter(|system| !own.iter().any(|own| own.path.canonicalize().is_ok_and(|path| path == system.path)));
+            let all: Vec<_> = own
+                .into_iter()
+                .map(|toolkit| (toolkit, "installed"))
+                .chain(system.map(|toolkit| (toolkit, "system")))
+                .collect();
+            if json {
+                let entry = |(toolkit, source): &(InstalledToolkit, &str)| json!({ "version": toolkit.version.to_string(), "path": toolkit.path, "source": source });
+                ui::print_json(&all.iter().map(entry).collect::<Vec<_>>());
+            } else {
+                all.iter().for_each(|(toolkit, source)| {
+                    ui::print(format!("{:<6} {source:<10} {}", toolkit.version.to_string(), toolkit.path.display()))
+                });
+            }
+            return Ok(0);
+        }
+    };
+    if json {
+        ui::print_json(&toolkit);
+    } else if matches!(command, Toolkit::Path { .. }) {
+        ui::print(toolkit.path.display());
+    }
+    Ok(0)
+}

@@ -1,0 +1,122 @@
+//! Finds the project that a command is about, and sets up what building it takes.
+
+use crate::args::{BuildFlags, Choices};
+use crate::progress::Progress;
+use crate::settings::Settings;
+use crate::ui;
+use cubinet_base::{Diagnostic, IoContext, Result, arch, paths};
+use cubinet_exec::Engine;
+use cubinet_plan::{Layout, Request, Session, cmake};
+use cubinet_provision::Home;
+use cubinet_store::Store;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Manifest,
+    Cmake,
+}
+
+pub struct Project {
+    pub folder: PathBuf,
+    pub kind: Kind,
+}
+
+impl Project {
+    /// The nearest manifest at or above the working folder; else the nearest top of a CMake project.
+    pub fn find() -> Result<Self> {
+        let here = std::env::current_dir().cannot("find", ".".as_ref())?;
+        let declares_project = |folder: &&Path| {
+            let text = std::fs::read(folder.join(cmake::FILE_NAME)).unwrap_or_default();
+            String::from_utf8_lossy(&text).to_lowercase().contains("cmake_minimum_required")
+        };
+        let manifest = here.ancestors().find(|folder| folder.join(cubinet_manifest::FILE_NAME).is_file());
+        let cmake =
+            || here.ancestors().find(declares_project).or(here.join(cmake::FILE_NAME).is_file().then_some(&here));
+        let (folder, kind) = match manifest {
+            Some(folder) if folder == here || !declares_project(&here.as_path()) => (folder, Kind::Manifest),
+            _ => cmake().map(|folder| (folder, Kind::Cmake)).ok_or_else(|| {
+                Diagnostic::usage(format!(
+                    "there is no cubinet.toml or CMakeLists.txt in {} or above it",
+                    here.display()
+                ))
+                .help("go to a project's folder, or make one with `cubinet new NAME`")
+            })?,
+        };
+        if folder.to_str().is_none() {
+            return Err(
+                Diagnostic::usage(format!("the name of {} is not UTF-8", folder.display())).help("rename the folder")
+            );
+        }
+        Ok(Self { folder: folder.to_owned(), kind })
+    }
+}
+
+/// What one command builds with.
+pub struct Context {
+    pub project: Project,
+    pub layout: Layout,
+    pub request: Request,
+    pub settings: Settings,
+    pub progress: Progress,
+    pub engine: Engine,
+    home: Home,
+    /// Stands in for a cache that cannot be written.
+    spare_cache: Option<tempfile::TempDir>,
+}
+
+impl Context {
+    pub fn for_build(flags: &BuildFlags) -> Result<Self> {
+        let settings = Settings::load()?;
+        let settings =
+            Settings { jobs: flags.jobs.or(settings.jobs), memory: flags.memory.or(settings.memory), ..settings };
+        Self::new(&flags.choices, settings, Progress::new(flags.verbose))
+    }
+
+    pub fn new(choices: &Choices, mut settings: Settings, progress: Progress) -> Result<Self> {
+        let project = Project::find()?;
+        let option = |text: &String| {
+            text.split_once('=')
+                .map_or((text.clone(), "true".to_owned()), |(name, value)| (name.to_owned(), value.to_owned()))
+        };
+        let request = Request {
+            profile: choices.profile,
+            arch: choices.arch.iter().map(|list| arch::parse_list(list)).collect::<Result<Vec<_>>>()?.concat(),
+            cuda: choices.cuda.as_deref().map(str::parse).transpose()?,
+            options: choices.options.iter().map(option).collect(),
+            wants_tests: false,
+        };
+        let mut spare_cache = None;
+        let store = settings.store().or_else(|error| {
+            ui::warn(&error.help(
+                "this build keeps nothing for the next; set CUBINET_CACHE_DIR to a folder that you can write to",
+            ));
+            let folder = tempfile::tempdir().cannot("create a folder in", &std::env::temp_dir())?;
+            settings.cache_dir = spare_cache.insert(folder).path().to_owned();
+            Store::open(&settings.cache_dir, settings.cache_size).cannot("use", &settings.cache_dir)
+        })?;
+        let (layout, engine, home) =
+            (Layout::new(&project.folder, request.profile), settings.engine(store), settings.home(choices.offline));
+        Ok(Self { project, layout, request, settings, progress, engine, home, spare_cache })
+    }
+
+    pub fn session(&self) -> Session<'_> {
+        Session { engine: &self.engine, home: &self.home, observer: &self.progress }
+    }
+
+    pub fn lock(&self) -> Result<std::fs::File> {
+        self.layout.lock(|| ui::status("Waiting", format!("for another build in {}", ui::short(&self.layout.output))))
+    }
+
+    /// The variables by which launchers that another tool starts take this command's settings.
+    pub fn launcher_environment(&self) -> Vec<(String, String)> {
+        let limits = self.engine.limits();
+        let mut variables = vec![
+            ("CUBINET_JOBS", limits.jobs.to_string()),
+            ("CUBINET_MEMORY", limits.memory.to_string()),
+            (crate::launcher::PROJECT_VARIABLE, paths::text(&self.project.folder)),
+        ];
+        variables.extend(self.spare_cache.as_ref().map(|folder| ("CUBINET_CACHE_DIR", paths::text(folder.path()))));
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}

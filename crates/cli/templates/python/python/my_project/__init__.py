@@ -1,0 +1,3 @@
+from ._core import scale
+
+__all__ = ["scale"]

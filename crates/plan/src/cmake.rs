@@ -1,0 +1,188 @@
+//! Builds an unchanged CMake project, with Cubinet as its compiler launcher.
+
+use crate::archs::ArchChoice;
+use crate::editor::{DATABASE, Database, read_database};
+use crate::tools::{Cuda, Host};
+use crate::{Layout, Request, Session, words};
+use cubinet_base::{Hasher, IoContext, Result, paths};
+use cubinet_exec::Command;
+use cubinet_manifest::{Profile, Toolchain};
+use cubinet_provision::ToolkitPart;
+use cubinet_store::Stamp;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub const FILE_NAME: &str = "CMakeLists.txt";
+
+/// The targets that CMake's File API describes in `build`.
+pub(crate) fn targets(build: &Path) -> impl Iterator<Item = serde_json::Value> {
+    let replies = fs::read_dir(build.join(".cmake/api/v1/reply")).into_iter().flatten().flatten();
+    replies
+        .filter(|entry| paths::name(entry.path()).starts_with("target-"))
+        .filter_map(|entry| serde_json::from_slice(&fs::read(entry.path()).ok()?).ok())
+}
+
+/// The name and path of each program of a configured project.
+pub fn programs(layout: &Layout) -> Vec<(String, PathBuf)> {
+    let program = |target: serde_json::Value| {
+        Some((target["name"].as_str()?.to_owned(), layout.output.join(target["artifacts"][0]["path"].as_str()?)))
+    };
+    targets(&layout.output)
+        .filter(|target| target["type"] == "EXECUTABLE" && target["imported"] != true)
+        .filter_map(program)
+        .collect()
+}
+
+pub struct CmakeProject<'a> {
+    session: Session<'a>,
+    pub layout: Layout,
+    cuda: Option<Cuda>,
+    host: Host,
+    pub configure: Command,
+}
+
+impl<'a> CmakeProject<'a> {
+    /// `launcher` is this program, and `extra` goes to CMake's configure step.
+    pub fn new(
+        session: Session<'a>,
+        folder: &Path,
+        request: &Request,
+        launcher: &Path,
+        extra: &[String],
+    ) -> Result<Self> {
+        let (layout, cuda) = (Layout::new(folder, request.profile), session.cuda(request.cuda.as_ref())?);
+        let host = session.host(&Toolchain::default(), folder, cuda.as_ref())?;
+        let build_type = ["Release", "Debug", "RelWithDebInfo", "MinSizeRel", "Dev"][request.profile as usize];
+        let mut variables = vec![
+            ("CMAKE_BUILD_TYPE".to_owned(), build_type.to_owned()),
+            ("CMAKE_EXPORT_COMPILE_COMMANDS".to_owned(), "ON".to_owned()),
+        ];
+        let mut set = |name: &str, value: String| variables.push((name.to_owned(), value));
+        set("CMAKE_C_COMPILER", paths::text(&host.programs.c));
+        set("CMAKE_CXX_COMPILER", paths::text(&host.programs.cxx));
+        ["C", "CXX", "CUDA"]
+            .iter()
+            .for_each(|language| set(&format!("CMAKE_{language}_COMPILER_LAUNCHER"), paths::text(launcher)));
+        let mut env = Vec::new();
+        if let Some(Cuda { toolkit, .. }) = &cuda {
+            set("CMAKE_CUDA_COMPILER", paths::text(&toolkit.nvcc));
+            set("CMAKE_CUDA_HOST_COMPILER", paths::text(&host.programs.cxx));
+            let is_dev = request.profile == Profile::Dev;
+            if is_dev || !request.arch.is_empty() {
+                let codes = ArchChoice::new(toolkit, request, is_dev).codes(&[])?;
+                set(
+                    "CMAKE_CUDA_ARCHITECTURES",
+                    codes.iter().map(|code| code.for_cmake()).collect::<Vec<_>>().join(";"),
+                );
+            }
+            if is_dev && toolkit.has_fast_compile() {
+                set("CMAKE_CUDA_FLAGS_DEV", "--Ofast-compile=max".to_owned());
+            }
+            // Projects look for the toolkit in each of these ways.
+            let root = paths::text(toolkit.root());
+            env.push(("PATH".to_owned(), format!("{root}/bin:{}", crate::variable("PATH").unwrap_or_default())));
+            env.extend(["CUDA_HOME", "CUDA_PATH"].map(|name| (name.to_owned(), root.clone())));
+        }
+        let mut args = words(["-S", &paths::text(folder), "-B", &paths::text(&layout.output), "--no-warn-unused-cli"]);
+        if !extra.iter().any(|arg| arg.starts_with("-G")) {
+            set("CMAKE_MAKE_PROGRAM", paths::text(session.home.tool("ninja", "ninja")?));
+            args.push("-GNinja".to_owned());
+        }
+        args.extend(
+            variables
+                .iter()
+                .chain(&request.options)
+                .map(|(name, value)| format!("-D{name}={value}"))
+                .chain(extra.iter().cloned()),
+        );
+        let configure = Command { program: session.home.tool("cmake", "cmake")?, args, cwd: folder.to_owned(), env };
+        Ok(Self { session, layout, cuda, host, configure })
+    }
+
+    fn mark(&self) -> (PathBuf, String) {
+        (self.layout.own("configured"), self.configure.words().join("\n"))
+    }
+
+    pub fn is_configured(&self) -> bool {
+        let (path, command) = self.mark();
+        fs::read_to_string(path).is_ok_and(|old| old == command) && self.layout.output.join("CMakeCache.txt").is_file()
+    }
+
+    /// Call before configuring. CMake would keep a setting that is no longer given, so its cache is removed.
+    pub fn prepare(&self) -> Result<()> {
+        for stale in [self.mark().0, self.layout.output.join("CMakeCache.txt")] {
+            paths::remove(&stale).cannot("remove", &stale)?;
+        }
+        let query = self.layout.output.join(".cmake/api/v1/query/codemodel-v2");
+        paths::write_if_changed(&query, b"").cannot("write", &query)?;
+        let Some(cuda) = &self.cuda else { return Ok(()) };
+        let is_searched = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !paths::name(entry.path()).starts_with('.') && entry.path() != self.layout.shared("")
+        };
+        let files = walkdir::WalkDir::new(&self.layout.root).into_iter().filter_entry(is_searched).flatten();
+        let scripts =
+            files.filter(|file| file.path().ends_with(FILE_NAME) || paths::name(file.path()).ends_with(".cmake"));
+        let text: String = scripts
+            .filter_map(|file| fs::read(file.path()).ok())
+            .map(|bytes| String::from_utf8_lossy(&bytes).to_lowercase())
+            .collect();
+        let code = text.lines().map(|line| line.split('#').next().unwrap_or(line));
+        let names: Vec<&str> =
+            code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')).collect();
+        for part in ToolkitPart::ALL {
+            let mentions: Vec<&&str> = names
+                .iter()
+                .filter(|name| {
+                    ["", "l", "cuda_"]
+                        .iter()
+                        .any(|start| name.strip_prefix(start).is_some_and(|rest| rest.starts_with(part.name)))
+                })
+                .collect();
+            if !mentions.is_empty() {
+                cuda.add(&self.session, part.name, mentions.iter().any(|name| name.ends_with("_static")))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn set_configured(&self) -> Result<()> {
+        let (path, command) = self.mark();
+        paths::write_if_changed(&path, command.as_bytes()).cannot("write", &path)
+    }
+
+    /// Twice as many launchers as cores give the scheduler stages to choose from; it alone decides how many run.
+    pub fn build(&self, targets: &[String], keep_going: bool, dry_run: bool, verbose: bool) -> Command {
+        let mut args = words([
+            "--build",
+            &paths::text(&self.layout.output),
+            "--parallel",
+            &(self.session.engine.limits().jobs * 2).to_string(),
+        ]);
+        args.extend(targets.iter().flat_map(|target| words(["--target", target])));
+        args.extend(verbose.then(|| "--verbose".to_owned()).into_iter().chain(["--".to_owned()]));
+        let is_ninja = self.layout.output.join("build.ninja").is_file();
+        args.extend(
+            keep_going
+                .then_some(if is_ninja { "-k0" } else { "-k" })
+                .into_iter()
+                .chain(dry_run.then_some("-n"))
+                .map(str::to_owned),
+        );
+        Command { args, ..self.configure.clone() }
+    }
+
+    /// Rewrites CMake's database for clangd.
+    pub fn write_database(&self) -> Result<()> {
+        let theirs = self.layout.output.join(DATABASE);
+        let Some(stamp) = Stamp::of_file(&theirs) else { return Ok(()) };
+        let database =
+            Database { session: &self.session, layout: &self.layout, cuda: self.cuda.as_ref(), host: &self.host };
+        database.write(Hasher::new("database of CMake").field(format!("{stamp:?}")).finish(), || read_database(&theirs))
+    }
+
+    /// A file for launchers to append their reports to.
+    pub fn reports_file(&self) -> Result<PathBuf> {
+        let path = self.layout.own("reports");
+        fs::write(&path, b"").cannot("write", &path).map(|()| path)
+    }
+}

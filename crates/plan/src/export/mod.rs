@@ -1,0 +1,234 @@
+//! What `install` puts under a prefix. Nothing in it names the prefix, so the folder can be moved.
+
+mod cmake;
+mod pkg_config;
+
+use crate::steps::Closure;
+use crate::uses::Use;
+use crate::{Plan, Unit, unique};
+use cubinet_base::{Diagnostic, IoContext, Result, paths};
+use cubinet_manifest::{Linkage, TargetKind};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// Files that stand beside headers and are none.
+const NOT_HEADERS: [&str; 12] = ["c", "cc", "cpp", "cxx", "cu", "o", "py", "pyc", "toml", "md", "txt", "lock"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Component {
+    /// Programs, shared libraries and extensions.
+    Runtime,
+    /// Headers, archives, and files for CMake and pkg-config.
+    Dev,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Content {
+    Copy(String),
+    Link(String),
+    Text(String),
+}
+
+/// Files by their path below the prefix.
+#[derive(Default)]
+pub struct Installation(BTreeMap<String, (Component, Content)>);
+
+/// One kind of a library, as another build system is told of it.
+struct Export<'a> {
+    unit: &'a Unit,
+    /// `None` if it is header-only.
+    kind: Option<Linkage>,
+    /// Whether the library's bare name stands for this kind.
+    is_default: bool,
+    /// Its own and those of all that its users see.
+    defines: Vec<String>,
+    include: Vec<String>,
+    sees_cuda: bool,
+    /// All that its users link with.
+    closure: Closure,
+}
+
+impl Installation {
+    fn add(&mut self, path: String, component: Component, content: Content) -> Result<()> {
+        match self.0.insert(path.clone(), (component, content.clone())) {
+            Some((_, other)) if other != content => {
+                Err(Diagnostic::usage(format!("two different files would be installed as {path}"))
+                    .help("rename one, or set `install = false` for its target"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn keep_only(&mut self, components: &[Component]) {
+        self.0.retain(|_, (component, _)| components.contains(component));
+    }
+
+    /// The files that must be built first.
+    pub fn goals(&self) -> Vec<String> {
+        self.0
+            .values()
+            .filter_map(|(_, content)| if let Content::Copy(file) = content { Some(file.clone()) } else { None })
+            .collect()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    pub fn write(&self, prefix: &Path) -> Result<()> {
+        self.0.iter().try_for_each(|(path, (_, content))| {
+            let path = prefix.join(path);
+            paths::create_parent(&path).cannot("create the folder of", &path)?;
+            let written = match content {
+                // An unchanged header keeps its time, so that its users do not rebuild.
+                Content::Copy(file)
+                    if std::fs::read(&path).is_ok_and(|old| std::fs::read(file).is_ok_and(|new| old == new)) =>
+                {
+                    Ok(())
+                }
+                Content::Copy(file) => paths::copy_atomically(file.as_ref(), &path),
+                Content::Link(target) => paths::link(target.as_ref(), &path),
+                Content::Text(text) => paths::write_if_changed(&path, text.as_bytes()),
+            };
+            written.cannot("write", &path)
+        })
+    }
+}
+
+impl Plan<'_> {
+    pub fn installation(&self) -> Result<Installation> {
+        let (workspace, mut files) = (self.workspace, Installation::default());
+        let own: Vec<(usize, &Unit)> = workspace.own_units().filter(|(_, unit)| unit.target.install).collect();
+        let mut libraries = Vec::new();
+        for (index, unit) in &own {
+            if let TargetKind::Library(library) = &unit.target.kind {
+                libraries.extend(library.kinds.iter().map(|kind| Use::Library(*index, *kind)));
+                continue;
+            }
+            let product = self.product(unit, Linkage::Shared);
+            let sources = if unit.section() == "extension" {
+                self.python_links(&workspace.layout.root, unit.name())
+            } else {
+                Vec::new()
+            };
+            for (place, file) in sources.into_iter().chain([(product.clone(), product)]) {
+                files.add(self.below_output(&place), Component::Runtime, Content::Copy(file))?;
+            }
+        }
+        // Whatever they cannot run or be used without is installed with them.
+        let loaded = workspace.needed(own.iter().flat_map(|(_, unit)| unit.uses()).chain(&libraries));
+        for used in loaded {
+            if let Use::Library(index, Linkage::Shared) = used
+                && !self.objects[index].all.is_empty()
+            {
+                let [file, soname, _] = self.shared_names(&workspace.units[index]);
+                files.add(
+                    format!("lib/{file}"),
+                    Component::Runtime,
+                    Content::Copy(self.product(&workspace.units[index], Linkage::Shared)),
+                )?;
+                if soname != file {
+                    files.add(format!("lib/{soname}"), Component::Runtime, Content::Link(file))?;
+                }
+            }
+        }
+        let linked = workspace
+            .linked(libraries.iter())
+            .into_iter()
+            .filter_map(|used| if let Use::Library(index, kind) = used { Some((index, kind)) } else { None });
+        let exports = linked.map(|(index, kind)| self.export(index, kind, &mut files)).collect::<Result<Vec<_>>>()?;
+        let exports: Vec<Export> =
+            exports.into_iter().filter(|export| export.kind.is_some() || export.is_default).collect();
+        let texts = exports
+            .iter()
+            .map(|export| self.pkg_config_file(export))
+            .chain(self.cmake_files(&exports).into_iter().filter(|_| !exports.is_empty()));
+        texts.into_iter().try_for_each(|(path, text)| files.add(path, Component::Dev, Content::Text(text)))?;
+        Ok(files)
+    }
+
+    fn below_output(&self, path: &str) -> String {
+        paths::text(paths::relative(&self.workspace.layout.output, path.as_ref()))
+    }
+
+    /// Adds what a user of the library needs to build with it.
+    fn export(&self, index: usize, kind: Linkage, files: &mut Installation) -> Result<Export<'_>> {
+        let (workspace, unit) = (self.workspace, &self.workspace.units[index]);
+        let (itself, has_objects) = (Use::Library(index, kind), !self.objects[index].all.is_empty());
+        let (mut defines, mut include, mut sees_cuda) = (Vec::new(), Vec::new(), false);
+        for used in workspace.visible([itself].iter()) {
+            match used {
+                Use::Library(other, _) => {
+                    let other = &workspace.units[other];
+                    defines.extend(other.target.settings.public_defines.iter().map(|define| define.value.clone()));
+                    for folder in
+                        Self::folders(&workspace.projects[other.project].folder, &other.target.settings.public_include)?
+                    {
+                        self.headers(folder.as_ref())
+                            .try_for_each(|(path, file)| files.add(path, Component::Dev, Content::Copy(file)))?;
+                    }
+                }
+                Use::Generator(generator) => {
+                    let outputs =
+                        workspace.generators[generator].outputs().iter().zip(self.generator_outputs(generator));
+                    for (name, file) in outputs.filter(|(name, _)| is_header(name.value.as_ref())) {
+                        files.add(format!("include/{}", name.value), Component::Dev, Content::Copy(file))?;
+                    }
+                }
+                Use::Package(package) => {
+                    let package = &workspace.packages[package];
+                    defines.extend(package.defines.iter().cloned());
+                    include.extend(package.include.iter().cloned());
+                    sees_cuda |= package.needs_cuda;
+                }
+                Use::Cuda(_) => sees_cuda = true,
+            }
+        }
+        let [_, soname, plain] = self.shared_names(unit);
+        if has_objects && kind == Linkage::Static {
+            let archive = self.product(unit, kind);
+            let file = self.standalone_archives.get(&index).unwrap_or(&archive).clone();
+            files.add(self.below_output(&archive), Component::Dev, Content::Copy(file))?;
+        } else if has_objects && plain != soname {
+            files.add(format!("lib/{plain}"), Component::Dev, Content::Link(soname))?;
+        }
+        let is_default = matches!(&unit.target.kind, TargetKind::Library(library) if library.kinds[0] == kind);
+        let closure = self.closure(index, [itself].iter(), false)?;
+        Ok(Export {
+            unit,
+            kind: has_objects.then_some(kind),
+            is_default,
+            defines: unique(defines),
+            include: unique(include),
+            sees_cuda,
+            closure,
+        })
+    }
+
+    /// Each header's place below the prefix, and its path.
+    fn headers(&self, folder: &Path) -> impl Iterator<Item = (String, String)> {
+        let (top, output): (PathBuf, _) = (folder.to_owned(), self.workspace.layout.shared(""));
+        let is_searched = move |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !paths::name(entry.path()).starts_with('.') && entry.path() != output
+        };
+        let files = walkdir::WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_searched).flatten();
+        let headers = files.filter(|file| file.file_type().is_file() && is_header(file.path()));
+        headers.map(move |file| {
+            (format!("include/{}", paths::relative(&top, file.path()).display()), paths::text(file.path()))
+        })
+    }
+
+    /// The installed libraries that `closure` holds, as paths below the prefix.
+    fn installed_libraries(&self, closure: &Closure) -> Vec<String> {
+        let kinds = closure
+            .archives
+            .iter()
+            .map(|unit| (unit, Linkage::Static))
+            .chain(closure.shared.iter().map(|unit| (unit, Linkage::Shared)));
+        kinds.map(|(unit, kind)| self.below_output(&self.product(&self.workspace.units[*unit], kind))).collect()
+    }
+}
+
+fn is_header(path: &Path) -> bool {
+    !path.extension().is_some_and(|extension| NOT_HEADERS.iter().any(|other| extension == *other))
+}

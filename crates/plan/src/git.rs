@@ -1,0 +1,33 @@
+//! What git knows of a project's version.
+
+use cubinet_base::Version;
+use std::path::Path;
+use std::process::Command;
+
+fn ask(folder: &Path, args: &[&str]) -> Option<String> {
+    // Without the first option, `--dirty` would write to the index.
+    let output = Command::new("git").arg("--no-optional-locks").args(args).current_dir(folder).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// The numbers of the last tag that has any, as in `v2.1.0`.
+pub fn last_version(folder: &Path) -> Option<Version> {
+    let tag = ask(folder, &["describe", "--tags", "--abbrev=0", "--match=*[0-9]*"])?;
+    Version::leading(&tag[tag.find(|c: char| c.is_ascii_digit())?..])
+}
+
+/// A header that names the version and the commit. Outside a repository they are `unknown`.
+pub fn version_header(folder: &Path, project: &str, version: &str) -> String {
+    let prefix = project.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let prefix = if prefix.starts_with(|c: char| c.is_ascii_digit()) { format!("_{prefix}") } else { prefix };
+    let values = [
+        ("VERSION", Some(version.to_owned())),
+        ("GIT_VERSION", ask(folder, &["describe", "--tags", "--always", "--dirty"])),
+        ("GIT_COMMIT", ask(folder, &["rev-parse", "HEAD"])),
+    ];
+    // git allows quotes in a tag's name, but no backslash or line break.
+    let line = |(name, value): (&str, Option<String>)| {
+        format!("#define {prefix}_{name} \"{}\"\n", value.as_deref().unwrap_or("unknown").replace('"', "\\\""))
+    };
+    format!("#pragma once\n{}", values.map(line).concat())
+}

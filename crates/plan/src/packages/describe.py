@@ -1,0 +1,54 @@
+"""Prints, as JSON, what building an extension for this Python takes.
+
+With the argument `torch` it describes torch instead, which takes an import.
+"""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import json
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+
+def module(name: str) -> tuple[str, str] | None:
+    spec = importlib.util.find_spec(name)
+    if spec is None or not spec.submodule_search_locations:
+        return None
+    try:
+        version = importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        version = ""
+    return next(iter(spec.submodule_search_locations)), version
+
+
+def python() -> dict[str, object]:
+    setting = sysconfig.get_config_var
+    names = ("pybind11", "nanobind", "Cython", "torch", "nvidia")
+    return {
+        "version": ".".join(map(str, sys.version_info[:3])),
+        "include": sorted({sysconfig.get_path("include"), sysconfig.get_path("platinclude")}),
+        "suffix": setting("EXT_SUFFIX"),
+        "libraries": [f"{setting(folder)}/{setting('LDLIBRARY')}" for folder in ("LIBDIR", "LIBPL")],
+        "system_libraries": f"{setting('LIBS') or ''} {setting('SYSLIBS') or ''}".split(),
+        "modules": {name: found for name in names if (found := module(name))},
+    }
+
+
+def torch() -> dict[str, object]:
+    found = importlib.import_module("torch")
+    builder = (Path(found.__path__[0]) / "utils" / "cpp_extension.py").read_text(encoding="utf-8")
+    # Older releases tell their pybind11 apart by these names, and cannot share types without them.
+    tags = {name: getattr(found._C, f"_PYBIND11_{name}", None) for name in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI")}
+    defines = [f'PYBIND11_{name}="{tag}"' for name, tag in tags.items() if tag is not None]
+    return {
+        "cuda": found.version.cuda,
+        "std": max(map(int, re.findall(r"-std=c\+\+(\d\d)", builder)), default=17),
+        "defines": [f"_GLIBCXX_USE_CXX11_ABI={int(found.compiled_with_cxx11_abi())}", *defines],
+    }
+
+
+print(json.dumps(torch() if sys.argv[1:] == ["torch"] else python()))

@@ -1,0 +1,78 @@
+//! Packages whose names differ from one place to another.
+
+use cubinet_base::Version;
+use cubinet_manifest::{Dependency, Linkage};
+
+struct Known {
+    name: &'static str,
+    /// Empty for what comes with the system's compiler.
+    conda: &'static [&'static str],
+    cmake: &'static str,
+    targets: &'static [&'static str],
+}
+
+const KNOWN: [Known; 10] = [
+    Known { name: "boost", conda: &["libboost-devel"], cmake: "Boost", targets: &["Boost::headers"] },
+    Known { name: "eigen", conda: &["eigen"], cmake: "Eigen3", targets: &["Eigen3::Eigen"] },
+    Known { name: "fmt", conda: &["fmt"], cmake: "fmt", targets: &["fmt::fmt"] },
+    Known {
+        name: "gtest",
+        conda: &["gtest", "gmock"],
+        cmake: "GTest",
+        targets: &["GTest::gtest_main", "GTest::gtest", "GTest::gmock"],
+    },
+    Known { name: "mpi", conda: &["mpich"], cmake: "MPI", targets: &["MPI::MPI_CXX"] },
+    Known { name: "openmp", conda: &[], cmake: "OpenMP", targets: &["OpenMP::OpenMP_CXX"] },
+    Known { name: "protobuf", conda: &["libprotobuf"], cmake: "Protobuf", targets: &["protobuf::libprotobuf"] },
+    Known { name: "spdlog", conda: &["spdlog"], cmake: "spdlog", targets: &["spdlog::spdlog"] },
+    Known { name: "threads", conda: &[], cmake: "Threads", targets: &["Threads::Threads"] },
+    Known { name: "zlib", conda: &["zlib"], cmake: "ZLIB", targets: &["ZLIB::ZLIB"] },
+];
+
+fn known(name: &str) -> Option<&'static Known> {
+    KNOWN.iter().find(|known| known.name.eq_ignore_ascii_case(name))
+}
+
+pub fn is_of_the_system(name: &str) -> bool {
+    known(name).is_some_and(|known| known.conda.is_empty())
+}
+
+pub fn cmake_name(name: &str) -> Option<&'static str> {
+    known(name).map(|known| known.cmake)
+}
+
+pub fn cmake_targets(name: &str) -> &'static [&'static str] {
+    known(name).map_or(&[], |known| known.targets)
+}
+
+/// `range` is in conda's words, or empty.
+pub fn conda_specs(name: &str, range: &str, more: &[String]) -> Vec<String> {
+    let lower = name.to_lowercase();
+    let packages = known(name).map_or(vec![lower.as_str()], |known| known.conda.to_vec());
+    packages
+        .iter()
+        .map(|package| format!("{package} {range}").trim_end().to_owned())
+        .chain(more.iter().cloned())
+        .collect()
+}
+
+pub fn specs_for(dependency: &Dependency, cuda: Option<&Version>) -> Vec<String> {
+    let name = dependency.name.value.as_str();
+    let mut range = dependency.version.as_ref().map(|range| range.for_conda()).unwrap_or_default();
+    let mut more = Vec::new();
+    if name == "nccl" {
+        more.extend(cuda.map(|cuda| format!("cuda-version {}.*", cuda.major())));
+    } else if name == "mpi" {
+        // Its version is the standard's, not that of the library.
+        range.clear();
+    } else if name == "protobuf" {
+        // conda-forge puts a number of its own before the version, so the range is checked afterwards.
+        range.clear();
+        more.extend((dependency.link == Some(Linkage::Static)).then(|| "libprotobuf-static".to_owned()));
+    }
+    match &dependency.conda {
+        Some(spec) if spec.contains(' ') => vec![spec.clone()],
+        Some(package) => vec![format!("{package} {range}").trim_end().to_owned()],
+        None => conda_specs(name, &range, &more),
+    }
+}

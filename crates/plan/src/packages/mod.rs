@@ -1,0 +1,339 @@
+//! Finds third-party packages, and what compiling and linking with them takes.
+//!
+//! A dependency comes from one place: the folder that its `home` variable names, else the user's own prefixes, else
+//! conda-forge, else the system. In each place its own CMake or pkg-config files describe it.
+
+mod cmake;
+mod cuda;
+mod known;
+mod pkg_config;
+mod plain;
+mod python;
+
+pub use cuda::CudaLibrary;
+pub use python::Python;
+
+use crate::tools::{Cuda, Host};
+use crate::{Session, variable};
+use cubinet_base::{Diagnostic, Result, Version, paths};
+use cubinet_manifest::{At, Dependency, Linkage};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+/// Variables by which users point at packages of their own.
+const PREFIX_VARIABLES: [&str; 2] = ["CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH"];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub version: Option<String>,
+    /// The folder that holds its `bin` and `lib`.
+    pub prefix: Option<PathBuf>,
+    pub include: Vec<String>,
+    pub defines: Vec<String>,
+    pub host_flags: Vec<String>,
+    pub cuda_flags: Vec<String>,
+    /// Libraries by their paths, and options for the C++ compiler.
+    pub link: Vec<String>,
+    /// The oldest C++ standard that its headers take.
+    pub std: Option<u32>,
+    /// Compiled into each target that names it.
+    pub sources: Vec<String>,
+    /// Whether Python supplies some of its symbols when it loads a module.
+    pub is_for_python: bool,
+    /// Whether its headers include CUDA's, and it expects the shared runtime.
+    pub needs_cuda: bool,
+    pub cmake: Option<cmake::Recipe>,
+}
+
+/// Where to look.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Prefix(&'a Path),
+    System,
+}
+
+/// A package, or why a place does not have it.
+type Answer = std::result::Result<Package, String>;
+
+pub struct Finder<'a> {
+    session: Session<'a>,
+    folder: PathBuf,
+    named_python: Option<At<String>>,
+    pub cuda: Option<Cuda>,
+    pub host: Option<Host>,
+    pub python: Option<Python>,
+    pub cython: Vec<String>,
+    pub packages: Vec<Package>,
+}
+
+impl<'a> Finder<'a> {
+    /// Names that `uses` takes with no entry under `[dependencies]`.
+    pub const BUILT_IN: [&'static str; 5] = ["gtest", "python", "pybind11", "nanobind", "torch"];
+
+    pub fn new(session: Session<'a>, folder: &Path, named_python: Option<At<String>>) -> Self {
+        Self {
+            session,
+            folder: folder.to_owned(),
+            named_python,
+            cuda: None,
+            host: None,
+            python: None,
+            cython: Vec::new(),
+            packages: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, package: Package) -> usize {
+        self.packages.iter().position(|known| *known == package).unwrap_or_else(|| {
+            self.packages.push(package);
+            self.packages.len() - 1
+        })
+    }
+
+    pub fn built_in(&mut self, name: &At<String>) -> Result<usize> {
+        if let Some(known) = self.packages.iter().position(|package| package.name == name.value) {
+            return Ok(known);
+        }
+        let found = self.find(&Dependency::named(name.clone())).map_err(|error| error.at(&name.place))?;
+        Ok(self.add(found.map_err(|reasons| missing(name, &reasons))?))
+    }
+
+    /// Whether GoogleTest can be had without a download.
+    pub fn has_gtest(&self) -> bool {
+        self.session.home.installed_packages("gtest", &known::conda_specs("gtest", "", &[])).is_some()
+    }
+
+    pub fn dependency(&mut self, dependency: &Dependency) -> Result<Option<usize>> {
+        let (name, observer) = (&dependency.name, self.session.observer);
+        match self.find(dependency)? {
+            Ok(package) => {
+                let place = package.prefix.as_ref().map(|prefix| match prefix.starts_with(&self.session.home.folder) {
+                    true => " from conda-forge".to_owned(),
+                    false => format!(" in {}", prefix.display()),
+                });
+                let version = package.version.as_ref().map(|version| format!(" {version}"));
+                observer.note(
+                    "Found",
+                    &format!("{}{}{}", name.value, version.unwrap_or_default(), place.unwrap_or_default()),
+                );
+                Ok(Some(self.add(package)))
+            }
+            Err(reasons) if dependency.optional => {
+                observer.note("Without", &format!("{}, which is optional: {reasons}", name.value));
+                Ok(None)
+            }
+            Err(reasons) => Err(missing(name, &reasons)),
+        }
+    }
+
+    fn find(&mut self, dependency: &Dependency) -> Result<Answer> {
+        if let Some(package) = self.of_python(&dependency.name.value)? {
+            return Ok(package.and_then(|package| checked(dependency, package)));
+        }
+        if let Some((name, folder)) = dependency.home.as_ref().and_then(|name| Some((name, variable(name)?))) {
+            let found = self.look(dependency, Place::Prefix(&paths::tidy(&self.folder.join(&folder))))?;
+            // A wrong setting must not pass for an optional package's absence.
+            let wrong = |reason| {
+                Diagnostic::usage(format!("{name} is {folder}, but {reason}"))
+                    .help(format!("point {name} at the folder that holds its `include` and `lib`, or unset it"))
+            };
+            return found.map(Ok).map_err(wrong);
+        }
+        let mut reasons = Vec::new();
+        if !dependency.system && !known::is_of_the_system(&dependency.name.value) {
+            if let Some(package) = self.in_users_prefixes(dependency)? {
+                return Ok(Ok(package));
+            }
+            match self.on_conda_forge(dependency)? {
+                Ok(package) => return Ok(Ok(package)),
+                Err(reason) => reasons.push(format!("on conda-forge, {reason}")),
+            }
+        }
+        Ok(self.look(dependency, Place::System)?.map_err(|reason| {
+            reasons.push(format!("on this system, {reason}"));
+            reasons.join("; ")
+        }))
+    }
+
+    fn in_users_prefixes(&mut self, dependency: &Dependency) -> Result<Option<Package>> {
+        let lists = PREFIX_VARIABLES.into_iter().filter_map(variable).collect::<Vec<_>>().join(":");
+        let folders: Vec<PathBuf> = lists
+            .split(':')
+            .filter(|folder| !folder.is_empty())
+            .filter_map(|folder| Path::new(folder).canonicalize().ok())
+            .collect();
+        if folders.is_empty() {
+            return Ok(None);
+        }
+        let is_users = |prefix: PathBuf| {
+            !plain::is_system_prefix(&prefix)
+                && folders.iter().any(|folder| folder.starts_with(&prefix) || prefix.starts_with(folder))
+        };
+        let found = self.look(dependency, Place::System)?.ok();
+        Ok(found.filter(|package| {
+            package.prefix.as_ref().and_then(|prefix| prefix.canonicalize().ok()).is_some_and(is_users)
+        }))
+    }
+
+    fn on_conda_forge(&mut self, dependency: &Dependency) -> Result<Answer> {
+        let (home, name) = (self.session.home, &dependency.name.value);
+        let specs = known::specs_for(dependency, self.cuda.as_ref().map(|cuda| &cuda.toolkit.version));
+        // Otherwise a package that only the system has would cost a query in every build.
+        let key = cubinet_base::Hasher::new("not on conda-forge").field(&home.channel).list(&specs).finish();
+        let store = &self.session.engine.store;
+        if let Some(reason) = store.record(&key) {
+            return Ok(Err(reason));
+        }
+        let prefix = match home.packages(name, &specs) {
+            Ok(prefix) => prefix,
+            Err(error) if error.blame == cubinet_base::Blame::Usage => {
+                let reason = format!("nothing meets `{}`", specs.join(", "));
+                let _ = store.put_record(&key, &reason);
+                return Ok(Err(reason));
+            }
+            Err(error) => return Ok(Err(error.message)),
+        };
+        let found = self.look(dependency, Place::Prefix(&prefix))?;
+        Ok(found.map(|package| self.with_its_runtime(package, &prefix)))
+    }
+
+    /// conda-forge's libraries may need a newer libstdc++ than the compiler has, and come with one.
+    fn with_its_runtime(&self, mut package: Package, prefix: &Path) -> Package {
+        let version =
+            |path: &Path| Version::leading(paths::name(path.canonicalize().ok()?).strip_prefix("libstdc++.so.")?);
+        let theirs = prefix.join("lib/libstdc++.so.6");
+        let ours = self.host.as_ref().filter(|host| !host.static_runtime).and_then(|host| {
+            let probe = crate::probe::Probe::of(&host.programs.cxx, crate::words(["-print-file-name=libstdc++.so"]));
+            self.session
+                .ask(probe, |finished, _| Ok(PathBuf::from(String::from_utf8_lossy(&finished.stdout).trim())))
+                .ok()
+        });
+        if !package.link.is_empty() && ours.is_some_and(|ours| version(&theirs) > version(&ours)) {
+            package.link.push(paths::text(theirs));
+        }
+        package
+    }
+
+    fn look(&mut self, dependency: &Dependency, place: Place) -> Result<Answer> {
+        let name = dependency.name.value.as_str();
+        let for_cmake = dependency.cmake.is_some()
+            || !dependency.components.is_empty()
+            || !dependency.targets.is_empty()
+            || known::cmake_name(name).is_some();
+        let mut found = Err("no CMake or pkg-config file describes it".to_owned());
+        if name == "nccl" {
+            found = self.nccl(place);
+        } else {
+            if dependency.pkg_config.is_some() || !for_cmake {
+                found = self.by_pkg_config(dependency, place)?;
+            }
+            if found.is_err() && dependency.pkg_config.is_none() {
+                found = self.by_cmake(dependency, place)?;
+            }
+            if let (Err(_), Place::Prefix(prefix), false) = (&found, place, for_cmake) {
+                found = plain::library(name, prefix).ok_or_else(|| found.err().unwrap_or_default());
+            }
+        }
+        Ok(found.and_then(|package| checked(dependency, Package { name: name.to_owned(), ..package })))
+    }
+}
+
+/// The package as the dependency asks for it, if it can be.
+fn checked(dependency: &Dependency, mut package: Package) -> Answer {
+    if let Some(range) = dependency.version.as_ref().filter(|range| range.to_string() != "*") {
+        match package.version.as_deref() {
+            Some(version) if Version::leading(version).is_some_and(|version| range.contains(&version)) => {}
+            Some(version) => return Err(format!("it is version {version}, not {range}")),
+            None => return Err(format!("it tells no version to hold against {range}")),
+        }
+    }
+    package.include.retain(|folder| folder != "/usr/include");
+    let Some(linkage) = dependency.link else { return Ok(package) };
+    let mut libraries = package.link.iter_mut().filter(|word| word.starts_with('/'));
+    if let Some(main) = libraries.next() {
+        let kind = if linkage == Linkage::Static { "static" } else { "shared" };
+        *main = plain::of_kind(main, linkage).ok_or_else(|| format!("there is no {kind} library beside {main}"))?;
+    }
+    // The system's own libraries stay shared.
+    for library in libraries.filter(|library| {
+        package.prefix.as_ref().is_some_and(|prefix| Path::new(library).starts_with(prefix))
+            && !plain::is_runtime(library)
+    }) {
+        *library = plain::of_kind(library, linkage).unwrap_or(library.clone());
+    }
+    Ok(package)
+}
+
+fn missing(name: &At<String>, reasons: &str) -> Diagnostic {
+    let help = if Finder::BUILT_IN[1..].contains(&name.value.as_str()) {
+        "activate an environment that has it, or name that Python with `python` under [toolchain]"
+    } else {
+        "check the name, or give its other names with `conda`, `cmake` or `pkg-config`; for a copy of your own, add its folder to CMAKE_PREFIX_PATH"
+    };
+    name.error(format!("cannot find `{}`: {reasons}", name.value)).help(help)
+}
+
+impl Package {
+    /// One of its programs, as `protoc` is protobuf's.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        self.prefix
+            .as_ref()
+            .map(|prefix| prefix.join("bin").join(name))
+            .filter(|path| path.is_file())
+            .or_else(|| which::which(name).ok())
+    }
+}
+
+/// The folder of a shared library, unless the loader looks there anyway or must not.
+pub fn run_path(library: &str) -> Option<String> {
+    let (folder, name) = library.rsplit_once('/').filter(|_| library.starts_with('/'))?;
+    let is_standard = ["/lib", "/lib64"].iter().any(|standard| {
+        let rest = folder.trim_start_matches("/usr").strip_prefix(standard);
+        rest.is_some_and(|rest| rest.is_empty() || rest.ends_with("-linux-gnu") && rest.matches('/').count() == 1)
+    });
+    (name.contains(".so") && !is_standard && !folder.ends_with("/stubs")).then(|| folder.to_owned())
+}
+
+impl Package {
+    /// Sorts compile options into the fields that they belong to.
+    fn add_compile_options(&mut self, options: Vec<String>) {
+        let mut options = options.into_iter();
+        while let Some(option) = options.next() {
+            if option == "-isystem" || option == "-I" {
+                self.include.extend(options.next());
+            } else if let Some(folder) = option.strip_prefix("-isystem").or(option.strip_prefix("-I")) {
+                self.include.push(paths::text(paths::tidy(folder.as_ref())));
+            } else if let Some(define) = option.strip_prefix("-D") {
+                self.defines.push(define.to_owned());
+            } else if let Some(standard) = option.strip_prefix("-std=") {
+                self.std = standard.rsplit('+').next().and_then(|year| year.parse().ok()).filter(|year| *year != 98);
+            } else {
+                self.host_flags.push(option);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_private_folders_of_shared_libraries_become_run_paths() {
+        assert_eq!(run_path("/opt/x/lib/libx.so.2").as_deref(), Some("/opt/x/lib"));
+        assert_eq!(
+            run_path("/usr/lib/x86_64-linux-gnu/openmpi/lib/libmpi.so").as_deref(),
+            Some("/usr/lib/x86_64-linux-gnu/openmpi/lib")
+        );
+        for word in [
+            "/usr/lib/x86_64-linux-gnu/libz.so",
+            "/lib64/libm.so.6",
+            "/opt/x/libx.a",
+            "/cuda/lib/stubs/libcuda.so",
+            "-lm",
+        ] {
+            assert_eq!(run_path(word), None, "{word}");
+        }
+    }
+}

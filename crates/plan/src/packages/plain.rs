@@ -1,0 +1,109 @@
+//! Packages that are just headers and a library in one folder, as NCCL is.
+
+use super::{Answer, Finder, PREFIX_VARIABLES, Package, Place};
+use cubinet_base::paths;
+use cubinet_manifest::Linkage;
+use std::path::{Path, PathBuf};
+
+pub fn is_system_prefix(prefix: &Path) -> bool {
+    ["/", "/usr"].iter().any(|system| prefix == Path::new(system))
+}
+
+pub fn is_runtime(library: &str) -> bool {
+    ["libstdc++", "libm.", "libc.", "libdl.", "librt.", "libpthread.", "libgomp."]
+        .iter()
+        .any(|name| paths::name(library).starts_with(name))
+}
+
+pub fn library_folders(prefix: &Path) -> [PathBuf; 3] {
+    ["lib".to_owned(), "lib64".to_owned(), format!("lib/{}-linux-gnu", std::env::consts::ARCH)]
+        .map(|folder| prefix.join(folder))
+}
+
+/// `libNAME.so`, or else one with a version, as wheels have no other.
+pub fn shared_library(folder: &Path, name: &str) -> Option<PathBuf> {
+    let plain = format!("lib{name}.so");
+    Some(folder.join(&plain)).filter(|path| path.is_file()).or_else(|| {
+        let files = std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
+        files.filter(|path| paths::name(path).starts_with(&format!("{plain}."))).min()
+    })
+}
+
+pub fn static_library(folder: &Path, name: &str) -> Option<PathBuf> {
+    [format!("lib{name}.a"), format!("lib{name}_static.a")]
+        .into_iter()
+        .map(|file| folder.join(file))
+        .find(|path| path.is_file())
+}
+
+/// The library of this kind beside `library`.
+pub fn of_kind(library: &str, kind: Linkage) -> Option<String> {
+    let (folder, file) = library.rsplit_once('/')?;
+    let (name, now) = match file.strip_prefix("lib")?.split_once(".so") {
+        Some((name, _)) => (name, Linkage::Shared),
+        None => (file.strip_prefix("lib")?.strip_suffix(".a")?.trim_end_matches("_static"), Linkage::Static),
+    };
+    match kind {
+        _ if kind == now => Some(library.to_owned()),
+        Linkage::Static => static_library(folder.as_ref(), name).map(paths::text),
+        Linkage::Shared => shared_library(folder.as_ref(), name).map(paths::text),
+    }
+}
+
+/// The folder above the `lib` or `include` that `path` lies in.
+pub fn prefix_of(path: &str) -> Option<PathBuf> {
+    let is_below_prefix = |folder: &&Path| ["lib", "lib64", "include", "share"].contains(&paths::name(folder).as_str());
+    Some(paths::tidy(path.as_ref()).ancestors().find(is_below_prefix)?.parent()?.to_owned())
+}
+
+pub fn library(name: &str, prefix: &Path) -> Option<Package> {
+    let include = Some(prefix.join("include")).filter(|folder| folder.is_dir())?;
+    let file = library_folders(prefix)
+        .iter()
+        .find_map(|folder| shared_library(folder, name).or_else(|| static_library(folder, name)));
+    let has_headers = || {
+        [name.to_owned(), format!("{name}.h"), format!("{name}.hpp")].iter().any(|header| include.join(header).exists())
+    };
+    let package = Package {
+        prefix: Some(prefix.to_owned()),
+        include: vec![paths::text(&include)],
+        link: file.iter().map(paths::text).collect(),
+        ..Package::default()
+    };
+    (file.is_some() || has_headers()).then_some(package)
+}
+
+impl Finder<'_> {
+    /// The header and the library always come from one folder.
+    pub(super) fn nccl(&mut self, place: Place) -> Answer {
+        let in_prefixes = |prefixes: Vec<PathBuf>| prefixes.iter().find_map(|prefix| nccl_in(prefix));
+        let found = match place {
+            // A source tree of NCCL has them under `build`.
+            Place::Prefix(prefix) => in_prefixes(vec![prefix.to_owned(), prefix.join("build")]),
+            Place::System => {
+                let users = crate::variable(PREFIX_VARIABLES[0])
+                    .map_or(Vec::new(), |list| std::env::split_paths(&list).collect());
+                let toolkit = self.cuda.as_ref().map(|cuda| cuda.toolkit.root().to_owned());
+                in_prefixes(users.into_iter().chain(toolkit).chain(["/usr/local", "/usr"].map(PathBuf::from)).collect())
+                    .or_else(|| in_prefixes(self.python().ok()?.nvidia_folders()))
+            }
+        };
+        found.ok_or_else(|| "no one folder has both include/nccl.h and lib/libnccl".to_owned())
+    }
+}
+
+fn nccl_in(prefix: &Path) -> Option<Package> {
+    let header = std::fs::read_to_string(prefix.join("include/nccl.h")).ok()?;
+    let number =
+        |name: &str| header.lines().find_map(|line| line.strip_prefix(&format!("#define NCCL_{name} "))).map(str::trim);
+    let version = ["MAJOR", "MINOR", "PATCH"]
+        .into_iter()
+        .map(number)
+        .collect::<Option<Vec<_>>>()
+        .map(|numbers| numbers.join("."));
+    library("nccl", prefix).filter(|package| !package.link.is_empty()).map(|package| Package {
+        version,
+        needs_cuda: true,
+        ..package
+    })
+}

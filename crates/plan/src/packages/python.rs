@@ -1,0 +1,247 @@
+//! The Python to build for, and the packages that come with it: binding libraries and torch.
+
+use super::{Answer, Finder, Package, plain};
+use crate::probe::{Probe, complaint};
+use crate::{variable, words};
+use cubinet_base::{Diagnostic, Result, Version, paths};
+use cubinet_manifest::{At, Binding, CudaChoice};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// torch brings its own conversions for these types.
+const NO_HALF: [&str; 4] = ["HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS"];
+
+/// As `describe.py` prints it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Python {
+    #[serde(default)]
+    pub program: PathBuf,
+    version: String,
+    include: Vec<String>,
+    /// The end of an extension's file name.
+    pub suffix: String,
+    libraries: Vec<String>,
+    system_libraries: Vec<String>,
+    /// Each one's folder and version.
+    modules: BTreeMap<String, (PathBuf, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Torch {
+    cuda: Option<String>,
+    std: u32,
+    defines: Vec<String>,
+}
+
+impl Python {
+    /// The prefixes of NVIDIA's wheels.
+    pub fn nvidia_folders(&self) -> Vec<PathBuf> {
+        let entries = self.modules.get("nvidia").and_then(|(folder, _)| std::fs::read_dir(folder).ok());
+        let mut folders: Vec<PathBuf> = entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        folders.sort();
+        folders
+    }
+
+    /// What a program that embeds Python links with.
+    pub fn embedding(&self) -> Vec<String> {
+        let library = self.libraries.iter().find(|library| Path::new(library).is_file());
+        let exports = library.filter(|library| library.ends_with(".a")).map(|_| "-rdynamic".to_owned());
+        library.into_iter().chain(&self.system_libraries).cloned().chain(exports).collect()
+    }
+}
+
+impl Finder<'_> {
+    fn describe<T: Serialize + DeserializeOwned>(&self, program: &Path, what: &str) -> Result<T> {
+        let files = &[("describe.py", include_str!("describe.py"))];
+        // Version managers choose the interpreter by the last two.
+        let variables = &["PYTHONPATH", "PYTHONHOME", "PYTHONNOUSERSITE", "PYENV_VERSION", "ASDF_PYTHON_VERSION"];
+        let probe = Probe { files, variables, ..Probe::of(program, words(["-B", "describe.py", what])) };
+        self.session.ask(probe, |finished, _| {
+            let last_line = finished.stdout.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+            serde_json::from_slice(last_line)
+                .map_err(|_| complaint(&format!("{} cannot describe its {what}", program.display()), finished))
+        })
+    }
+
+    pub(super) fn python(&mut self) -> Result<Python> {
+        if let Some(python) = &self.python {
+            return Ok(python.clone());
+        }
+        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+            .into_iter()
+            .filter_map(variable)
+            .map(|prefix| format!("{prefix}/bin/python3"))
+            .find(|path| Path::new(path).is_file());
+        let name = self.named_python.as_ref().map(|name| name.value.clone()).or(active).unwrap_or("python3".to_owned());
+        let name = if name.parse::<Version>().is_ok() { format!("python{name}") } else { name };
+        let program = which::which_in(&name, std::env::var_os("PATH"), &self.folder).map_err(|_| {
+            let error = Diagnostic::usage(format!("there is no `{name}`"))
+                .at(self.named_python.as_ref().map(|name| &name.place));
+            error.help("activate a virtual environment, or set `python` under [toolchain] to an interpreter's path")
+        })?;
+        Ok(self.python.insert(Python { program: program.clone(), ..self.describe(&program, "setup")? }).clone())
+    }
+
+    /// Finds Python if the command names it.
+    pub fn prepare_command(&mut self, command: &[At<String>]) -> Result<()> {
+        match command.iter().find(|word| word.value.contains("{python}")) {
+            Some(word) => self.python().map(drop).map_err(|error| error.at(&word.place)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn prepare_cython(&mut self) -> Result<()> {
+        let python = self.python()?;
+        let program = match python.modules.contains_key("Cython") {
+            true => python.program,
+            false => self.session.home.packages("cython", &words(["cython"]))?.join("bin/python"),
+        };
+        self.cython = words([&paths::text(program), "-m", "cython"]);
+        Ok(())
+    }
+
+    /// The toolkit that the torch in use was built with, if it is there.
+    pub fn torch_cuda(&mut self, is_optional: bool) -> Result<Option<CudaChoice>> {
+        let Some(python) = self.python().ok().filter(|python| python.modules.contains_key("torch")) else {
+            return Ok(None);
+        };
+        Ok(match self.describe::<Torch>(&python.program, "torch")?.cuda {
+            Some(release) => {
+                // Any toolkit of the same major version will do, and one that is here spares a download.
+                let major = Version::leading(&release).map(|release| release.major());
+                let system = self.session.cuda(Some(&CudaChoice::System)).ok().flatten();
+                Some(if system.is_some_and(|system| Some(system.toolkit.version.major()) == major) {
+                    CudaChoice::System
+                } else {
+                    release.parse()?
+                })
+            }
+            None => is_optional.then_some(CudaChoice::None),
+        })
+    }
+
+    /// The packages that an extension with this binding uses.
+    pub fn binding(&mut self, binding: &At<Binding>) -> Result<Vec<usize>> {
+        let name = match binding.value {
+            Binding::Pybind11 => "pybind11",
+            Binding::Nanobind => "nanobind",
+            Binding::Torch => "torch",
+            Binding::Cython | Binding::C => "python",
+        };
+        let mut packages = vec![self.built_in(&binding.with(name.to_owned()))?];
+        if let Some(prefix) = self.packages[packages[0]].prefix.clone().filter(|_| binding.value == Binding::Torch) {
+            let python = self.python_headers()?.map_err(|reason| binding.error(reason))?;
+            let (link, defines) =
+                (vec![paths::text(prefix.join("lib/libtorch_python.so"))], words(["TORCH_API_INCLUDE_EXTENSION_H"]));
+            packages.insert(0, self.add(Package { name: "torch-python".to_owned(), link, defines, ..python }));
+        }
+        Ok(packages)
+    }
+
+    /// `None` if no package of this name comes with Python.
+    pub(super) fn of_python(&mut self, name: &str) -> Result<Option<Answer>> {
+        let found = match name {
+            "python" => self.python_headers()?,
+            "pybind11" | "nanobind" => self
+                .python_headers()?
+                .map(|python| self.binding_library(name, python))
+                .map_or_else(|reason| Ok(Err(reason)), |found| found.map(Ok))?,
+            "torch" => self.torch()?,
+            _ => return Ok(None),
+        };
+        Ok(Some(found.map(|package| Package { name: name.to_owned(), ..package })))
+    }
+
+    fn python_headers(&mut self) -> Result<Answer> {
+        let python = self.python()?;
+        if !python.include.iter().any(|folder| Path::new(folder).join("Python.h").is_file()) {
+            return Ok(Err(format!(
+                "{} has no Python.h; on Debian and Ubuntu it is in python3-dev",
+                python.program.display()
+            )));
+        }
+        Ok(Ok(Package {
+            version: Some(python.version),
+            include: python.include,
+            is_for_python: true,
+            ..Package::default()
+        }))
+    }
+
+    /// From the Python in use, or else from conda-forge: they are sources, and suit any Python.
+    fn binding_library(&mut self, name: &str, mut package: Package) -> Result<Package> {
+        let (folder, version) = match self.python()?.modules.remove(name) {
+            Some(found) => found,
+            None => {
+                let program = self.session.home.packages(name, &words([name]))?.join("bin/python");
+                let found = self.describe::<Python>(&program, "setup")?.modules.remove(name);
+                found.ok_or_else(|| Diagnostic::failure(format!("conda-forge's {name} has no module of that name")))?
+            }
+        };
+        package.include.push(paths::text(folder.join("include")));
+        if name == "nanobind" {
+            package.include.push(paths::text(folder.join("ext/robin_map/include")));
+            package.sources.push(paths::text(folder.join("src/nb_combined.cpp")));
+            package.host_flags.push("-fno-strict-aliasing".to_owned());
+            package.std = Some(17);
+        }
+        Ok(Package { version: Some(version), prefix: Some(folder), ..package })
+    }
+
+    fn torch(&mut self) -> Result<Answer> {
+        let python = self.python()?;
+        let Some((folder, version)) = python.modules.get("torch").cloned() else {
+            return Ok(Err(format!("{} has no torch", python.program.display())));
+        };
+        let torch: Torch = self.describe(&python.program, "torch")?;
+        let theirs = torch.cuda.as_deref().and_then(Version::leading);
+        let ours = self.cuda.as_ref().map(|cuda| cuda.toolkit.version.release());
+        if let Some((theirs, ours)) =
+            theirs.as_ref().zip(ours.as_ref()).filter(|(theirs, ours)| theirs.major() != ours.major())
+        {
+            let error = Diagnostic::usage(format!(
+                "torch {version} is built for CUDA {theirs}, and this build uses CUDA {ours}"
+            ));
+            return Err(error
+                .help(format!("name no version, and torch's is taken; or install a torch for CUDA {}", ours.major())));
+        }
+        let needs_cuda = theirs.is_some() && ours.is_some();
+        let mut include = vec![folder.join("include"), folder.join("include/torch/csrc/api/include")];
+        let mut libraries = vec!["torch", "torch_cpu", "c10"];
+        if needs_cuda {
+            libraries.extend(["torch_cuda", "c10_cuda"]);
+            // torch's headers include those of cuBLAS and its kin, which its wheels bring.
+            let wheels: Vec<PathBuf> = python
+                .nvidia_folders()
+                .iter()
+                .map(|prefix| prefix.join("include"))
+                .filter(|folder| folder.is_dir())
+                .collect();
+            for part in ["cublas", "cusparse", "cusolver"].into_iter().filter(|_| wheels.is_empty()) {
+                self.cuda.iter().try_for_each(|cuda| cuda.add(&self.session, part, false))?;
+            }
+            include.extend(wheels);
+        }
+        Ok(Ok(Package {
+            version: Some(version),
+            include: include.iter().map(paths::text).collect(),
+            defines: torch.defines,
+            cuda_flags: NO_HALF
+                .iter()
+                .map(|name| format!("-D__CUDA_NO_{name}__"))
+                .chain(words(["--expt-relaxed-constexpr"]))
+                .collect(),
+            link: libraries
+                .iter()
+                .filter_map(|name| plain::shared_library(&folder.join("lib"), name))
+                .map(paths::text)
+                .collect(),
+            std: Some(torch.std),
+            needs_cuda,
+            prefix: Some(folder),
+            ..Package::default()
+        }))
+    }
+}

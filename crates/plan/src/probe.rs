@@ -1,0 +1,68 @@
+//! Asks a program a question once, and again only when a file that it looked at has changed.
+
+use crate::Session;
+use cubinet_base::{Diagnostic, Hasher, IoContext, Result, paths};
+use cubinet_exec::{Command, Finished, Roots, Saved, Streams};
+use cubinet_store::Moment;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::path::Path;
+
+#[derive(Default)]
+pub struct Probe<'a> {
+    /// Runs in an empty folder.
+    pub command: Command,
+    /// Names and texts of files to put there first.
+    pub files: &'a [(&'a str, &'a str)],
+    /// Variables that the answer depends on.
+    pub variables: &'a [&'a str],
+}
+
+impl Probe<'_> {
+    pub fn of(program: &Path, args: Vec<String>) -> Self {
+        Self { command: Command { program: program.to_owned(), args, ..Command::default() }, ..Self::default() }
+    }
+}
+
+/// An error that quotes what a failed command said.
+pub fn complaint(what: &str, finished: &Finished) -> Diagnostic {
+    Diagnostic::failure(format!("{what}:\n{}", String::from_utf8_lossy(&finished.stderr).trim()))
+}
+
+impl Session<'_> {
+    /// `read` makes the answer from the run and its folder. An error is not remembered.
+    pub(crate) fn ask<T: Serialize + DeserializeOwned>(
+        &self,
+        mut probe: Probe,
+        read: impl FnOnce(&Finished, &Path) -> Result<T>,
+    ) -> Result<T> {
+        let (engine, roots) = (self.engine, Roots::default());
+        let key = Hasher::new(std::any::type_name::<T>())
+            .field(env!("CARGO_PKG_VERSION"))
+            .list(probe.command.words())
+            .list(probe.command.env.iter().flat_map(|(name, value)| [name, value]))
+            .list(probe.files.iter().flat_map(|(name, text)| [name, text]))
+            .list(probe.variables.iter().map(|name| crate::variable(name).unwrap_or_default()))
+            .finish();
+        if let Some(known) = engine.lookup(&key, &roots).and_then(|(saved, _)| postcard::from_bytes(&saved.note).ok()) {
+            return Ok(known);
+        }
+        let scratch = tempfile::tempdir().cannot("create a folder in", &std::env::temp_dir())?;
+        let folder = scratch.path().canonicalize().cannot("find", scratch.path())?;
+        for (name, text) in probe.files {
+            paths::write_if_changed(&folder.join(name), text.as_bytes()).cannot("write", &folder.join(name))?;
+        }
+        probe.command.cwd = folder.clone();
+        probe.command.env.push(("TMPDIR".to_owned(), paths::text(&folder)));
+        Moment::next();
+        let mut finished = engine.run_at_once(&probe.command, Streams::Traced).cannot("run", &probe.command.program)?;
+        let answer = read(&finished, &folder)?;
+        finished.trace.iter_mut().for_each(cubinet_exec::Trace::forget_writes);
+        if let (Ok(inputs), Ok(note)) =
+            (engine.observe(finished.trace.as_ref(), &[folder]), postcard::to_stdvec(&answer))
+        {
+            let _ = engine.save(&[key], &roots, Saved { note, ..Saved::default() }, &inputs);
+        }
+        Ok(answer)
+    }
+}

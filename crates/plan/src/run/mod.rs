@@ -1,0 +1,124 @@
+//! Runs the steps that are out of date.
+
+mod perform;
+mod state;
+
+use crate::steps::Work;
+use crate::{LastBuild, Plan, Step, StepReport};
+use cubinet_base::{Diagnostic, IoContext, Result, lock, paths};
+use cubinet_exec::graph::{Graph, OnFailure, State};
+use cubinet_toolchain::{Reason, Report};
+use state::BuildState;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Mutex;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Orders {
+    pub keep_going: bool,
+    /// Whether to check each compile against the plain compiler.
+    pub verify: bool,
+}
+
+pub struct StepOutcome {
+    pub report: Report,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// Why the step could not be carried out at all.
+    pub error: Option<Diagnostic>,
+}
+
+impl Plan<'_> {
+    /// The steps that `goals` take, and their graph.
+    fn graph(&self, goals: &[String]) -> Result<(Vec<usize>, Graph)> {
+        let chosen = self.steps_for(goals);
+        let position = |step: &usize| chosen.binary_search(step).ok();
+        let needs: Vec<Vec<usize>> =
+            chosen.iter().map(|step| self.needs[*step].iter().filter_map(position).collect()).collect();
+        let graph =
+            Graph::new(needs.iter().map(Vec::as_slice)).map_err(|_| Diagnostic::failure("the steps form a cycle"))?;
+        Ok((chosen, graph))
+    }
+
+    pub fn count_steps(&self, goals: &[String]) -> usize {
+        self.steps_for(goals).len()
+    }
+
+    /// The steps that a build would run, at most. The reason is `None` for one that waits on another.
+    pub fn dry_run(&self, goals: &[String]) -> Result<Vec<(&Step, Option<Reason>)>> {
+        let (chosen, graph) = self.graph(goals)?;
+        let state = BuildState::load(self.session.engine, &self.workspace.layout);
+        let (mut would_run, mut steps) = (vec![false; self.steps.len()], Vec::new());
+        for index in graph.order().iter().map(|position| chosen[*position]) {
+            let reason = state.reason_to_run(&self.steps[index]);
+            would_run[index] = reason.is_some() || self.needs[index].iter().any(|need| would_run[*need]);
+            steps.extend(would_run[index].then_some((&self.steps[index], reason)));
+        }
+        Ok(steps)
+    }
+
+    /// Returns the steps that ran, and whether all succeeded. The caller holds the layout's lock.
+    pub fn run(&self, goals: &[String], orders: Orders) -> Result<(LastBuild, bool)> {
+        let (layout, observer) = (&self.workspace.layout, self.session.observer);
+        let (chosen, graph) = self.graph(goals)?;
+        let state = BuildState::load(self.session.engine, layout);
+        state.remove_leftovers(self)?;
+        self.write_database()?;
+        let costs: Vec<u64> = chosen
+            .iter()
+            .map(|step| state.millis(&self.steps[*step]).unwrap_or_else(|| guess_millis(&self.steps[*step])))
+            .collect();
+        let reports = Mutex::new(Vec::new());
+        // More files than cores are under way, so that a core never waits for the one stage that all others of a file need.
+        let threads = self.session.engine.limits().jobs * 2;
+        let on_failure = if orders.keep_going { OnFailure::KeepGoing } else { OnFailure::Stop };
+        let states = graph.run(&costs, threads, on_failure, |position, _| {
+            let step = &self.steps[chosen[position]];
+            let reason = state.reason_to_run(step).or_else(|| make_links(step).is_err().then_some(Reason::Unrecorded));
+            let Some(reason) = reason else {
+                state.keep(step);
+                observer.finished(step, None);
+                return true;
+            };
+            observer.started(step);
+            let (mut outcome, inputs) = self.perform(step, orders);
+            outcome.report.reason = Some(reason);
+            let succeeded = !outcome.report.failed;
+            state.record(step, inputs.filter(|_| succeeded), &outcome.report);
+            observer.finished(step, Some(&outcome));
+            lock(&reports).push((chosen[position], outcome.report));
+            succeeded
+        });
+        state.save(self)?;
+        let build = self.last_build(std::mem::take(&mut lock(&reports)));
+        layout.save_last_build(&build)?;
+        Ok((build, states.iter().all(|state| *state == State::Done)))
+    }
+
+    fn last_build(&self, reports: Vec<(usize, Report)>) -> LastBuild {
+        let positions: HashMap<usize, usize> =
+            reports.iter().enumerate().map(|(position, (step, _))| (*step, position)).collect();
+        let step = |(index, report): (usize, Report)| StepReport {
+            targets: self.steps[index].owners.iter().map(|owner| self.workspace.units[*owner].full_name()).collect(),
+            after: self.needs[index].iter().filter_map(|need| positions.get(need).copied()).collect(),
+            report,
+        };
+        LastBuild { steps: reports.into_iter().map(step).collect() }
+    }
+}
+
+/// Stands in until a step has been timed. It only has to put long steps first.
+fn guess_millis(step: &Step) -> u64 {
+    let Work::Compile(command) = &step.work else { return 100 };
+    let bytes = std::fs::metadata(&step.inputs[0]).map_or(0, |source| source.len());
+    (500 + bytes / 20) * (1 + 3 * command.args.iter().filter(|arg| arg.starts_with("-gencode")).count() as u64)
+}
+
+fn make_links(step: &Step) -> Result<()> {
+    // Extensions of one package make the same links.
+    static LINKING: Mutex<()> = Mutex::new(());
+    step.links.iter().try_for_each(|(link, target)| {
+        let (_linking, link) = (lock(&LINKING), Path::new(link));
+        paths::create_parent(link).and_then(|()| paths::link(target.as_ref(), link)).cannot("create", link)
+    })
+}

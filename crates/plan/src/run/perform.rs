@@ -1,0 +1,163 @@
+//! Carries out one step, through the cache.
+
+use super::{Orders, StepOutcome, make_links};
+use crate::steps::Work;
+use crate::{Plan, Step};
+use cubinet_base::{Hasher, IoContext, Result, paths};
+use cubinet_exec::{Action, Command, Cost, Finished, Inputs, Job, Origin, Roots, Status, Streams};
+use cubinet_store::Moment;
+use cubinet_toolchain::{Compile, Report, StageReport, keyed_environment, portable};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// Arguments longer than this go in a file, well before the system would refuse them.
+const MOST_ARGUMENT_BYTES: usize = 256 << 10;
+
+impl Plan<'_> {
+    /// Returns the outcome, and what the outputs depend on if that is known.
+    pub(super) fn perform(&self, step: &Step, orders: Orders) -> (StepOutcome, Option<Inputs>) {
+        let mut outcome = StepOutcome {
+            report: Report::starting(String::new()),
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            error: None,
+        };
+        let inputs = self.attempt(step, orders, &mut outcome).unwrap_or_else(|error| {
+            outcome.report.finish(false);
+            outcome.error = Some(error);
+            None
+        });
+        outcome.report.label = step.label.clone();
+        (outcome, inputs)
+    }
+
+    fn attempt(&self, step: &Step, orders: Orders, outcome: &mut StepOutcome) -> Result<Option<Inputs>> {
+        if let Work::Generate(_, folder) = &step.work {
+            paths::remove(folder.as_ref()).cannot("remove", folder.as_ref())?;
+        }
+        for output in step.outputs.iter().map(Path::new) {
+            paths::create_parent(output).cannot("create the folder of", output)?;
+        }
+        let inputs = match &step.work {
+            Work::Write(text) => {
+                let path = Path::new(&step.outputs[0]);
+                paths::write_if_changed(path, text.as_bytes()).cannot("write", path)?;
+                outcome.report.finish(true);
+                Some(Inputs::default())
+            }
+            Work::Compile(Command { program, args, cwd, .. }) => {
+                let compile = Compile {
+                    compiler: program.clone(),
+                    args: args.clone(),
+                    cwd: cwd.clone(),
+                    project: Some(cwd.clone()),
+                    shares_streams: false,
+                    verify: orders.verify,
+                };
+                let compiled = cubinet_toolchain::compile(self.session.engine, &compile).cannot("run", program)?;
+                (outcome.report, outcome.stdout, outcome.stderr) = (compiled.report, compiled.stdout, compiled.stderr);
+                compiled.inputs
+            }
+            Work::Link(command) | Work::Generate(command, _) => {
+                self.run_command(step, command, outcome).cannot("run", &command.program)?
+            }
+        };
+        if !outcome.report.failed {
+            make_links(step)?;
+        }
+        Ok(inputs)
+    }
+
+    fn run_command(&self, step: &Step, command: &Command, outcome: &mut StepOutcome) -> io::Result<Option<Inputs>> {
+        let (engine, roots) = (self.session.engine, Roots::default().with(b'p', &command.cwd));
+        let outputs: Vec<PathBuf> = step.outputs.iter().map(PathBuf::from).collect();
+        // `ar` would add to an old archive, and a program that is running cannot be written to.
+        outputs.iter().try_for_each(|output| paths::remove(output))?;
+        // A file written a moment ago must not look like one that changed while the command ran.
+        Moment::next();
+        let mut declared = engine.declare(&[&step.inputs[..], &[paths::text(&command.program)]].concat())?;
+        let mut key = Hasher::new("step");
+        key.list(portable(&command.words(), &roots))
+            .list(keyed_environment().iter().flat_map(|(name, value)| [name, value]));
+        key.list(step.outputs.iter().map(|output| roots.hide_path(output)));
+        key.list(step.inputs.iter().filter_map(|input| declared.digest(input)))
+            .list(declared.digest(&paths::text(&command.program)));
+
+        let scratch = engine.store.scratch()?;
+        let guess = Cost { millis: 500, memory: 300 << 20 };
+        let mut job = Job::new(command.clone(), Streams::Traced, guess);
+        job.identity = Hasher::new("step").field(roots.hide_path(&step.outputs[0])).finish();
+        job.command.env.push(("TMPDIR".to_owned(), paths::text(scratch.path())));
+        let settle = |finished: &mut Finished| match &step.work {
+            Work::Generate(_, folder) => settle_generator(finished, folder.as_ref(), &outputs),
+            _ => Ok(()),
+        };
+        if matches!(step.work, Work::Link(_)) {
+            shorten(&mut job.command, scratch.path())?;
+        }
+        // An output that names this checkout is of no use in another.
+        let is_portable =
+            || !outputs.iter().any(|output| cubinet_toolchain::holds_text(output, &paths::text(&command.cwd)));
+        let facts_to_keep =
+            |seen: &Inputs| (declared.clone().merge(seen.clone()).is_ok() && is_portable()).then(|| seen.clone());
+        let performed = engine.perform(&Action {
+            settle: &settle,
+            facts_to_keep: &facts_to_keep,
+            ..Action::new(job, &roots, key.finish(), &outputs, scratch.path())
+        })?;
+
+        let succeeded = performed.finished.status.is_success();
+        if !succeeded {
+            outputs.iter().try_for_each(|output| paths::remove(output))?;
+        }
+        outcome.report.hit = performed.origin != Origin::Ran;
+        outcome
+            .report
+            .stages
+            .push(StageReport::of(if matches!(step.work, Work::Link(_)) { "link" } else { "generate" }, &performed));
+        outcome.report.finish(succeeded);
+        (outcome.stdout, outcome.stderr) = (performed.finished.stdout, performed.finished.stderr);
+        Ok(match performed.inputs {
+            Ok(seen) => declared.merge(seen).ok().map(|()| declared),
+            Err(cubinet_exec::Unrepeatable::InputChanged) => None,
+            Err(_) => Some(declared),
+        })
+    }
+}
+
+/// Holds a generator to its declared outputs, so that a result from the cache is the same as a run.
+fn settle_generator(finished: &mut Finished, folder: &Path, outputs: &[PathBuf]) -> io::Result<()> {
+    finished.trace.iter_mut().for_each(|trace| trace.forget_writes());
+    if !finished.status.is_success() {
+        return Ok(());
+    }
+    let name = |path: &Path| paths::text(path.strip_prefix(folder).unwrap_or(path));
+    for missing in outputs.iter().filter(|output| !output.is_file()) {
+        finished.stderr.extend(
+            format!("error: the command did not write {} in {{out}}; correct `run` or `outputs`\n", name(missing))
+                .bytes(),
+        );
+        finished.status = Status::Exited(1);
+    }
+    for file in walkdir::WalkDir::new(folder).into_iter().flatten().filter(|file| !file.file_type().is_dir()) {
+        if !outputs.iter().any(|output| output == file.path()) {
+            finished
+                .stderr
+                .extend(format!("warning: {} is not among the `outputs`, and is removed\n", name(file.path())).bytes());
+            fs::remove_file(file.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Moves the arguments of gcc or `ar` to a file if they are too long.
+fn shorten(command: &mut Command, scratch: &Path) -> io::Result<()> {
+    if command.args.iter().map(String::len).sum::<usize>() > MOST_ARGUMENT_BYTES && !command.program.ends_with("nvcc") {
+        let (file, quoted) = (scratch.join("arguments"), |arg: &String| {
+            format!("\"{}\"\n", arg.replace('\\', r"\\").replace('"', "\\\""))
+        });
+        fs::write(&file, command.args.iter().map(quoted).collect::<String>())?;
+        command.args = vec![format!("@{}", file.display())];
+    }
+    Ok(())
+}

@@ -1,0 +1,251 @@
+//! What each step last ran with, and so whether it must run again.
+//!
+//! Steps share most of their words and facts. Each is stored once and checked once, which is what makes a no-op quick.
+
+use crate::steps::Work;
+use crate::{Layout, Plan, Step};
+use cubinet_base::{Digest, Hasher, IoContext, Result, lock, paths};
+use cubinet_exec::{Engine, Fact, Inputs};
+use cubinet_store::{Stamp, seal, unseal};
+use cubinet_toolchain::{Reason, Report, keyed_environment};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::{Mutex, OnceLock};
+
+type Environment = BTreeMap<String, String>;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    words: Vec<u32>,
+    environment: u32,
+    /// The facts within the project, then the others. Empty if they are not known.
+    sets: Vec<u32>,
+    outputs: Vec<(String, Option<Stamp>)>,
+    links: Vec<String>,
+    millis: u64,
+}
+
+/// The file's content. Numbers are indices into the lists.
+#[derive(Default, Serialize, Deserialize)]
+struct Tables {
+    words: Vec<String>,
+    environments: Vec<Environment>,
+    facts: Vec<(String, Fact)>,
+    sets: Vec<Vec<u32>>,
+    records: Vec<Record>,
+}
+
+struct Numbered<T>(HashMap<T, u32>);
+
+impl<T> Default for Numbered<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T: Eq + Hash> Numbered<T> {
+    fn number(&mut self, item: T) -> u32 {
+        let next = self.0.len() as u32;
+        *self.0.entry(item).or_insert(next)
+    }
+
+    fn into_list(self) -> Vec<T> {
+        let mut items: Vec<(T, u32)> = self.0.into_iter().collect();
+        items.sort_by_key(|(_, number)| *number);
+        items.into_iter().map(|(item, _)| item).collect()
+    }
+}
+
+/// The next file's content, as it grows.
+#[derive(Default)]
+struct Next {
+    words: Numbered<String>,
+    environments: Numbered<Environment>,
+    facts: Numbered<(String, Fact)>,
+    sets: Numbered<Vec<u32>>,
+    /// By first output.
+    records: BTreeMap<String, Record>,
+    /// Links of steps that were up to date, where they differ from the record's.
+    links: HashMap<String, Vec<String>>,
+}
+
+pub struct BuildState<'a> {
+    engine: &'a Engine,
+    layout: &'a Layout,
+    old: Tables,
+    by_output: HashMap<String, usize>,
+    /// Each fact as it stands today, or `None` if it no longer holds.
+    confirmed: Vec<OnceLock<Option<Fact>>>,
+    /// For each set, its first fact that no longer holds.
+    broken: Vec<OnceLock<Option<u32>>>,
+    next: Mutex<Next>,
+}
+
+/// A state from another version, or from a folder that has since been moved, is not read.
+fn key(layout: &Layout) -> Digest {
+    Hasher::new("build state 1").field(env!("CARGO_PKG_VERSION")).field(paths::text(&layout.root)).finish()
+}
+
+fn words(step: &Step) -> impl Iterator<Item = &str> {
+    let text = if let Work::Write(text) = &step.work { text.as_str() } else { "" };
+    let command = step
+        .command()
+        .into_iter()
+        .flat_map(|command| command.program.to_str().into_iter().chain(command.args.iter().map(String::as_str)));
+    // A generator's inputs and outputs need not stand in its command.
+    let files = step.inputs.iter().chain(&step.outputs).filter(|_| matches!(step.work, Work::Generate(..)));
+    text.lines().chain(command).chain(files.map(String::as_str))
+}
+
+fn link_names(step: &Step) -> impl Iterator<Item = &String> {
+    step.links.iter().map(|(link, _)| link)
+}
+
+impl<'a> BuildState<'a> {
+    pub fn load(engine: &'a Engine, layout: &'a Layout) -> Self {
+        let old: Tables =
+            std::fs::read(layout.own("state")).ok().and_then(|bytes| unseal(&key(layout), &bytes)).unwrap_or_default();
+        Self {
+            engine,
+            layout,
+            by_output: old
+                .records
+                .iter()
+                .enumerate()
+                .map(|(index, record)| (record.outputs[0].0.clone(), index))
+                .collect(),
+            confirmed: old.facts.iter().map(|_| OnceLock::new()).collect(),
+            broken: old.sets.iter().map(|_| OnceLock::new()).collect(),
+            old,
+            next: Mutex::default(),
+        }
+    }
+
+    fn old_record(&self, step: &Step) -> Option<&Record> {
+        self.by_output.get(&step.outputs[0]).map(|index| &self.old.records[*index])
+    }
+
+    pub fn millis(&self, step: &Step) -> Option<u64> {
+        self.old_record(step).map(|record| record.millis).filter(|millis| *millis > 0)
+    }
+
+    /// `None` if the step is up to date. Ask only once the steps that it needs are done.
+    pub fn reason_to_run(&self, step: &Step) -> Option<Reason> {
+        let Some(record) = self.old_record(step) else { return Some(Reason::FirstRun) };
+        let old_words = || record.words.iter().map(|word| self.old.words[*word as usize].as_str());
+        if !old_words().eq(words(step)) {
+            return Reason::between_flags(
+                &old_words().map(str::to_owned).collect::<Vec<_>>(),
+                &words(step).map(str::to_owned).collect::<Vec<_>>(),
+            );
+        }
+        let altered =
+            || record.outputs.iter().find(|(path, stamp)| stamp.is_none() || Stamp::of_file(path.as_ref()) != *stamp);
+        Reason::between_environments(&self.old.environments[record.environment as usize], keyed_environment())
+            .or_else(|| record.sets.is_empty().then_some(Reason::Unrecorded))
+            .or_else(|| record.sets.iter().find_map(|set| self.first_broken(*set)).map(|fact| self.reason_from(fact)))
+            .or_else(|| altered().map(|(path, _)| Reason::OutputChanged { path: self.layout.short(path) }))
+    }
+
+    fn first_broken(&self, set: u32) -> Option<u32> {
+        let is_broken = |index: &u32| {
+            let (path, fact) = &self.old.facts[*index as usize];
+            self.confirmed[*index as usize].get_or_init(|| self.engine.confirm(path, fact.clone())).is_none()
+        };
+        *self.broken[set as usize].get_or_init(|| self.old.sets[set as usize].iter().copied().find(is_broken))
+    }
+
+    fn reason_from(&self, fact: u32) -> Reason {
+        let (name, fact) = &self.old.facts[fact as usize];
+        let path = self.layout.short(name);
+        match fact {
+            Fact::Program(_) => Reason::ProgramMoved { name: name.clone() },
+            Fact::Absent => Reason::FileAppeared { path },
+            _ if Path::new(name).exists() => Reason::FileChanged { path },
+            _ => Reason::FileRemoved { path },
+        }
+    }
+
+    /// Notes a step that was up to date.
+    pub fn keep(&self, step: &Step) {
+        if self.old_record(step).is_some_and(|record| !record.links.iter().eq(link_names(step))) {
+            lock(&self.next).links.insert(step.outputs[0].clone(), link_names(step).cloned().collect());
+        }
+    }
+
+    /// Notes a step that ran. Without `inputs` it will run again.
+    pub fn record(&self, step: &Step, inputs: Option<Inputs>, report: &Report) {
+        let outputs = step.outputs.iter().map(|output| (output.clone(), Stamp::of_file(output.as_ref()))).collect();
+        let root = paths::text(&self.layout.root);
+        let next = &mut *lock(&self.next);
+        let parts = inputs
+            .map(|inputs| <[Vec<_>; 2]>::from(inputs.0.into_iter().partition(|(path, _)| path.starts_with(&root))));
+        let mut set = |facts: Vec<_>| next.sets.number(facts.into_iter().map(|fact| next.facts.number(fact)).collect());
+        let record = Record {
+            sets: parts.into_iter().flatten().map(&mut set).collect(),
+            words: words(step).map(|word| next.words.number(word.to_owned())).collect(),
+            environment: next.environments.number(keyed_environment().clone()),
+            outputs,
+            links: link_names(step).cloned().collect(),
+            millis: ((report.timing.cpu_seconds * 1e3) as u64).max(self.millis(step).unwrap_or(0)),
+        };
+        next.records.insert(step.outputs[0].clone(), record);
+    }
+
+    /// Removes what earlier builds made and this plan does not, so that the folder holds what a clean build's would.
+    pub fn remove_leftovers(&self, plan: &Plan) -> Result<()> {
+        let links: std::collections::HashSet<&String> = plan.steps.iter().flat_map(link_names).collect();
+        let made =
+            self.old.records.iter().flat_map(|record| record.outputs.iter().map(|(path, _)| path).chain(&record.links));
+        made.filter(|path| !plan.writes(path) && !links.contains(path))
+            .try_for_each(|path| paths::remove(path.as_ref()).cannot("remove", path.as_ref()))
+    }
+
+    pub fn save(self, plan: &Plan) -> Result<()> {
+        let mut next = std::mem::take(&mut *lock(&self.next));
+        let today =
+            |index: usize| self.confirmed[index].get().and_then(Option::as_ref).unwrap_or(&self.old.facts[index].1);
+        let is_planned = |record: &&Record| plan.writes(&record.outputs[0].0);
+        let is_unchanged = next.records.is_empty()
+            && next.links.is_empty()
+            && self.old.records.iter().all(|record| is_planned(&record));
+        // A file that was only touched has a new stamp, and keeping that spares hashing it next time.
+        if is_unchanged && self.old.facts.iter().enumerate().all(|(index, (_, fact))| today(index) == fact) {
+            return Ok(());
+        }
+        let mut moved_sets = vec![None; self.old.sets.len()];
+        for old in self.old.records.iter().filter(is_planned) {
+            let name = &old.outputs[0].0;
+            if next.records.contains_key(name) {
+                continue;
+            }
+            let mut moved = |set: &u32| {
+                *moved_sets[*set as usize].get_or_insert_with(|| {
+                    let facts = self.old.sets[*set as usize]
+                        .iter()
+                        .map(|fact| (self.old.facts[*fact as usize].0.clone(), today(*fact as usize).clone()));
+                    next.sets.number(facts.map(|fact| next.facts.number(fact)).collect())
+                })
+            };
+            let record = Record {
+                sets: old.sets.iter().map(&mut moved).collect(),
+                words: old.words.iter().map(|word| next.words.number(self.old.words[*word as usize].clone())).collect(),
+                environment: next.environments.number(self.old.environments[old.environment as usize].clone()),
+                links: next.links.remove(name).unwrap_or_else(|| old.links.clone()),
+                ..old.clone()
+            };
+            next.records.insert(name.clone(), record);
+        }
+        let tables = Tables {
+            words: next.words.into_list(),
+            environments: next.environments.into_list(),
+            facts: next.facts.into_list(),
+            sets: next.sets.into_list(),
+            records: next.records.into_values().collect(),
+        };
+        let path = self.layout.own("state");
+        seal(&key(self.layout), &tables).and_then(|bytes| paths::write_atomically(&path, &bytes)).cannot("write", &path)
+    }
+}

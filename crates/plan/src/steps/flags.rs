@@ -1,0 +1,186 @@
+//! The options that a target's files are compiled with.
+
+use super::{Language, Plan};
+use crate::uses::Use;
+use crate::{Unit, archs, unique, words};
+use cubinet_base::{Result, paths};
+use cubinet_exec::Command;
+use cubinet_manifest::{At, Binding, Flags, Profile, TargetKind, Texts, is_on};
+use cubinet_toolchain::quote;
+use std::path::Path;
+
+const DEFAULT_STANDARD: u32 = 17;
+
+/// nvcc's options that a key stands for, as the link must know of them too.
+const RESERVED: [(&str, &str); 3] = [
+    ("arch", "-arch --gpu-architecture -gencode --generate-code -code --gpu-code"),
+    ("rdc", "-rdc --relocatable-device-code -dc --device-c"),
+    ("device-lto", "-dlto --dlink-time-opt"),
+];
+
+/// What a target takes from all that it uses.
+#[derive(Default)]
+pub struct Inherited {
+    include: Vec<String>,
+    system_include: Vec<String>,
+    defines: Vec<String>,
+    host: Vec<String>,
+    cuda: Vec<String>,
+    std: u32,
+    /// Whether its C and C++ files see CUDA's headers.
+    pub sees_cuda: bool,
+    /// Files that must be generated before it compiles.
+    pub generated: Vec<String>,
+}
+
+fn values(texts: &Texts) -> impl Iterator<Item = String> {
+    texts.iter().map(|text| text.value.clone())
+}
+
+fn profile_flags(profile: Profile) -> &'static [&'static str] {
+    match profile {
+        Profile::Release => &["-O3", "-DNDEBUG"],
+        Profile::Debug => &["-O0", "-g"],
+        Profile::RelWithDebInfo => &["-O2", "-g", "-DNDEBUG"],
+        Profile::MinSizeRel => &["-Os", "-DNDEBUG"],
+        Profile::Dev => &["-O0"],
+    }
+}
+
+pub fn is_relocatable(unit: &Unit) -> bool {
+    is_on(&unit.target.settings.rdc) || is_on(&unit.target.settings.device_lto)
+}
+
+impl Plan<'_> {
+    /// Absolute paths of folders that a manifest in `base` names.
+    pub(crate) fn folders(base: &Path, named: &[At<String>]) -> Result<Vec<String>> {
+        let folder = |name: &At<String>| match paths::tidy(&base.join(&name.value)) {
+            folder if folder.is_dir() => Ok(paths::text(folder)),
+            _ => Err(name
+                .error(format!("there is no folder `{}`", name.value))
+                .help("paths start at the manifest's folder")),
+        };
+        named.iter().map(folder).collect()
+    }
+
+    pub(super) fn inherited(&self, unit: &Unit) -> Result<Inherited> {
+        let (workspace, mut inherited) = (self.workspace, Inherited::default());
+        let mut libraries = vec![unit];
+        for used in workspace.visible(unit.uses()) {
+            match used {
+                Use::Library(index, _) => libraries.push(&workspace.units[index]),
+                Use::Generator(index) => {
+                    inherited.include.push(self.generator_folder(index));
+                    inherited.generated.extend(self.generator_outputs(index));
+                }
+                Use::Cuda(library) => {
+                    inherited.sees_cuda = true;
+                    workspace.cuda.iter().try_for_each(|cuda| cuda.add(&self.session, library.part, false))?;
+                }
+                Use::Package(index) => {
+                    let package = &workspace.packages[index];
+                    inherited.system_include.extend(package.include.iter().cloned());
+                    inherited.defines.extend(package.defines.iter().cloned());
+                    inherited.host.extend(package.host_flags.iter().cloned());
+                    inherited.cuda.extend(package.cuda_flags.iter().cloned());
+                    inherited.std = inherited.std.max(package.std.unwrap_or(0));
+                    inherited.sees_cuda |= package.needs_cuda;
+                }
+            }
+        }
+        for library in libraries {
+            inherited.include.extend(Self::folders(self.folder_of(library), &library.target.settings.public_include)?);
+            inherited.defines.extend(values(&library.target.settings.public_defines));
+        }
+        if let TargetKind::Extension(binding) = &unit.target.kind {
+            inherited.host.push("-fvisibility=hidden".to_owned());
+            let module = unit.name().rsplit('.').next().unwrap_or_default();
+            inherited
+                .defines
+                .extend((binding.value == Binding::Torch).then(|| format!("TORCH_EXTENSION_NAME={module}")));
+        }
+        if matches!(unit.target.kind, TargetKind::Library(_) | TargetKind::Extension(_)) {
+            inherited.host.push("-fPIC".to_owned());
+        }
+        Ok(inherited)
+    }
+
+    /// The compiler and its options, up to the source.
+    pub(super) fn compiler(
+        &self,
+        unit: &Unit,
+        inherited: &Inherited,
+        flags: &Flags,
+        language: Language,
+    ) -> Result<Command> {
+        let (workspace, cwd) = (self.workspace, self.folder_of(unit));
+        let own = Self::folders(cwd, &flags.include)?;
+        let include = unique(own.iter().chain(&inherited.include).map(|folder| self.shown(folder, cwd)));
+        let defines = unique(inherited.defines.iter().cloned().chain(values(&flags.defines)));
+        if let Some(wrong) = flags.defines.iter().find(|define| {
+            !define.value.starts_with(|c: char| c.is_alphabetic() || c == '_') || define.value.contains(['\n', '\r'])
+        }) {
+            return Err(wrong
+                .error("this is no macro")
+                .help("write \"NAME\" or \"NAME=value\" on one line, without `-D`"));
+        }
+        let host = inherited.host.iter().cloned().chain(values(&flags.host));
+        let std =
+            format!("-std=c++{}", flags.std.as_ref().map_or(DEFAULT_STANDARD, |std| std.value).max(inherited.std));
+        let mut system_include = unique(inherited.system_include.iter().cloned());
+        let profile = profile_flags(workspace.profile).iter().map(|flag| flag.to_string());
+        let command = |program: &Path, args| {
+            Ok(Command { program: program.to_owned(), args, cwd: cwd.to_owned(), env: Vec::new() })
+        };
+
+        let Some(cuda) = workspace.cuda.as_ref().filter(|_| language == Language::Cuda) else {
+            let toolkit =
+                workspace.cuda.iter().filter(|_| inherited.sees_cuda).flat_map(|cuda| &cuda.toolkit.include_dirs);
+            system_include.splice(0..0, toolkit.map(paths::text));
+            let (programs, mut args) = (&workspace.host.programs, profile.collect::<Vec<_>>());
+            args.extend(if language == Language::C {
+                flags.c_std.as_ref().map(|std| format!("-std=gnu{}", std.value))
+            } else {
+                Some(std)
+            });
+            args.extend(
+                defines
+                    .iter()
+                    .map(|define| format!("-D{define}"))
+                    .chain(include.iter().map(|folder| format!("-I{folder}"))),
+            );
+            args.extend(system_include.into_iter().flat_map(|folder| ["-isystem".to_owned(), folder]));
+            args.extend(host.chain(values(if language == Language::C { &flags.c } else { &flags.cxx })));
+            args.extend((language == Language::Cuda).then(|| words(["-x", "c++"])).into_iter().flatten());
+            return command(if language == Language::C { &programs.c } else { &programs.cxx }, args);
+        };
+        refuse_reserved(&flags.cuda)?;
+        let mut args = vec!["-ccbin".to_owned(), paths::text(&workspace.host.programs.cxx), std];
+        args.extend(profile.map(|flag| if flag == "-Os" { quote::for_host(&flag) } else { flag }));
+        args.extend(
+            (workspace.profile == Profile::Dev && cuda.toolkit.has_fast_compile())
+                .then(|| "--Ofast-compile=max".to_owned()),
+        );
+        args.extend(archs::gencodes(&unit.codes, if is_on(&unit.target.settings.device_lto) { "lto" } else { "sm" }));
+        args.extend(is_relocatable(unit).then(|| "-rdc=true".to_owned()));
+        args.extend(defines.iter().map(|define| quote::define(define)));
+        args.extend(quote::folders("-I", &include).into_iter().chain(quote::folders("-isystem", &system_include)));
+        args.extend(host.map(|flag| quote::for_host(&flag)));
+        args.extend(inherited.cuda.iter().cloned().chain(values(&flags.cuda)));
+        command(&cuda.toolkit.nvcc, args)
+    }
+}
+
+fn refuse_reserved(flags: &Texts) -> Result<()> {
+    let is_value =
+        |index: usize| index > 0 && flags[index - 1].value.starts_with("-X") && !flags[index - 1].value.contains('=');
+    for (_, flag) in flags.iter().enumerate().filter(|(index, _)| !is_value(*index)) {
+        let name = flag.value.split(['=', ' ']).next().unwrap_or_default();
+        if let Some((key, _)) = RESERVED.iter().find(|(_, options)| options.split(' ').any(|option| option == name)) {
+            return Err(flag
+                .error(format!("`{name}` cannot stand among the flags"))
+                .help(format!("set the key `{key}`, which the link follows too")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! Steps that make sources, and the placeholders in their commands.
+
+use super::{Plan, Step, Work};
+use crate::git;
+use crate::uses::Use;
+use cubinet_base::{Diagnostic, Result, paths};
+use cubinet_exec::Command;
+use cubinet_manifest::{At, Generation, Linkage, find_sources, replace_placeholders};
+use std::path::Path;
+
+impl Plan<'_> {
+    pub(crate) fn generator_folder(&self, index: usize) -> String {
+        let generator = &self.workspace.generators[index];
+        self.private_folder("generated", generator.project, &generator.name.value)
+    }
+
+    pub(crate) fn generator_outputs(&self, index: usize) -> Vec<String> {
+        let folder = self.generator_folder(index);
+        self.workspace.generators[index].outputs().iter().map(|output| format!("{folder}/{}", output.value)).collect()
+    }
+
+    pub(super) fn generate(&mut self, index: usize) -> Result<()> {
+        let generator = &self.workspace.generators[index];
+        let (project, folder) = (&self.workspace.projects[generator.project], self.generator_folder(index));
+        let mut files = Vec::new();
+        let work = match &generator.work {
+            Generation::GitVersion(_) => {
+                Work::Write(git::version_header(&project.folder, &project.about.name, &project.facts.project_version))
+            }
+            Generation::Command { run, inputs, .. } => {
+                let inputs: Vec<String> = find_sources(&project.folder, inputs)?
+                    .into_iter()
+                    .map(|input| paths::text(project.folder.join(input.value)))
+                    .collect();
+                let mut given = vec![
+                    ("out", vec![self.shown(&folder, &project.folder)]),
+                    ("inputs", inputs.iter().map(|input| self.shown(input, &project.folder)).collect()),
+                ];
+                given.extend(generator.tool.as_ref().map(|tool| ("tool", vec![paths::text(tool)])));
+                files = inputs;
+                Work::Generate(self.expand(generator.project, run, &given, &mut files)?, folder)
+            }
+        };
+        let step = Step::new(
+            "Generated",
+            format!("generate.{}", generator.name.value),
+            work,
+            String::new(),
+            &generator.name.place,
+        );
+        self.add(Step { inputs: files, outputs: self.generator_outputs(index), ..step })
+    }
+
+    /// Fills the placeholders of `run`, and adds the built files that they name to `files`.
+    pub(super) fn expand(
+        &self,
+        project: usize,
+        run: &[At<String>],
+        given: &[(&str, Vec<String>)],
+        files: &mut Vec<String>,
+    ) -> Result<Command> {
+        let cwd = &self.workspace.projects[project].folder;
+        let values = |name: &str| given.iter().find(|(known, _)| *known == name).map(|(_, values)| values);
+        let mut words = Vec::new();
+        for word in run {
+            if let Some(values) = word.value.strip_prefix('{').and_then(|rest| values(rest.strip_suffix('}')?)) {
+                words.extend(values.iter().cloned());
+                continue;
+            }
+            let mut failure = None;
+            words.push(replace_placeholders(&word.value, |name| match values(name) {
+                Some(values) => Some(values.join(" ")),
+                None => self.placeholder(project, name, files).map_err(|error| failure = Some(error)).ok()?,
+            }));
+            failure.map_or(Ok(()), |error| Err(error.at(&word.place)))?;
+        }
+        let place = run.first().map(|word| &word.place);
+        let Some((name, args)) = words.split_first() else {
+            return Err(Diagnostic::usage("the command is empty").at(place).help("start it with a program"));
+        };
+        let built = Some(paths::tidy(&cwd.join(name)))
+            .filter(|path| files.contains(&paths::text(path)) && path.starts_with(&self.output));
+        let program = built.or_else(|| which::which_in(name, std::env::var_os("PATH"), cwd).ok()).ok_or_else(|| {
+            let help = "give the program and each argument as a string of its own; a script must be executable, or follow its interpreter";
+            Diagnostic::usage(format!("there is no program `{name}`")).at(place).help(help)
+        })?;
+        Ok(Command { program, args: args.to_vec(), cwd: cwd.clone(), env: Vec::new() })
+    }
+
+    /// `None` for braces that are the user's own.
+    fn placeholder(&self, index: usize, name: &str, files: &mut Vec<String>) -> Result<Option<String>> {
+        let (workspace, project) = (self.workspace, &self.workspace.projects[index]);
+        let mut built = |path: String, outputs: Vec<String>| {
+            files.extend(outputs);
+            Ok(Some(self.shown(&path, &project.folder)))
+        };
+        let program = |project: usize, name: &str| {
+            let found = workspace
+                .units
+                .iter()
+                .find(|unit| unit.project == project && unit.section() == "bin" && unit.name() == name);
+            found.map(|unit| self.product(unit, Linkage::Static))
+        };
+        let unknown = |what: &str| {
+            Diagnostic::usage(format!("`{{{name}}}` names no {what} of this build"))
+                .help("check its name, and its `only`")
+        };
+        let Some((owner, member)) = name.split_once('.') else {
+            return match name {
+                "python" => Ok(workspace.python.as_ref().map(|python| paths::text(&python.program))),
+                "tool" => Err(unknown("tool").help("add `tool = { git = …, tag = … }`")),
+                _ => Ok(None),
+            };
+        };
+        let first_use = |name: &str| project.names.get(name).map(|uses| uses.first().copied());
+        match (owner, first_use(owner)) {
+            ("bin", _) => {
+                program(index, member).map_or(Err(unknown("program")), |path| built(path.clone(), vec![path]))
+            }
+            ("generate", _) => match first_use(name) {
+                Some(Some(Use::Generator(other))) => built(self.generator_folder(other), self.generator_outputs(other)),
+                _ => Err(unknown("generator")),
+            },
+            (_, Some(Some(Use::Package(package)))) => workspace.packages[package]
+                .program(member)
+                .map(|path| Some(paths::text(path)))
+                .ok_or(unknown("program")),
+            (_, Some(_)) => {
+                let other = project.others.get(owner).and_then(|other| program(*other, member));
+                other.map_or(Err(unknown("program")), |path| built(path.clone(), vec![path]))
+            }
+            (_, None) => Ok(None),
+        }
+    }
+
+    /// Links to the Python files of an extension's package, so that the whole package can be imported from `lib`.
+    pub(crate) fn python_links(&self, folder: &Path, module: &str) -> Vec<(String, String)> {
+        let Some((package, _)) = module.split_once('.') else { return Vec::new() };
+        let Some(top) = ["python", "src", ""]
+            .map(|top| folder.join(top))
+            .into_iter()
+            .find(|top| top.join(package).join("__init__.py").is_file())
+        else {
+            return Vec::new();
+        };
+        let is_kept = |entry: &walkdir::DirEntry| {
+            let name = paths::name(entry.path());
+            !name.starts_with('.') && name != "__pycache__" && !name.ends_with(".so")
+        };
+        let files =
+            walkdir::WalkDir::new(top.join(package)).sort_by_file_name().into_iter().filter_entry(is_kept).flatten();
+        let link = |file: walkdir::DirEntry| {
+            let link = Path::new(&self.output).join("lib").join(file.path().strip_prefix(&top).ok()?);
+            Some((paths::text(&link), paths::text(file.path())))
+        };
+        files.filter(|file| !file.file_type().is_dir()).filter_map(link).collect()
+    }
+}

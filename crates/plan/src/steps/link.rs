@@ -1,0 +1,286 @@
+//! Steps that make libraries, programs and extensions.
+
+use super::{Plan, Step, Work};
+use crate::packages::{self, CudaLibrary};
+use crate::uses::Use;
+use crate::{Unit, unique, words};
+use cubinet_base::{Result, paths};
+use cubinet_exec::Command;
+use cubinet_manifest::{Library, Linkage, TargetKind, is_on};
+use std::collections::HashSet;
+use std::path::Path;
+
+/// What the static CUDA runtime needs on systems before glibc 2.34.
+const SYSTEM_LIBRARIES: [&str; 3] = ["-ldl", "-lrt", "-lpthread"];
+
+/// All that is linked with a target's own objects.
+#[derive(Debug, Default)]
+pub struct Closure {
+    /// Targets, each before those that it needs.
+    pub archives: Vec<usize>,
+    pub shared: Vec<usize>,
+    pub packages: Vec<usize>,
+    pub cuda: Vec<(&'static CudaLibrary, Linkage)>,
+    /// The files of `cuda`.
+    pub cuda_files: Vec<String>,
+    /// The `link-flags` that libraries pass on.
+    pub flags: Vec<String>,
+    /// Archives of packages that may hold relocatable device code.
+    pub device_archives: Vec<String>,
+    pub needs_device_link: bool,
+}
+
+impl Plan<'_> {
+    /// What must be linked where `unit` is, if `uses` are its uses that count. With `holds_objects`, its own objects are there too.
+    pub(crate) fn closure<'u>(
+        &'u self,
+        index: usize,
+        uses: impl Iterator<Item = &'u Use>,
+        holds_objects: bool,
+    ) -> Result<Closure> {
+        let (workspace, unit) = (self.workspace, &self.workspace.units[index]);
+        let (mut closure, mut cuda) = (Closure::default(), Vec::new());
+        for used in workspace.linked(uses) {
+            match used {
+                Use::Library(library, kind) => {
+                    let is_header_only = self.objects[library].all.is_empty();
+                    if is_header_only || kind == Linkage::Static {
+                        closure.flags.extend(
+                            workspace.units[library].target.settings.link_flags.iter().map(|flag| flag.value.clone()),
+                        );
+                    }
+                    if kind == Linkage::Static { &mut closure.archives } else { &mut closure.shared }
+                        .extend((!is_header_only).then_some(library));
+                }
+                Use::Package(package) => closure.packages.push(package),
+                Use::Cuda(library) => cuda.push(library),
+                Use::Generator(_) => {}
+            }
+        }
+        let Some(toolkit) = &workspace.cuda else { return Ok(closure) };
+        let parts = || holds_objects.then_some(index).into_iter().chain(closure.archives.iter().copied());
+        let packages = || closure.packages.iter().map(|package| &workspace.packages[*package]);
+        let mut wish = [index]
+            .into_iter()
+            .chain(parts())
+            .find_map(|part| Some(workspace.units[part].target.settings.cuda_link.as_ref()?.value));
+        // torch loads the shared runtime, and a second copy would have its own current device.
+        wish = wish.or(packages().any(|package| package.name == "torch").then_some(Linkage::Shared));
+        let is_relocatable = parts().any(|part| !self.objects[part].relocatable.is_empty())
+            || cuda.iter().any(|library| library.needs_device_link(library.linkage(wish)));
+        let needs_runtime = !cuda.is_empty()
+            || parts().any(|part| self.objects[part].has_cuda)
+            || packages().any(|package| package.needs_cuda);
+        cuda.retain(|library| *library != CudaLibrary::RUNTIME);
+        cuda.extend(
+            is_relocatable
+                .then_some(CudaLibrary::DEVICE_RUNTIME)
+                .into_iter()
+                .chain(needs_runtime.then_some(CudaLibrary::RUNTIME)),
+        );
+        let mut device_archives: Vec<String> = packages()
+            .flat_map(|package| &package.link)
+            .filter(|word| word.starts_with('/') && word.ends_with(".a"))
+            .cloned()
+            .collect();
+        for library in unique(cuda) {
+            let kind = library.linkage(wish);
+            let files =
+                library.files(&self.session, toolkit, kind).map_err(|error| error.at(&unit.target.name.place))?;
+            device_archives.extend(files.first().filter(|_| library.needs_device_link(kind)).cloned());
+            closure.cuda_files.extend(files);
+            closure.cuda.push((library, kind));
+        }
+        closure.cuda_files.extend(words(SYSTEM_LIBRARIES).into_iter().filter(|_| needs_runtime));
+        Ok(Closure { device_archives, needs_device_link: is_relocatable, ..closure })
+    }
+
+    pub(super) fn link_all(&mut self) -> Result<()> {
+        let units = &self.workspace.units;
+        let closures = units
+            .iter()
+            .enumerate()
+            .map(|(index, unit)| self.closure(index, unit.uses(), true))
+            .collect::<Result<Vec<_>>>()?;
+        let linked_statically: HashSet<usize> =
+            closures.iter().flat_map(|closure| closure.archives.iter().copied()).collect();
+        for ((index, unit), closure) in units.iter().enumerate().zip(&closures) {
+            self.goals[index] = match &unit.target.kind {
+                TargetKind::Library(_) if self.objects[index].all.is_empty() => Vec::new(),
+                TargetKind::Library(library) => {
+                    let make = |kind| match kind {
+                        Linkage::Static => {
+                            self.static_library(index, library, closure, linked_statically.contains(&index))
+                        }
+                        Linkage::Shared => self.link(index, closure),
+                    };
+                    unique(library.kinds.iter().copied()).into_iter().map(make).collect::<Result<_>>()?
+                }
+                TargetKind::Test(test) if !test.run.is_empty() => {
+                    let mut files =
+                        if self.objects[index].all.is_empty() { Vec::new() } else { vec![self.link(index, closure)?] };
+                    let given = [("test", files.clone()), ("out", vec![self.output.clone()])];
+                    let command = self.expand(unit.project, &test.run, &given, &mut files)?;
+                    self.test_commands.insert(index, command);
+                    let extensions = self
+                        .workspace
+                        .own_units()
+                        .filter(|(_, unit)| unit.section() == "extension")
+                        .map(|(_, unit)| unit);
+                    files.extend(
+                        extensions
+                            .chain(closure.shared.iter().map(|library| &units[*library]))
+                            .map(|unit| self.product(unit, Linkage::Shared)),
+                    );
+                    files
+                }
+                _ if self.objects[index].all.is_empty() => {
+                    return Err(unit
+                        .target
+                        .name
+                        .error(format!("`{}` has nothing to compile", unit.name()))
+                        .help("add `sources = [\"src/*.cu\"]`"));
+                }
+                _ => vec![self.link(index, closure)?],
+            };
+        }
+        Ok(())
+    }
+
+    /// Where a target of this build links the archive, that target's device link covers it. Otherwise, and for
+    /// `install`, the archive holds a device link of its own, so that a plain C++ linker can use it.
+    fn static_library(
+        &mut self,
+        index: usize,
+        library: &Library,
+        closure: &Closure,
+        is_linked_here: bool,
+    ) -> Result<String> {
+        let unit = &self.workspace.units[index];
+        let (output, mut objects) = (self.product(unit, Linkage::Static), self.objects[index].all.clone());
+        let wants_own = library.device_link && !self.objects[index].relocatable.is_empty();
+        let mut standalone = output.clone();
+        if is_linked_here || !wants_own {
+            self.archive(index, &output, objects.clone())?;
+            standalone = format!("{}/{}", self.object_folder(unit), paths::name(&output));
+        }
+        if wants_own {
+            objects.extend(self.device_link(index, closure)?);
+            self.archive(index, &standalone, objects)?;
+            self.standalone_archives.insert(index, standalone);
+        }
+        Ok(output)
+    }
+
+    fn archive(&mut self, index: usize, output: &str, objects: Vec<String>) -> Result<()> {
+        let args = ["qcsD", output].into_iter().chain(objects.iter().map(String::as_str)).map(str::to_owned).collect();
+        let step = self.link_step(index, &self.workspace.host.programs.archiver, args, output);
+        self.add(Step { verb: "Archived", inputs: objects, ..step })
+    }
+
+    fn link_step(&self, index: usize, program: &Path, args: Vec<String>, output: &str) -> Step {
+        let cwd = &self.workspace.layout.root;
+        let args = args
+            .into_iter()
+            .map(|arg| if arg.starts_with(&self.output) { self.shown(&arg, cwd) } else { arg })
+            .collect();
+        let command = Command { program: program.to_owned(), args, cwd: cwd.clone(), env: Vec::new() };
+        let label = output.strip_prefix(&self.output).map_or(output, |rest| rest.trim_start_matches('/')).to_owned();
+        Step {
+            owners: vec![index],
+            ..Step::new(
+                "Linked",
+                label,
+                Work::Link(command),
+                output.to_owned(),
+                &self.workspace.units[index].target.name.place,
+            )
+        }
+    }
+
+    /// Links a program, shared library or extension, and returns its path.
+    fn link(&mut self, index: usize, closure: &Closure) -> Result<String> {
+        let (workspace, unit) = (self.workspace, &self.workspace.units[index]);
+        let (settings, output) = (&unit.target.settings, self.product(unit, Linkage::Shared));
+        let packages: Vec<_> = closure.packages.iter().map(|package| &workspace.packages[*package]).collect();
+        let for_python = workspace.python.as_ref().filter(|_| packages.iter().any(|package| package.is_for_python));
+        let mut inputs = self.objects[index].all.clone();
+        inputs.extend(self.device_link(index, closure)?);
+        // Archives come first, or a shared library's copy of one would stand in for objects that were device-linked.
+        inputs.extend(closure.archives.iter().map(|library| self.product(&workspace.units[*library], Linkage::Static)));
+        inputs.extend(closure.shared.iter().map(|library| self.product(&workspace.units[*library], Linkage::Shared)));
+
+        let mut libraries: Vec<String> = packages.iter().flat_map(|package| package.link.iter().cloned()).collect();
+        let (mut args, mut links) = (Vec::new(), Vec::new());
+        match &unit.target.kind {
+            TargetKind::Library(_) => {
+                let [file, soname, plain] = self.shared_names(unit);
+                args.extend(words(["-shared", "-Xlinker", "-soname", "-Xlinker", &soname]));
+                args.extend(for_python.is_none().then(|| "-Wl,-z,defs".to_owned()));
+                let chain =
+                    [(soname.clone(), file), (plain, soname)].into_iter().filter(|(link, target)| link != target);
+                links.extend(chain.map(|(link, target)| (format!("{}/lib/{link}", self.output), target)));
+            }
+            TargetKind::Extension(_) => {
+                args.push("-shared".to_owned());
+                links = self.python_links(self.folder_of(unit), unit.name());
+            }
+            _ => libraries.extend(for_python.into_iter().flat_map(packages::Python::embedding)),
+        }
+        let hides =
+            settings.hide_static.as_ref().map_or(unit.section() == "extension", |_| is_on(&settings.hide_static));
+        args.extend(hides.then(|| "-Wl,--exclude-libs,ALL".to_owned()));
+        args.extend(
+            workspace.host.static_runtime.then(|| words(["-static-libstdc++", "-static-libgcc"])).into_iter().flatten(),
+        );
+        // The driver is not there at build time, and libraries that need it cannot be checked.
+        args.extend(words(["-Wl,--allow-shlib-undefined", "-Wl,--enable-new-dtags", "-Wl,--no-as-needed"]));
+        let run_paths = self.run_paths(unit, &output, closure, libraries.iter().chain(&closure.cuda_files));
+        args.extend(run_paths.iter().flat_map(|folder| words(["-Xlinker", "-rpath", "-Xlinker", folder])));
+        args.extend(
+            inputs
+                .iter()
+                .cloned()
+                .chain(libraries)
+                .chain(["-Wl,--as-needed".to_owned()])
+                .chain(closure.cuda_files.iter().cloned()),
+        );
+        args.extend(
+            closure
+                .flags
+                .iter()
+                .cloned()
+                .chain(settings.flags.host.iter().chain(&settings.link_flags).map(|flag| flag.value.clone())),
+        );
+        args.extend(["-o".to_owned(), output.clone()]);
+        let step = self.link_step(index, &workspace.host.programs.cxx, args, &output);
+        self.add(Step { inputs, links, ..step }).map(|()| output)
+    }
+
+    /// `lib` by a path from the file itself, which holds once installed too; then the folders of packages.
+    fn run_paths<'w>(
+        &self,
+        unit: &Unit,
+        output: &str,
+        closure: &Closure,
+        libraries: impl Iterator<Item = &'w String>,
+    ) -> Vec<String> {
+        let own = Path::new(output).parent().filter(|_| !closure.shared.is_empty()).map(|folder| {
+            paths::text(Path::new("$ORIGIN").join(paths::relative(folder, &Path::new(&self.output).join("lib"))))
+                .trim_end_matches('/')
+                .to_owned()
+        });
+        // A program loads libstdc++ for all its libraries, so it must find the newest that any of them needs.
+        let indirect = self.workspace.needed(unit.uses()).into_iter().flat_map(|used| match used {
+            Use::Package(package) => {
+                self.workspace.packages[package].link.iter().rfind(|word| word.contains("/libstdc++"))
+            }
+            _ => None,
+        });
+        let folders: Vec<String> = libraries
+            .filter_map(|word| packages::run_path(word))
+            .chain(indirect.filter_map(|word| packages::run_path(word)))
+            .collect();
+        unique(own.into_iter().chain(folders))
+    }
+}

@@ -1,0 +1,266 @@
+//! Turns a workspace into steps. A step names the files that it reads and writes, and the graph follows from those.
+
+mod compile;
+mod device_link;
+mod flags;
+mod generate;
+mod link;
+
+pub use compile::Language;
+pub use link::Closure;
+
+use crate::workspace::Workspace;
+use crate::{Session, Unit};
+use cubinet_base::{Diagnostic, Place, Result, paths};
+use cubinet_exec::Command;
+use cubinet_exec::graph::Graph;
+use cubinet_manifest::{Linkage, TargetKind};
+use std::collections::HashMap;
+use std::path::Path;
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Compile(Command),
+    Link(Command),
+    /// With the folder that it fills.
+    Generate(Command, String),
+    Write(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// What it has done, as in "Compiled".
+    pub verb: &'static str,
+    pub label: String,
+    pub(crate) work: Work,
+    /// Absolute paths, as all below. For a compile: its source, and what must be generated first.
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
+    /// Symbolic links to make, each with where it leads.
+    pub(crate) links: Vec<(String, String)>,
+    /// The targets that it is part of.
+    pub(crate) owners: Vec<usize>,
+    place: Place,
+}
+
+impl Step {
+    fn new(verb: &'static str, label: String, work: Work, output: String, place: &Place) -> Self {
+        Self {
+            verb,
+            label,
+            work,
+            inputs: Vec::new(),
+            outputs: vec![output],
+            links: Vec::new(),
+            owners: Vec::new(),
+            place: place.clone(),
+        }
+    }
+
+    pub fn command(&self) -> Option<&Command> {
+        match &self.work {
+            Work::Compile(command) | Work::Link(command) | Work::Generate(command, _) => Some(command),
+            Work::Write(_) => None,
+        }
+    }
+}
+
+/// A target's compiled sources.
+#[derive(Clone, Debug, Default)]
+pub struct Objects {
+    pub all: Vec<String>,
+    /// Those with relocatable device code.
+    pub relocatable: Vec<String>,
+    pub has_cuda: bool,
+}
+
+pub struct Plan<'a> {
+    pub(crate) session: Session<'a>,
+    pub workspace: &'a Workspace,
+    pub steps: Vec<Step>,
+    pub(crate) needs: Vec<Vec<usize>>,
+    /// By target.
+    pub(crate) objects: Vec<Objects>,
+    /// By target: the files that building it makes.
+    goals: Vec<Vec<String>>,
+    /// By target: the command of a test.
+    pub(crate) test_commands: HashMap<usize, Command>,
+    /// By target: an archive for `install`, where the one in `lib` lacks its device link.
+    pub(crate) standalone_archives: HashMap<usize, String>,
+    writers: HashMap<String, usize>,
+    /// Steps by their command less its output, so that identical ones run once.
+    known: HashMap<Command, usize>,
+    output: String,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(session: Session<'a>, workspace: &'a Workspace) -> Result<Self> {
+        let count = workspace.units.len();
+        let mut plan = Self {
+            session,
+            workspace,
+            steps: Vec::new(),
+            needs: Vec::new(),
+            objects: Vec::new(),
+            goals: vec![Vec::new(); count],
+            test_commands: HashMap::new(),
+            standalone_archives: HashMap::new(),
+            writers: HashMap::new(),
+            known: HashMap::new(),
+            output: paths::text(&workspace.layout.output),
+        };
+        (0..workspace.generators.len()).try_for_each(|generator| plan.generate(generator))?;
+        plan.objects = (0..count).map(|unit| plan.compile(unit)).collect::<Result<_>>()?;
+        plan.link_all()?;
+        plan.needs = plan
+            .steps
+            .iter()
+            .map(|step| step.inputs.iter().filter_map(|input| plan.writers.get(input).copied()).collect())
+            .collect();
+        if let Err(cycle) = Graph::new(plan.needs.iter().map(Vec::as_slice)) {
+            let labels: Vec<&str> =
+                cycle.iter().chain(cycle.first()).map(|step| plan.steps[*step].label.as_str()).collect();
+            let error = Diagnostic::usage(format!("steps wait for each other in a cycle: {}", labels.join(" → ")));
+            return Err(error
+                .at(&plan.steps[cycle[0]].place)
+                .help("a generator's program must not use what the generator makes"));
+        }
+        Ok(plan)
+    }
+
+    fn add(&mut self, step: Step) -> Result<()> {
+        for output in &step.outputs {
+            if let Some(other) = self.writers.insert(output.clone(), self.steps.len()) {
+                let first = &self.steps.get(other).unwrap_or(&step).place;
+                let error = Diagnostic::usage(format!("two steps would write {}", self.workspace.layout.short(output)))
+                    .at(&step.place);
+                let file = self.workspace.layout.short(&paths::text(&first.file.path));
+                return Err(error.help(format!("the other is at {file}:{}; rename one of them", first.line())));
+            }
+        }
+        self.steps.push(step);
+        Ok(())
+    }
+
+    /// Adds the step that `make` gives for `command` with `-o output`, unless that command is planned already. Returns the output.
+    fn add_once(
+        &mut self,
+        owner: usize,
+        command: Command,
+        output: String,
+        make: impl FnOnce(Command, String) -> Step,
+    ) -> Result<String> {
+        if let Some(known) = self.known.get(&command) {
+            self.steps[*known].owners.push(owner);
+            return Ok(self.steps[*known].outputs[0].clone());
+        }
+        let mut full = command.clone();
+        full.args.extend(["-o".to_owned(), self.shown(&output, &command.cwd)]);
+        self.known.insert(command, self.steps.len());
+        self.add(Step { owners: vec![owner], ..make(full, output.clone()) }).map(|()| output)
+    }
+
+    /// A path as a command in `cwd` is given it. Relative paths make results the same in every checkout.
+    fn shown(&self, path: &str, cwd: &Path) -> String {
+        let below = cwd.to_str().and_then(|cwd| path.strip_prefix(cwd)?.strip_prefix('/'));
+        let moves_with_cwd = || {
+            let is_ours = self.workspace.projects.iter().any(|project| Path::new(path).starts_with(&project.folder));
+            is_ours && ![cwd, path.as_ref()].iter().any(|path| path.starts_with(self.session.home.folder.join("git")))
+        };
+        let shown = match below {
+            Some(below) => below.to_owned(),
+            None if Path::new(path) == cwd || moves_with_cwd() => paths::text(paths::relative(cwd, path.as_ref())),
+            None => path.to_owned(),
+        };
+        if shown.is_empty() || shown.starts_with(['-', '@']) { format!("./{shown}") } else { shown }
+    }
+
+    fn folder_of(&self, unit: &Unit) -> &'a Path {
+        &self.workspace.projects[unit.project].folder
+    }
+
+    /// `folder/name` in the build folder, with the name of any other project in between.
+    fn private_folder(&self, folder: &str, project: usize, name: &str) -> String {
+        match project == self.workspace.root() {
+            true => format!("{}/{folder}/{name}", self.output),
+            false => format!("{}/{folder}/+{}/{name}", self.output, self.workspace.projects[project].about.name),
+        }
+    }
+
+    fn object_folder(&self, unit: &Unit) -> String {
+        self.private_folder("obj", unit.project, &unit.full_name())
+    }
+
+    /// The file that a target links to. `kind` matters only for libraries.
+    pub fn product(&self, unit: &Unit, kind: Linkage) -> String {
+        let (output, name) = (&self.output, unit.name());
+        match &unit.target.kind {
+            TargetKind::Library(_) if kind == Linkage::Static => format!("{output}/lib/lib{name}.a"),
+            TargetKind::Library(_) => format!("{output}/lib/{}", self.shared_names(unit)[0]),
+            TargetKind::Program if unit.project != self.workspace.root() => {
+                format!("{}/{name}", self.private_folder("tools", unit.project, "bin"))
+            }
+            TargetKind::Program => format!("{output}/bin/{name}"),
+            TargetKind::Test(_) => format!("{output}/tests/{name}"),
+            TargetKind::Extension(_) => {
+                format!(
+                    "{output}/lib/{}{}",
+                    name.replace('.', "/"),
+                    self.workspace.python.as_ref().map_or(".so", |python| &python.suffix)
+                )
+            }
+        }
+    }
+
+    /// A shared library's file, its soname, and the name that linkers look for.
+    pub(crate) fn shared_names(&self, unit: &Unit) -> [String; 3] {
+        let (project, plain) = (&self.workspace.projects[unit.project], format!("lib{}.so", unit.name()));
+        let library = if let TargetKind::Library(library) = &unit.target.kind { Some(library) } else { None };
+        let version = library.and_then(|library| library.version.as_deref()).or(project
+            .about
+            .version
+            .as_ref()
+            .map(|_| project.facts.project_version.as_str()));
+        let soversion = library
+            .and_then(|library| library.soversion.as_deref())
+            .or(version.and_then(|version| version.split(['.', '-', '+']).next()));
+        [version.or(soversion), soversion, None]
+            .map(|ending| ending.map_or(plain.clone(), |ending| format!("{plain}.{ending}")))
+    }
+
+    /// The files that building these targets makes.
+    pub fn goals(&self, units: &[usize]) -> Vec<String> {
+        units.iter().flat_map(|unit| self.goals[*unit].clone()).collect()
+    }
+
+    /// What `cubinet build` makes when it is given no target: all of the project but its tests.
+    pub fn default_goals(&self) -> Vec<String> {
+        let units: Vec<usize> =
+            self.workspace.own_units().filter(|(_, unit)| unit.section() != "test").map(|(index, _)| index).collect();
+        let own = (0..self.workspace.generators.len())
+            .filter(|index| self.workspace.generators[*index].project == self.workspace.root());
+        self.goals(&units).into_iter().chain(own.flat_map(|generator| self.generator_outputs(generator))).collect()
+    }
+
+    /// The generated files that any compile waits for.
+    pub fn needed_by_compiles(&self) -> Vec<String> {
+        let compiles = self.steps.iter().filter(|step| matches!(step.work, Work::Compile(_)));
+        compiles.flat_map(|step| &step.inputs).filter(|input| self.writes(input)).cloned().collect()
+    }
+
+    /// The steps that `goals` take, in the plan's order.
+    pub(crate) fn steps_for(&self, goals: &[String]) -> Vec<usize> {
+        let mut is_needed = vec![false; self.steps.len()];
+        let mut open: Vec<usize> = goals.iter().filter_map(|goal| self.writers.get(goal).copied()).collect();
+        while let Some(step) = open.pop() {
+            if !std::mem::replace(&mut is_needed[step], true) {
+                open.extend(&self.needs[step]);
+            }
+        }
+        (0..is_needed.len()).filter(|step| is_needed[*step]).collect()
+    }
+
+    pub(crate) fn writes(&self, path: &str) -> bool {
+        self.writers.contains_key(path)
+    }
+}

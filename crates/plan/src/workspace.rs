@@ -1,0 +1,324 @@
+//! A project with those that it uses, its tools and its packages: all that is known before steps are planned.
+
+use crate::archs::ArchChoice;
+use crate::packages::{Finder, Package};
+use crate::tools::{Cuda, Host};
+use crate::uses::{self, Use};
+use crate::{Layout, Request, Session, git};
+use cubinet_base::arch::Code;
+use cubinet_base::{Diagnostic, IoContext, Result, Version};
+use cubinet_manifest::{
+    self as manifest, At, CudaChoice, Dependency, Facts, Generation, Manifest, Profile, ProjectVersion, Target,
+    TargetKind, Texts,
+};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub struct Workspace {
+    pub layout: Layout,
+    pub(crate) profile: Profile,
+    pub(crate) cuda: Option<Cuda>,
+    pub(crate) host: Host,
+    /// Each after those that it uses, so the user's own is the last.
+    pub(crate) projects: Vec<Project>,
+    pub(crate) packages: Vec<Package>,
+    pub(crate) generators: Vec<Generator>,
+    pub units: Vec<Unit>,
+    /// The Python, and the command that runs Cython, if anything needs them.
+    pub(crate) python: Option<crate::packages::Python>,
+    pub(crate) cython: Vec<String>,
+}
+
+pub struct Project {
+    pub folder: PathBuf,
+    pub about: manifest::Project,
+    pub facts: Facts,
+    /// What each name in `uses` stands for. It is empty for what is left out of this build.
+    pub names: BTreeMap<String, Vec<Use>>,
+    /// The projects that it depends on, by the names that it gives them.
+    pub others: BTreeMap<String, usize>,
+}
+
+pub struct Generator {
+    pub project: usize,
+    pub name: At<String>,
+    pub work: Generation,
+    /// The folder of its git source.
+    pub tool: Option<PathBuf>,
+}
+
+/// A target, with its names resolved.
+pub struct Unit {
+    pub target: Target,
+    pub(crate) project: usize,
+    pub(crate) sources: Texts,
+    pub(crate) private: Vec<Use>,
+    pub(crate) public: Vec<Use>,
+    /// Empty in a build without CUDA.
+    pub codes: Vec<Code>,
+}
+
+impl Unit {
+    pub fn name(&self) -> &str {
+        &self.target.name.value
+    }
+
+    /// The table that it stands in.
+    pub fn section(&self) -> &'static str {
+        match self.target.kind {
+            TargetKind::Library(_) => "lib",
+            TargetKind::Program => "bin",
+            TargetKind::Test(_) => "test",
+            TargetKind::Extension(_) => "extension",
+        }
+    }
+
+    pub fn full_name(&self) -> String {
+        format!("{}.{}", self.section(), self.name())
+    }
+
+    pub(crate) fn uses(&self) -> impl DoubleEndedIterator<Item = &Use> {
+        self.private.iter().chain(&self.public)
+    }
+}
+
+impl Generator {
+    /// Paths from its output folder.
+    pub fn outputs(&self) -> &[At<String>] {
+        match &self.work {
+            Generation::GitVersion(header) => std::slice::from_ref(header),
+            Generation::Command { outputs, .. } => outputs,
+        }
+    }
+}
+
+impl Workspace {
+    pub fn load(session: &Session, folder: &Path, request: &Request) -> Result<Self> {
+        let manifest = Manifest::load(folder)?;
+        let mut facts = Facts::local(request.profile, manifest.options(&request.options)?);
+        let toolchain = manifest.toolchain(&facts)?;
+        let mut finder = Finder::new(*session, folder, toolchain.python.clone());
+        let place = toolchain.cuda.as_ref().filter(|_| request.cuda.is_none()).map(|choice| &choice.place);
+        let choice = match request.cuda.clone().or(toolchain.cuda.as_ref().map(|choice| choice.value.clone())) {
+            None if !manifest.may_need_cuda() => Some(CudaChoice::None),
+            None if manifest.uses_torch() => finder.torch_cuda(toolchain.cuda_optional)?,
+            Some(CudaChoice::None)
+                if request.cuda.is_some() && !toolchain.cuda_optional && manifest.may_need_cuda() =>
+            {
+                return Err(Diagnostic::usage("the project does not build without CUDA")
+                    .help("set `cuda-optional = true` under [toolchain] once its sources allow it"));
+            }
+            choice => choice,
+        };
+        let cuda = session.cuda(choice.as_ref()).map_err(|error| error.at(place))?;
+        let host = session.host(&toolchain, folder, cuda.as_ref())?;
+        facts.cuda = cuda.as_ref().map(|cuda| cuda.toolkit.version.clone());
+        facts.compiler = Some((host.family, host.version.clone()));
+        (finder.cuda, finder.host) = (cuda.clone(), Some(host.clone()));
+
+        let workspace = Self {
+            layout: Layout::new(folder, request.profile),
+            profile: request.profile,
+            cuda: cuda.clone(),
+            host,
+            projects: Vec::new(),
+            packages: Vec::new(),
+            generators: Vec::new(),
+            units: Vec::new(),
+            python: None,
+            cython: Vec::new(),
+        };
+        let mut loader = Loader { session, request, finder, workspace, loading: Vec::new() };
+        let root = loader.project(&manifest, facts)?;
+        let Loader { mut workspace, finder, .. } = loader;
+        uses::refuse_cycles(&workspace.units)?;
+        if let Some(cuda) = &cuda {
+            let wants_one = request.profile == Profile::Dev && !manifest.profile_sets_arch(Profile::Dev);
+            let choice = ArchChoice::new(&cuda.toolkit, request, wants_one);
+            let shared = manifest.shared_settings(&workspace.projects[root].facts)?.arch;
+            for unit in &mut workspace.units {
+                // A library of another project must run wherever its user does.
+                let listed =
+                    if unit.project == root || shared.is_empty() { &unit.target.settings.arch } else { &shared };
+                unit.codes = choice.codes(listed)?;
+            }
+        }
+        (workspace.python, workspace.cython, workspace.packages) = (finder.python, finder.cython, finder.packages);
+        Ok(workspace)
+    }
+
+    pub(crate) fn root(&self) -> usize {
+        self.projects.len() - 1
+    }
+
+    /// The targets of the user's own project, by index.
+    pub fn own_units(&self) -> impl Iterator<Item = (usize, &Unit)> {
+        self.units.iter().enumerate().filter(|(_, unit)| unit.project == self.root())
+    }
+
+    /// The targets called `name`, or `SECTION.name`.
+    pub fn named(&self, name: &str) -> Result<Vec<usize>> {
+        let found: Vec<usize> = self
+            .own_units()
+            .filter(|(_, unit)| unit.name() == name || unit.full_name() == name)
+            .map(|(index, _)| index)
+            .collect();
+        if found.is_empty() {
+            return Err(Diagnostic::usage(format!("this build has no target `{name}`"))
+                .suggest(name, self.own_units().map(|(_, unit)| unit.name())));
+        }
+        Ok(found)
+    }
+
+    /// Such as "CUDA 12.9.86, gcc 12.2".
+    pub fn tools(&self) -> String {
+        let cuda = self.cuda.as_ref().map_or("no CUDA".to_owned(), |cuda| format!("CUDA {}", cuda.toolkit.version));
+        format!("{cuda}, {} {}", self.host.family, self.host.version)
+    }
+}
+
+pub(crate) struct Loader<'a> {
+    pub session: &'a Session<'a>,
+    pub request: &'a Request,
+    pub finder: Finder<'a>,
+    pub workspace: Workspace,
+    /// The projects that wait for the one being read.
+    loading: Vec<PathBuf>,
+}
+
+impl Loader<'_> {
+    fn project(&mut self, manifest: &Manifest, mut facts: Facts) -> Result<usize> {
+        let (folder, about) = (manifest.folder.clone(), manifest.project()?);
+        facts.project_version = match about.version.as_ref().map(|version| (&version.value, version)) {
+            Some((ProjectVersion::Given(version), _)) => version.clone(),
+            Some((ProjectVersion::FromGit, at)) => {
+                git::last_version(&folder).map(|version| version.to_string()).unwrap_or_else(|| {
+                    self.session.observer.warn(
+                        &at.error("git has no tag with a version here, so it is 0.0.0")
+                            .help("tag a commit, as in `git tag v0.1.0`"),
+                    );
+                    "0.0.0".to_owned()
+                })
+            }
+            None => "0.0.0".to_owned(),
+        };
+        self.loading.push(folder.clone());
+        let mut loaded = Project { folder, about, facts, names: BTreeMap::new(), others: BTreeMap::new() };
+        for dependency in manifest.dependencies(&loaded.facts)? {
+            let found = self.dependency(&dependency, &mut loaded).map_err(|error| error.at(&dependency.name.place))?;
+            loaded.facts.found.extend(found.is_some().then(|| dependency.name.value.clone()));
+            loaded.names.insert(dependency.name.value, found.unwrap_or_default());
+        }
+        let Project { facts, names, .. } = &mut loaded;
+        self.loading.pop();
+
+        let project = self.workspace.projects.len();
+        for generator in manifest.generators(facts)? {
+            let uses = generator.work.is_some().then_some(Use::Generator(self.workspace.generators.len()));
+            names.insert(format!("generate.{}", generator.name.value), uses.into_iter().collect());
+            let Some(work) = generator.work else { continue };
+            let mut tool = None;
+            if let Generation::Command { run, tool: source, .. } = &work {
+                self.finder.prepare_command(run)?;
+                let checkout = |source: &At<manifest::GitSource>| {
+                    self.session
+                        .home
+                        .checkout(&source.value.url, &source.value.revision)
+                        .map_err(|error| error.at(&source.place))
+                };
+                tool = source.as_ref().map(checkout).transpose()?;
+            }
+            self.workspace.generators.push(Generator { project, name: generator.name, work, tool });
+        }
+        let (mut targets, absent) = manifest.targets(facts)?;
+        // Of another project, only libraries are built, and programs that its generators may run.
+        targets.retain(|target| {
+            self.loading.is_empty() || matches!(target.kind, TargetKind::Library(_) | TargetKind::Program)
+        });
+        for name in absent {
+            names.entry(name.value).or_default();
+        }
+        self.workspace.projects.push(loaded);
+        self.add_units(project, targets)?;
+        Ok(project)
+    }
+
+    /// What a use of it stands for, or `None` if the build goes without it. A project also gives `user` the names `DEPENDENCY.LIBRARY`.
+    fn dependency(&mut self, dependency: &Dependency, user: &mut Project) -> Result<Option<Vec<Use>>> {
+        let (name, Project { folder, facts, names, others, .. }) = (&dependency.name.value, user);
+        if !dependency.is_wanted {
+            return Ok(None);
+        }
+        if dependency.path.is_none() && dependency.git.is_none() {
+            return Ok(self.finder.dependency(dependency)?.map(|package| vec![Use::Package(package)]));
+        }
+        let top = match &dependency.git {
+            Some(git) => {
+                self.session.home.checkout(&git.value.url, &git.value.revision).map_err(|error| error.at(&git.place))?
+            }
+            None => folder.to_owned(),
+        };
+        let other = top.join(dependency.path.as_ref().map_or("", |path| &path.value));
+        if !other.join(manifest::FILE_NAME).is_file() {
+            if dependency.optional {
+                self.session.observer.note("Without", &format!("{name}: there is no project in {}", other.display()));
+                return Ok(None);
+            }
+            let error = dependency.path.as_ref().unwrap_or(&dependency.name).error(format!(
+                "there is no {} in {}",
+                manifest::FILE_NAME,
+                other.display()
+            ));
+            return Err(error.help("`path` names the folder of another Cubinet project, from this manifest's folder"));
+        }
+        let index = self.other_project(dependency, &other.canonicalize().cannot("find", &other)?, facts)?;
+        others.insert(name.clone(), index);
+        let project = &self.workspace.projects[index];
+        let version = &project.facts.project_version;
+        if let Some(range) = dependency
+            .version
+            .as_ref()
+            .filter(|range| !Version::leading(version).is_some_and(|version| range.contains(&version)))
+        {
+            return Err(Diagnostic::usage(format!("`{name}` is version {version}, not {range}"))
+                .help("change `version`, or point to another copy"));
+        }
+        let is_its_library =
+            |uses: &[Use]| matches!(uses, [Use::Library(unit, _)] if self.workspace.units[*unit].project == index);
+        let libraries: BTreeMap<&String, &Vec<Use>> =
+            project.names.iter().filter(|(_, uses)| is_its_library(uses)).collect();
+        names.extend(libraries.iter().map(|(library, uses)| (format!("{name}.{library}"), (*uses).clone())));
+        let all =
+            self.workspace.units.iter().filter(|unit| unit.project == index && unit.section() == "lib").map(Unit::name);
+        let chosen: Vec<&str> = if libraries.contains_key(name) { vec![name] } else { all.collect() };
+        let with_kind = |kind: &str| -> Vec<Use> {
+            let of = |library: &&str| {
+                libraries.get(&format!("{library}{kind}")).or(libraries.get(&library.to_string())).copied()
+            };
+            chosen.iter().filter_map(of).flatten().copied().collect()
+        };
+        names.extend([".static", ".shared"].map(|kind| (format!("{name}{kind}"), with_kind(kind))));
+        Ok(Some(with_kind(dependency.link.map_or("", uses::kind_suffix))))
+    }
+
+    fn other_project(&mut self, dependency: &Dependency, folder: &Path, facts: &Facts) -> Result<usize> {
+        if self.loading.iter().any(|waiting| waiting == folder) {
+            return Err(Diagnostic::usage(format!(
+                "the project in {} depends on itself through this",
+                folder.display()
+            ))
+            .help("move what both need into a third project"));
+        }
+        let manifest = Manifest::load(folder)?;
+        let options = manifest.options(&dependency.options)?;
+        match self.workspace.projects.iter().position(|project| project.folder == folder) {
+            Some(known) if self.workspace.projects[known].facts.options == options => Ok(known),
+            Some(_) => Err(Diagnostic::usage(format!(
+                "the project in {} is used twice, with different options",
+                folder.display()
+            ))
+            .help("give it the same `options` everywhere")),
+            None => self.project(&manifest, Facts { options, found: Default::default(), ..facts.clone() }),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Writes a user's text so that it passes through nvcc unchanged.
+//!
+//! nvcc splits an option's value at commas and takes backslashes out. It then pastes the pieces into a shell command.
+
+fn escaped(text: &str, special: &[char]) -> String {
+    text.chars().flat_map(|c| special.contains(&c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+fn as_one_value(text: &str) -> String {
+    escaped(text, &['\\', ',', '"'])
+}
+
+/// nvcc puts a macro in double quotes, and escapes only the quotes within.
+pub fn define(definition: &str) -> String {
+    format!("-D{}", as_one_value(&escaped(definition, &['\\', '$', '`'])))
+}
+
+/// One word for the host compiler. nvcc does not quote these at all.
+pub fn for_host(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_=+./:,@%".contains(c));
+    let quoted = if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) };
+    format!("-Xcompiler={}", as_one_value(&quoted))
+}
+
+/// `option` is `-I` or `-isystem`. If one folder must go round nvcc, all do, which keeps their order.
+pub fn folders(option: &str, folders: &[String]) -> Vec<String> {
+    let words = folders.iter().flat_map(|folder| [option.to_owned(), folder.clone()]);
+    if folders.iter().any(|folder| folder.contains([',', '"', '\'', '`', '\\'])) {
+        words.map(|word| for_host(&word)).collect()
+    } else {
+        words.collect()
+    }
+}
