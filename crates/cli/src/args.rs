@@ -73,6 +73,11 @@ pub enum Command {
     /// Manage CUDA toolkits
     #[command(subcommand)]
     Toolkit(Toolkit),
+    /// Install a package from conda-forge, and print its folder
+    Tool {
+        /// A name, with a version if wanted, such as cmake or "ninja >=1.12"
+        package: String,
+    },
     /// Look after the compile cache
     #[command(subcommand)]
     Cache(Cache),

@@ -56,7 +56,10 @@ fn is_intermediate(word: &str) -> bool {
 }
 
 fn message_words(text: &[u8]) -> Vec<String> {
-    String::from_utf8_lossy(text).split_whitespace().filter(|word| !is_intermediate(word)).map(str::to_owned).collect()
+    let text = String::from_utf8_lossy(text);
+    // `ptxas -v` tells how long it took.
+    let lines = text.lines().filter(|line| !line.contains(": Compile time = "));
+    lines.flat_map(str::split_whitespace).filter(|word| !is_intermediate(word)).map(str::to_owned).collect()
 }
 
 fn prerequisites(depfile: &[u8], target: &str) -> BTreeSet<String> {

@@ -13,6 +13,7 @@ mod toolkit;
 
 use crate::args::{Arguments, Command};
 use crate::project::Project;
+use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Diagnostic, Result};
 use cubinet_manifest::{Profile, describe};
@@ -34,6 +35,7 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Clean { profile } => clean(profile, json),
         Command::Explain { target, choices } => explain::run(target.as_deref(), &choices, json),
         Command::Toolkit(command) => toolkit::run(&command, json),
+        Command::Tool { package } => tool(package, json),
         Command::Cache(command) => cache::run(&command, json),
         Command::Schema { markdown } => {
             if markdown {
@@ -44,6 +46,12 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
             Ok(0)
         }
     }
+}
+
+fn tool(package: String, json: bool) -> Result<i32> {
+    let folder = Settings::load()?.home(false).packages(&package, std::slice::from_ref(&package))?;
+    if json { ui::print_json(&serde_json::json!({ "path": folder })) } else { ui::print(folder.display()) }
+    Ok(0)
 }
 
 fn clean(profile: Option<Profile>, json: bool) -> Result<i32> {

@@ -102,6 +102,11 @@ impl Plan {
         self.stages.iter().position(|stage| stage.kind == kind)
     }
 
+    /// Whether shortcuts that rest on undocumented behaviour have been compared with plain nvcc for this toolkit.
+    pub fn is_known_release(&self) -> bool {
+        (Version(vec![12, 0])..=Version(vec![13, 2])).contains(&self.version)
+    }
+
     /// Whether the device code holds line numbers and paths.
     pub fn has_device_positions(&self) -> bool {
         let asks = |arg: &String| {

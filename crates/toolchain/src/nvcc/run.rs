@@ -33,9 +33,12 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let has_device_positions = plan.has_device_positions();
     let mut oracle_args = if has_device_positions { Vec::new() } else { module_id::make_portable(&mut plan, roots) };
     let mut sight = if has_device_positions { Sight::Paths } else { Sight::Tokens };
+    let is_known = plan.is_known_release();
     if let Some(host) = plan.find(Kind::Host).map(|index| &mut plan.stages[index]) {
         let family = Family::of(&locate(host)?.program).unwrap_or(Family::Clang);
         sight = sight.max(flags::sight(family, &host.args));
+        // The user's code is preprocessed by now, and nothing that the host compile adds to it reads the list.
+        host.args.retain(|arg| !is_known || !arg.starts_with("-D__CUDA_ARCH_LIST__=") || sight > Sight::Tokens);
         host.args.push(format!("-fdebug-prefix-map={SCRATCH}="));
         if family == Family::Gcc {
             fatbin::apply(&mut plan);

@@ -7,13 +7,10 @@ use super::plan::Plan;
 use super::stage::{Kind, SCRATCH, Stage, in_scratch};
 use crate::launch::Context;
 use cubinet_base::arch::Arch;
-use cubinet_base::{Hasher, Version, paths};
+use cubinet_base::{Hasher, paths};
 use cubinet_exec::{Command, Streams};
 use std::path::Path;
 use std::{fs, io};
-
-/// The first and last releases in which the halves were compared with the whole on real code.
-const KNOWN_RELEASES: ([u32; 2], [u32; 2]) = ([12, 0], [13, 2]);
 
 const FRONT_END_WITH_VALUE: &str = "--orig_src_file_name --orig_src_path_name --include_file_name --module_id_file_name --gen_c_file_name \
     --stub_file_name --gen_device_file_name --frandom-seed --diag_suppress --diag_warning --diag_error --pending_instantiations";
@@ -38,8 +35,7 @@ template __attribute__((global)) void probe<4>(float*, double*);
 
 /// Splits each `cicc` of the plan that can be split.
 pub fn apply(context: &Context, plan: &mut Plan, scratch: &Path, locate: impl Fn(&Stage) -> io::Result<Command>) {
-    let (first, last) = KNOWN_RELEASES;
-    if plan.has_device_positions() || !(Version(first.into())..=Version(last.into())).contains(&plan.version) {
+    if plan.has_device_positions() || !plan.is_known_release() {
         return;
     }
     let split = |stage: &Stage| {

@@ -1,0 +1,1 @@
+"""Times Cubinet beside CMake and Ninja with plain nvcc, ccache and sccache."""
