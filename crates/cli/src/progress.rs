@@ -30,10 +30,6 @@ impl Progress {
         Self { verbose, shown: Mutex::default() }
     }
 
-    pub fn begin(&self, steps: usize) {
-        *lock(&self.shown) = Shown { total: steps as u64, ..Shown::default() };
-    }
-
     pub fn end(&self) {
         lock(&self.shown).bar.take().inspect(|bar| bar.finish_and_clear());
     }
@@ -71,6 +67,10 @@ impl Observer for Progress {
 
     fn warn(&self, warning: &Diagnostic) {
         ui::warn(warning);
+    }
+
+    fn planned(&self, steps: usize) {
+        *lock(&self.shown) = Shown { total: steps as u64, ..Shown::default() };
     }
 
     fn started(&self, step: &Step) {

@@ -46,6 +46,8 @@ pub struct Request {
 pub trait Observer: Sync {
     fn note(&self, verb: &str, text: &str);
     fn warn(&self, warning: &Diagnostic);
+    /// How many steps may have to run.
+    fn planned(&self, steps: usize);
     fn started(&self, step: &Step);
     /// `outcome` is `None` for a step that was up to date.
     fn finished(&self, step: &Step, outcome: Option<&StepOutcome>);

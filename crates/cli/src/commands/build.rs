@@ -50,7 +50,6 @@ impl Context {
             return dry_run(plan, goals, flags.verbose, json).map(|()| 0);
         }
         let (_lock, started) = (self.lock()?, Instant::now());
-        self.progress.begin(plan.count_steps(goals));
         let ran = plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify });
         self.progress.end();
         let (build, succeeded) = ran?;

@@ -29,54 +29,60 @@ pub struct StepOutcome {
 }
 
 impl Plan<'_> {
-    /// The steps that `goals` take, and their graph.
-    fn graph(&self, goals: &[String]) -> Result<(Vec<usize>, Graph)> {
-        let chosen = self.steps_for(goals);
+    /// The graph of the `chosen` steps, which are sorted.
+    fn graph(&self, chosen: &[usize]) -> Result<Graph> {
         let position = |step: &usize| chosen.binary_search(step).ok();
-        let needs: Vec<Vec<usize>> =
-            chosen.iter().map(|step| self.needs[*step].iter().filter_map(position).collect()).collect();
-        let graph =
-            Graph::new(needs.iter().map(Vec::as_slice)).map_err(|_| Diagnostic::failure("the steps form a cycle"))?;
-        Ok((chosen, graph))
+        let needs: Vec<Vec<usize>> = chosen.iter().map(|step| self.needs[*step].iter().filter_map(position).collect()).collect();
+        Graph::new(needs.iter().map(Vec::as_slice)).map_err(|_| Diagnostic::failure("the steps form a cycle"))
     }
 
-    pub fn count_steps(&self, goals: &[String]) -> usize {
-        self.steps_for(goals).len()
+    /// The steps of `goals` that `is_current` refuses, and those that wait for them, each after those that it needs.
+    /// `is_current` is not asked about the latter.
+    fn outdated(&self, goals: &[String], mut is_current: impl FnMut(&Step) -> bool) -> Result<Vec<usize>> {
+        let (chosen, mut is_outdated) = (self.steps_for(goals), vec![false; self.steps.len()]);
+        let mut order: Vec<usize> = self.graph(&chosen)?.order().iter().map(|position| chosen[*position]).collect();
+        order.retain(|index| {
+            is_outdated[*index] = self.needs[*index].iter().any(|need| is_outdated[*need]) || !is_current(&self.steps[*index]);
+            is_outdated[*index]
+        });
+        Ok(order)
     }
 
     /// The steps that a build would run, at most. The reason is `None` for one that waits on another.
     pub fn dry_run(&self, goals: &[String]) -> Result<Vec<(&Step, Option<Reason>)>> {
-        let (chosen, graph) = self.graph(goals)?;
         let state = BuildState::load(self.session.engine, &self.workspace.layout);
-        let (mut would_run, mut steps) = (vec![false; self.steps.len()], Vec::new());
-        for index in graph.order().iter().map(|position| chosen[*position]) {
-            let reason = state.reason_to_run(&self.steps[index]);
-            would_run[index] = reason.is_some() || self.needs[index].iter().any(|need| would_run[*need]);
-            steps.extend(would_run[index].then_some((&self.steps[index], reason)));
-        }
-        Ok(steps)
+        let outdated = self.outdated(goals, |step| state.reason_to_run(step).is_none())?;
+        Ok(outdated.into_iter().map(|index| (&self.steps[index], state.reason_to_run(&self.steps[index]))).collect())
     }
 
     /// Returns the steps that ran, and whether all succeeded. The caller holds the layout's lock.
     pub fn run(&self, goals: &[String], orders: Orders) -> Result<(LastBuild, bool)> {
         let (layout, observer) = (&self.workspace.layout, self.session.observer);
-        let (chosen, graph) = self.graph(goals)?;
         let state = BuildState::load(self.session.engine, layout);
         state.remove_leftovers(self)?;
         self.write_database()?;
+        let reason_to_run = |step: &Step| {
+            let reason = state.reason_to_run(step).or_else(|| make_links(step).is_err().then_some(Reason::Unrecorded));
+            reason.or_else(|| {
+                state.keep(step);
+                None
+            })
+        };
+        let mut chosen = self.outdated(goals, |step| reason_to_run(step).is_none())?;
+        chosen.sort_unstable();
+        observer.planned(chosen.len());
+        let graph = self.graph(&chosen)?;
         let costs: Vec<u64> = chosen
             .iter()
             .map(|step| state.millis(&self.steps[*step]).unwrap_or_else(|| guess_millis(&self.steps[*step])))
             .collect();
         let reports = Mutex::new(Vec::new());
         // More files than cores are under way, so that a core never waits for the one stage that all others of a file need.
-        let threads = self.session.engine.limits().jobs * 2;
+        let threads = if chosen.is_empty() { 1 } else { self.session.engine.limits().jobs * 2 };
         let on_failure = if orders.keep_going { OnFailure::KeepGoing } else { OnFailure::Stop };
         let states = graph.run(&costs, threads, on_failure, |position, _| {
             let step = &self.steps[chosen[position]];
-            let reason = state.reason_to_run(step).or_else(|| make_links(step).is_err().then_some(Reason::Unrecorded));
-            let Some(reason) = reason else {
-                state.keep(step);
+            let Some(reason) = reason_to_run(step) else {
                 observer.finished(step, None);
                 return true;
             };

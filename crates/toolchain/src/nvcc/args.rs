@@ -67,7 +67,8 @@ impl Reading {
             if names_output && (!is_command_line || self.has(short.unwrap_or_default())) {
                 return Err(Fallback::UnsupportedOption);
             }
-            if is_command_line && !names_output {
+            // The scheduler decides how many stages run at once, so `--threads` stays out of the key.
+            if is_command_line && !names_output && short != Some("t") {
                 self.request.args.extend_from_slice(option);
             }
             let glued = || {

@@ -130,7 +130,8 @@ impl<'a> Build<'a> {
         // nvcc stops at its first failure, so stages after one are called off and those before it go on.
         let (wanted, was_guess_right) = (AtomicUsize::new(stages.len()), Mutex::new(true));
         let generator = self.module.as_ref().map(|(generator, _)| *generator);
-        graph.run(&costs, engine.limits().jobs + 1, OnFailure::KeepGoing, |index, followed_by| {
+        // One more thread would hold a claim for a lesser stage, and take the core that the longest path is about to need.
+        graph.run(&costs, engine.limits().jobs, OnFailure::KeepGoing, |index, followed_by| {
             if let Some(done) = &lock(&self.done)[index] {
                 return done.finished.status.is_success();
             }

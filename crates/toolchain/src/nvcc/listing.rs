@@ -29,7 +29,7 @@ impl Listing {
             } else if let Some(path) = line.strip_prefix("-- Filter Dependencies -- > ") {
                 listing.depfile = Some(path.to_owned());
             } else if !line.starts_with("rm ") {
-                listing.commands.push(listing.words(line)?);
+                listing.commands.push(listing.words(without_capture(line))?);
             }
         }
         Ok(listing)
@@ -49,6 +49,12 @@ impl Listing {
         words.first_mut().ok_or(Fallback::UnknownPlan)?.insert_str(0, &folder.unwrap_or_default());
         Ok(words)
     }
+}
+
+/// With `--threads`, nvcc sends each command's output to files, which it prints when the command has ended.
+fn without_capture(line: &str) -> &str {
+    let is_capture = |files: &str| files.contains("_stdout 2>") && files.trim_end().ends_with("_stderr");
+    line.rsplit_once(" > ").filter(|(_, files)| is_capture(files)).map_or(line, |(command, _)| command)
 }
 
 /// nvcc puts the source's path in double quotes as it is, where the shell would expand a `$` in it.

@@ -1,0 +1,121 @@
+//! Damage, lack of space and signals cost a rebuild and nothing more.
+
+use crate::sandbox::{KERNEL, MAIN, Sandbox, program};
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+fn project() -> Sandbox {
+    Sandbox::project("[bin.demo]\nsources = ['a.cu', 'main.cpp']\narch = 80", &[("a.cu", KERNEL), ("main.cpp", MAIN)])
+}
+
+fn cache_entries(sandbox: &Sandbox) -> Vec<walkdir::DirEntry> {
+    let files = ["blobs", "records"].into_iter().flat_map(|bucket| walkdir::WalkDir::new(sandbox.beside("cache/v1").join(bucket)));
+    files.flatten().filter(|file| file.file_type().is_file()).collect()
+}
+
+pub fn wait_until(condition: impl Fn() -> bool) {
+    assert!((0..12_000).any(|_| condition() || (std::thread::sleep(Duration::from_millis(10)), false).1), "it never happened");
+}
+
+fn signal(child: &Child, signal: i32) {
+    // SAFETY: the process is our child, and has not been waited for.
+    assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+}
+
+#[test]
+fn damaged_entries_are_misses_and_verify_removes_them() {
+    let sandbox = project();
+    sandbox.ok("build");
+    let built = sandbox.bytes("build/release/bin/demo");
+    let damage = |only: &str| {
+        for entry in cache_entries(&sandbox).iter().filter(|entry| entry.path().to_str().unwrap().contains(only)) {
+            let mut bytes = fs::read(entry.path()).unwrap();
+            bytes.insert(bytes.len() / 2, 1);
+            fs::write(entry.path(), bytes).unwrap();
+        }
+    };
+    for bucket in ["blobs", "records"] {
+        damage(bucket);
+        sandbox.ok("clean");
+        sandbox.ok("build");
+        assert_eq!(sandbox.bytes("build/release/bin/demo"), built);
+    }
+    sandbox.write("build/release/.cubinet/state", "junk");
+    sandbox.ok("build");
+    damage("v1");
+    let count = cache_entries(&sandbox).len();
+    assert_eq!(sandbox.ok("cache verify --json").json()["damaged"]["entries"], count);
+    assert!(cache_entries(&sandbox).is_empty());
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_costs_only_time() {
+    let mut sandbox = project();
+    sandbox.set("CUBINET_CACHE_DIR", sandbox.path("a.cu/cache"));
+    sandbox.ok("build").says("cannot use the cache in");
+    assert_eq!(sandbox.output_of("demo"), "7");
+    sandbox.nvcc("-arch=sm_80 -c a.cu").exits(0);
+    assert_eq!(sandbox.host_value(), "7");
+}
+
+#[test]
+fn a_full_disk_leaves_nothing_wrong_behind() {
+    let sandbox = project();
+    // Writes past this size fail, as they would on a full disk.
+    sandbox.run("sh", &["-c", "trap '' XFSZ; ulimit -f 200; exec \"$0\" build", &program()]).exits(1);
+    sandbox.ok("build");
+    assert_eq!(sandbox.output_of("demo"), "7");
+    assert_eq!(sandbox.ok("cache verify --json").json()["damaged"]["entries"], 0);
+}
+
+#[test]
+fn the_size_limit_holds() {
+    let mut sandbox = Sandbox::new(&[("a.c", "char data[30000] = {VALUE};\n")]);
+    sandbox.set("CUBINET_CACHE_SIZE", "300K");
+    for value in 1..20 {
+        sandbox.ok(&format!("gcc -DVALUE={value} -c a.c"));
+        assert!(cache_entries(&sandbox).iter().map(|entry| entry.metadata().unwrap().len()).sum::<u64>() <= 300 << 10);
+    }
+    sandbox.ok("gcc -DVALUE=19 -c a.c");
+    assert_eq!(sandbox.stats()["file_hits"], 1);
+    sandbox.ok("cache gc --size 50K");
+    assert!(sandbox.stats()["bytes"].as_u64().unwrap() <= 50 << 10);
+    sandbox.ok("cache clean");
+    assert!(cache_entries(&sandbox).is_empty());
+}
+
+#[test]
+fn a_killed_build_is_finished_by_the_next() {
+    let sandbox = project();
+    let mut build = sandbox.command(program()).arg("build").stderr(Stdio::null()).spawn().unwrap();
+    wait_until(|| sandbox.path("build/release/obj/bin.demo/main.cpp.o").exists());
+    signal(&build, libc::SIGKILL);
+    build.wait().unwrap();
+    sandbox.ok("build");
+    assert_eq!(sandbox.output_of("demo"), "7");
+}
+
+#[test]
+fn ctrl_c_stops_children_and_their_children() {
+    let sandbox = Sandbox::project("[generate.slow]\nrun = ['./slow']\noutputs = ['a.h']", &[]);
+    sandbox.script("slow", "trap '' INT TERM\nsleep 600 &\necho $$ $! > pids.tmp && mv pids.tmp pids\nwait");
+    let mut build = sandbox.command(program()).arg("build").spawn().unwrap();
+    wait_until(|| sandbox.path("pids").exists());
+    signal(&build, libc::SIGINT);
+    assert_eq!(build.wait().unwrap().signal(), Some(libc::SIGINT));
+    for pid in sandbox.read("pids").split_whitespace() {
+        wait_until(|| fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z ")));
+    }
+}
+
+#[test]
+fn a_file_edited_while_it_compiles_is_compiled_again() {
+    let sandbox = Sandbox::project("[toolchain]\nhost = 'bin/g++'\n[bin.demo]\nsources = ['*.cpp']", &[("a.cpp", "int host_value() { return 1; }"), ("main.cpp", MAIN)]);
+    sandbox.script("bin/g++", "g++ \"$@\" || exit\ncase \"$*\" in *' -E '*) ;; *a.cpp\\ *) sed -i s/1/2/ a.cpp ;; esac");
+    sandbox.ok("build");
+    assert_eq!(sandbox.output_of("demo"), "1");
+    sandbox.ok("build");
+    assert_eq!(sandbox.output_of("demo"), "2");
+}

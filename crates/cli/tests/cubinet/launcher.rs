@@ -1,0 +1,146 @@
+//! `cubinet COMPILER …` gives what the compiler gives.
+
+use crate::sandbox::{KERNEL, MAIN, Ran, Sandbox, nvcc, program, tool};
+use serde_json::json;
+
+/// With `CUBINET_VERIFY`, each call also fails if plain nvcc would give anything else.
+fn verified(source: &str) -> Sandbox {
+    let mut sandbox = Sandbox::new(&[("a.cu", source), ("main.cpp", MAIN), (".git/HEAD", "")]);
+    sandbox.set("CUBINET_VERIFY", "1");
+    sandbox
+}
+
+impl Sandbox {
+    pub fn nvcc(&self, line: &str) -> Ran {
+        self.cubinet(&format!("{} {line}", nvcc("12.9")))
+    }
+
+    /// What `host_value` in `a.o` returns.
+    pub fn host_value(&self) -> String {
+        self.run(nvcc("12.9"), &["-arch=sm_80", "main.cpp", "a.o", "-o", "main"]).exits(0);
+        self.run(self.path("main"), &[]).stdout
+    }
+}
+
+#[test]
+fn an_edit_that_only_the_host_pass_sees_shows() {
+    let sandbox = verified("int host_value() {\n#ifndef __CUDA_ARCH__\nreturn 1;\n#else\nreturn 0;\n#endif\n}\n");
+    sandbox.nvcc("-arch=sm_80 -c a.cu").exits(0);
+    sandbox.replace("a.cu", "return 1", "return 2");
+    sandbox.nvcc("-arch=sm_80 -c a.cu").exits(0);
+    assert_eq!(sandbox.host_value(), "2");
+}
+
+#[test]
+fn the_oldest_and_newest_toolkits_are_staged() {
+    for version in ["12.0", "13.2"] {
+        let sandbox = verified(KERNEL);
+        let host = tool("gxx_impl_linux-64 12.*", "x86_64-conda-linux-gnu-g++");
+        for code in ["compute_90", "sm_90"] {
+            sandbox.ok(&format!("{} -ccbin {} -gencode arch=compute_90,code={code} -c a.cu", nvcc(version), host.display()));
+            let stats = sandbox.stats();
+            assert_eq!(stats["fallbacks"], json!({}), "{version}");
+            assert!(stats["stage_runs"]["cicc-optimiser"] == 1 || stats["stage_hits"]["cicc-optimiser"] == 1, "{version}: {stats}");
+        }
+    }
+}
+
+#[test]
+fn a_plan_that_cannot_be_read_is_left_to_nvcc() {
+    let sandbox = Sandbox::new(&[("a.cu", KERNEL), ("main.cpp", MAIN)]);
+    sandbox.script("bin/nvcc", &format!("[ \"$1\" = --dryrun ] && echo '#$ new-tool a.cu' >&2\nexec {} \"$@\"", nvcc("12.9")));
+    sandbox.ok("bin/nvcc -arch=sm_80 -c a.cu");
+    assert_eq!(sandbox.stats()["fallbacks"], json!({ "unknown-plan": 1 }));
+    assert_eq!(sandbox.host_value(), "7");
+}
+
+#[test]
+fn both_spellings_of_an_option_work_and_an_uncacheable_call_is_counted() {
+    let sandbox = verified("__global__ void kernel() { int unused; }\n");
+    sandbox.nvcc("-arch=sm_80 -c a.cu").exits(0).says("#177-D");
+    for option in ["-diag-suppress 177", "-diag-suppress=177", "--diag-suppress 177 --keep"] {
+        assert_eq!(sandbox.nvcc(&format!("-arch=sm_80 {option} -c a.cu")).exits(0).stderr, "");
+    }
+    assert_eq!(sandbox.stats()["fallbacks"], json!({ "unsupported-option": 1 }));
+    assert!(sandbox.path("a.ptx").exists());
+}
+
+#[test]
+fn a_hit_runs_nothing_and_restores_the_depfile() {
+    let sandbox = verified("#include \"a b.h\"\n");
+    sandbox.write("a b.h", KERNEL);
+    let line = "-arch=sm_80 --generate-dependencies-with-compile --dependency-output a.d -c a.cu";
+    sandbox.nvcc(line).exits(0);
+    let made = ["a.o", "a.d"].map(|file| sandbox.bytes(file));
+    sandbox.run("rm", &["a.o", "a.d"]).exits(0);
+    sandbox.stats();
+    sandbox.nvcc(line).exits(0);
+    assert_eq!(["a.o", "a.d"].map(|file| sandbox.bytes(file)), made);
+    assert!(sandbox.read("a.d").contains("a\\ b.h"));
+    let stats = sandbox.stats();
+    assert_eq!((&stats["file_hits"], &stats["stage_runs"]), (&json!(1), &json!({})));
+}
+
+#[test]
+fn every_output_mode_works() {
+    let sandbox = verified(KERNEL);
+    for mode in ["-fatbin", "-cubin", "-ptx", "-dc -dlto", "-lib -o a.a", "-dlink a.o -o linked.o -dlto"] {
+        let source = if mode.starts_with("-dlink") { "" } else { "a.cu" };
+        sandbox.nvcc(&format!("-arch=sm_80 {mode} {source}")).exits(0);
+    }
+    assert_eq!(sandbox.gpu_code("a.fatbin"), ["ptx_80", "sm_80"]);
+    assert_eq!(sandbox.gpu_code("linked.o"), ["sm_80"]);
+    assert!(sandbox.read("a.a").starts_with("!<arch>") && sandbox.read("a.ptx").contains("1001"));
+}
+
+#[test]
+fn threads_change_neither_the_stages_nor_the_key() {
+    let sandbox = verified(KERNEL);
+    for threads in ["--threads 4", "-t=2", ""] {
+        sandbox.nvcc(&format!("{threads} -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -MD -c a.cu")).exits(0);
+    }
+    let stats = sandbox.stats();
+    assert_eq!((&stats["file_hits"], &stats["fallbacks"]), (&json!(2), &json!({})));
+}
+
+#[test]
+fn an_error_reads_as_nvccs_and_is_not_cached() {
+    for source in ["int main() { return nothing; }\n", "#ifdef __CUDA_ARCH__\nnonsense;\n#endif\n", "#include \"missing.h\"\n"] {
+        let sandbox = Sandbox::new(&[("a.cu", source)]);
+        let plain = sandbox.run(nvcc("12.9"), &["-arch=sm_80", "-c", "a.cu"]);
+        for _ in 0..2 {
+            let ours = sandbox.nvcc("-arch=sm_80 -c a.cu");
+            assert_eq!((ours.code, &ours.stderr), (plain.code, &plain.stderr));
+        }
+        let stats = sandbox.stats();
+        assert!(plain.code != 0 && stats["failures"] == 2 && stats["file_hits"] == 0 && !sandbox.path("a.o").exists());
+    }
+}
+
+#[test]
+fn verifying_fails_on_a_difference() {
+    let sandbox = verified("");
+    sandbox.write("b.c", "int value = VALUE;\n");
+    // A compiler whose answer depends on something that no file shows.
+    sandbox.script("bin/gcc", "exec gcc -DVALUE=$HIDDEN \"$@\"");
+    let compile = |hidden: &str| Ran::of(sandbox.command(program()).args(["bin/gcc", "-c", "b.c"]).env("HIDDEN", hidden));
+    compile("1").exits(0);
+    compile("2").exits(1).says("b.c: the plain compiler differs in the section .data");
+    assert!(!sandbox.path("b.o").exists());
+}
+
+#[test]
+fn gcc_and_clang_are_cached_also_through_a_link_of_their_name() {
+    let mut sandbox = verified("");
+    std::fs::create_dir(sandbox.path("links")).unwrap();
+    std::os::unix::fs::symlink(program(), sandbox.path("links/g++")).unwrap();
+    sandbox.put_on_path(&sandbox.path("links"));
+    sandbox.write("b.c", "int value = 1;\n");
+    for _ in 0..2 {
+        sandbox.run("sh", &["-c", "g++ -O2 -MD -c main.cpp"]).exits(0);
+        sandbox.ok("gcc -c b.c");
+        sandbox.ok(&format!("{} -MD -c b.c", tool("clang", "clang").display()));
+    }
+    let stats = sandbox.stats();
+    assert_eq!((&stats["compiles"], &stats["file_hits"]), (&json!(6), &json!(3)));
+}

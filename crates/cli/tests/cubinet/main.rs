@@ -1,0 +1,22 @@
+//! The program as users run it, with real toolkits, compilers and packages. They are installed on first use.
+
+mod architectures;
+mod cmake_projects;
+mod differential;
+mod editor;
+mod examples;
+mod faults;
+mod generators;
+mod incremental;
+mod install;
+mod launcher;
+mod libraries;
+mod mistakes;
+mod packages;
+mod python;
+mod repository;
+mod sandbox;
+mod scheduling;
+mod shortcuts;
+mod test_command;
+mod toolkits;

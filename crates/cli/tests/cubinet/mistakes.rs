@@ -1,0 +1,71 @@
+//! Each mistake in a manifest is shown at its place, with its fix, before anything compiles.
+
+use crate::sandbox::Sandbox;
+
+/// The manifest from its third line on, then the place, the cause and the fix.
+const MISTAKES: [(&str, [&str; 3]); 24] = [
+    ("[bin.a]\nsource = ['a.cpp']", [":4:1", "unknown key `source`", "did you mean `sources`?"]),
+    ("[bins.a]", [":3:2", "unknown key `bins`", "did you mean `bin`?"]),
+    ("[bin.a]\nrdc = 'yes'", [":4:7", "`rdc` cannot take a string", "write true or false"]),
+    ("[bin.a]\nstd = 18", [":4:7", "`18` is no known value of `std`", "help"]),
+    ("[bin.a\n", [":3:7", "not valid TOML", ""]),
+    ("[bin.a]\nsources = ['src/*.cpp']", [":4:12", "no file matches `src/*.cpp`", "paths start at"]),
+    ("[bin.a]\nsources = ['aa.cpp']", [":4:12", "there is no file", "did you mean `a.cpp`?"]),
+    ("[bin.a]\nsources = ['*']", [":4:12", "`cubinet.toml` is in no language", "leading `!`"]),
+    ("[bin.a]", [":3:6", "has nothing to compile", "add `sources"]),
+    ("[bin.'../a']\nsources = 'a.cpp'", [":3:6", "cannot be a name", "letters, digits"]),
+    ("[bin.a]\nsources = 'a.cpp'\ninclude = 'inc'", [":5:11", "there is no folder `inc`", "paths start at"]),
+    ("[bin.a]\nsources = 'a.cpp'\ndefines = '-DA'", [":5:11", "this is no macro", "without `-D`"]),
+    ("[lib.core]\n[bin.a]\nuses = 'cor'", [":5:8", "named `cor`", "did you mean `core`?"]),
+    ("[bin.a]\nuses = 'cuda.cublass'", [":4:8", "named `cuda.cublass`", "did you mean `cuda.cublas`?"]),
+    ("[lib.a]\nuses = 'b'\n[lib.b]\nuses = 'a'", [":4:8", "cycle: a → b → a", "move what they share"]),
+    ("[dependencies]\nme = { path = '.' }", [":4:1", "depends on itself", "third project"]),
+    ("[dependencies]\nother = { path = '../other' }", [":4:18", "there is no cubinet.toml", "`path` names"]),
+    ("[dependencies]\nnowhere-at-all = { system = true }", [":4:1", "cannot find `nowhere-at-all`", "CMAKE_PREFIX_PATH"]),
+    ("[generate.g]\nrun = 'true'\noutputs = ['x.h', 'x.h']", [":3:11", "two steps would write", "rename one"]),
+    ("[generate.g]\nrun = 'true'\noutputs = '../x.h'", [":5:11", "must lie within", "without `..`"]),
+    ("[generate.g]\nrun = '{bin.a}'\noutputs = 'x.h'\n[bin.a]\nsources = 'a.cpp'\nuses = 'generate.g'", [":3:11", "in a cycle", "must not use"]),
+    ("[[build.when]]\noption = 'fast'", [":4:10", "`fast` is no known option", ""]),
+    ("[bin.a]\nsources = 'a.cu'\ncuda-flags = ['-arch=sm_80']", [":5:15", "`-arch` cannot stand", "set the key `arch`"]),
+    ("[bin.'{a}{b}{c}{d}{e}']\nfor-each = { a = DIGITS, b = DIGITS, c = DIGITS, d = DIGITS, e = DIGITS }", [":4:12", "more than 10000", "fewer values"]),
+];
+
+#[test]
+fn each_points_at_its_place() {
+    for (manifest, parts) in MISTAKES {
+        let sandbox = Sandbox::project(&manifest.replace("DIGITS", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"), &[("a.cpp", ""), ("a.cu", "")]);
+        parts.iter().fold(sandbox.cubinet("build").exits(2), |ran, part| ran.says(part));
+        assert!(!sandbox.path("build").exists(), "{manifest}");
+    }
+}
+
+#[test]
+fn two_targets_cannot_make_one_file() {
+    let files = [("a.cpp", ""), ("other/a.cpp", ""), ("other/cubinet.toml", "[project]\nname = 'other'\n[lib.a]\nsources = 'a.cpp'")];
+    let sandbox = Sandbox::project("[dependencies]\nother = { path = 'other' }\n[lib.a]\nsources = 'a.cpp'", &files);
+    sandbox.cubinet("build").exits(2).says("two steps would write build/release/lib/liba.a").says("other/cubinet.toml:3");
+}
+
+#[test]
+fn a_manifest_that_is_too_large_or_not_text_is_refused() {
+    let sandbox = Sandbox::project(&"# padding\n".repeat(120_000), &[]);
+    sandbox.cubinet("build").exits(2).says("larger than 1 MiB");
+    std::fs::write(sandbox.path("cubinet.toml"), b"[project]\nname = '\xe9'").unwrap();
+    sandbox.cubinet("build").exits(2).says("line 2, is not UTF-8");
+}
+
+#[test]
+fn wrong_commands_say_what_would_work() {
+    let mut sandbox = Sandbox::new(&[]);
+    sandbox.cubinet("build").exits(2).says("no cubinet.toml or CMakeLists.txt");
+    sandbox.manifest("[options]\nfast = false\n[lib.core]");
+    sandbox.cubinet("build cor").exits(2).says("did you mean `core`?");
+    sandbox.cubinet("build -D fsat=true").exits(2).says("did you mean `fast`?");
+    sandbox.cubinet("build -D fast=maybe").exits(2).says("it takes true or false");
+    sandbox.cubinet("new ../project").exits(2).says("is there already");
+    sandbox.write("../config/cubinet/config.toml", "cache-sise = '1G'");
+    sandbox.cubinet("build").exits(2).says("did you mean `cache-size`?");
+    sandbox.write("../config/cubinet/config.toml", "");
+    sandbox.set("CUBINET_MEMORY", "lots");
+    sandbox.cubinet("build").exits(2).says("CUBINET_MEMORY cannot be `lots`");
+}

@@ -1,0 +1,110 @@
+//! The manifest's language, without any tool.
+
+use cubinet_manifest::{Facts, Manifest, Profile, Target, Texts, find_sources};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use std::path::Path;
+
+const SAMPLE: &str = r#"
+[project]
+name = "sample"
+version = "2.1.0"
+
+[options]
+fast = false
+order = { default = 4, choices = [2, 4] }
+
+[dependencies]
+mpi = { optional = true }
+
+[build]
+std = [{ cuda = ">=13", use = 20 }, { use = 14 }]
+defines = ["ORDER={option.order}", "INIT={1}"]
+when = [
+  { option = "fast", os = ["linux", "macos"], defines = "FAST" },
+  { found = "!mpi", defines = "ALONE" },
+  { compiler = "gcc >=13", defines = "RECENT" },
+  { cuda = false, defines = "CPU" },
+]
+
+[profile.debug]
+defines = "CHECKED"
+
+[bin."{op}_{bits}"]
+for-each = { op = ["heat", "wave"], bits = [32, 64] }
+sources = "{op}.cu"
+defines = "BITS={bits}"
+
+[lib.extra]
+only = { option = "order=2" }
+"#;
+
+fn targets(text: &str, options: &[(&str, &str)], change: impl FnOnce(&mut Facts)) -> cubinet_base::Result<Vec<Target>> {
+    let manifest = Manifest::parse(Path::new("/project"), text)?;
+    let given: Vec<_> = options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let mut facts = Facts::local(Profile::Release, manifest.options(&given)?);
+    change(&mut facts);
+    manifest.project().and(manifest.toolchain(&facts)).and(manifest.dependencies(&facts)).and(manifest.generators(&facts))?;
+    Ok(manifest.targets(&facts)?.0)
+}
+
+fn values(texts: &Texts) -> Vec<&str> {
+    texts.iter().map(|text| text.value.as_str()).collect()
+}
+
+#[test]
+fn for_each_makes_every_combination() {
+    let all = targets(SAMPLE, &[], |_| ()).unwrap();
+    assert_eq!(all.iter().map(|target| target.name.value.as_str()).collect::<Vec<_>>(), ["heat_32", "heat_64", "wave_32", "wave_64"]);
+    assert_eq!(values(&all[3].settings.sources), ["wave.cu"]);
+    assert_eq!(values(&all[3].settings.flags.defines), ["ORDER=4", "INIT={1}", "ALONE", "CPU", "BITS=64"]);
+    assert_eq!(all[3].settings.flags.std.as_ref().unwrap().value, 14);
+}
+
+#[test]
+fn conditions_follow_the_facts() {
+    let all = targets(SAMPLE, &[("fast", "ON"), ("order", "2")], |facts| {
+        (facts.profile, facts.cuda, facts.compiler) = (Profile::Debug, "13.0.88".parse().ok(), Some(("gcc", "13.3".parse().unwrap())));
+        facts.found.insert("mpi".to_owned());
+    });
+    let extra = &all.unwrap()[0];
+    assert_eq!(values(&extra.settings.flags.defines), ["ORDER=2", "INIT={1}", "FAST", "RECENT", "CHECKED"]);
+    assert_eq!((extra.name.value.as_str(), extra.settings.flags.std.as_ref().unwrap().value), ("extra", 20));
+    assert!(targets(SAMPLE, &[("order", "3")], |_| ()).is_err());
+}
+
+#[test]
+fn a_mistake_in_an_unused_part_is_found_too() {
+    let error = targets(&SAMPLE.replace("use = 20", "use = 21"), &[], |_| ()).unwrap_err();
+    assert_eq!(error.place.unwrap().line(), 14);
+}
+
+#[test]
+fn globs_are_sorted_and_leave_out_hidden_and_built_files() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["b.cu", "a.cu", ".#a.cu", "src/deep/c.cu", "src/old.cu", "build/made.cu", "[x].cu"] {
+        cubinet_base::paths::write_if_changed(&folder.path().join(file), b"").unwrap();
+    }
+    let found = |patterns: &str| {
+        let text = format!("project.name = 'a'\nlib.a.sources = {patterns}");
+        values(&find_sources(folder.path(), &targets(&text, &[], |_| ()).unwrap()[0].settings.sources).unwrap()).join(" ")
+    };
+    assert_eq!(found("['b.cu', '**/*.cu', '!src/old.*']"), "b.cu [x].cu a.cu src/deep/c.cu");
+    assert_eq!(found("['./src/*.{cu,cpp}', '[x].cu']"), "src/old.cu [x].cu");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(10), cases: 600, ..Default::default() })]
+
+    #[test]
+    fn any_damage_gives_targets_or_an_error_within_the_file(
+        start in 0..SAMPLE.len(),
+        length in 0..12usize,
+        new in r#"(|\[\]|\{\}|"\{"|"é"|-1|true|1\.5|\[\[\]\]|\[\{\}\]|!|=|,|\n)"#,
+    ) {
+        let text = format!("{}{new}{}", &SAMPLE[..start], &SAMPLE[SAMPLE.len().min(start + length)..]);
+        if let Err(error) = targets(&text, &[], |_| ()) {
+            prop_assert!(error.place.is_some_and(|place| place.span.end <= text.len()), "{}", error.message);
+        }
+    }
+}
