@@ -73,10 +73,11 @@ pub enum Command {
     /// Manage CUDA toolkits
     #[command(subcommand)]
     Toolkit(Toolkit),
-    /// Install a package from conda-forge, and print its folder
+    /// Install packages from conda-forge in one folder, and print it
     Tool {
-        /// A name, with a version if wanted, such as cmake or "ninja >=1.12"
-        package: String,
+        /// Names, each with a version if wanted, such as cmake or ninja=1.12
+        #[arg(required = true)]
+        packages: Vec<String>,
     },
     /// Look after the compile cache
     #[command(subcommand)]

@@ -44,7 +44,11 @@ fn targets(text: &str, options: &[(&str, &str)], change: impl FnOnce(&mut Facts)
     let given: Vec<_> = options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     let mut facts = Facts::local(Profile::Release, manifest.options(&given)?);
     change(&mut facts);
-    manifest.project().and(manifest.toolchain(&facts)).and(manifest.dependencies(&facts)).and(manifest.generators(&facts))?;
+    manifest
+        .project()
+        .and(manifest.toolchain(&facts))
+        .and(manifest.dependencies(&facts))
+        .and(manifest.generators(&facts))?;
     Ok(manifest.targets(&facts)?.0)
 }
 
@@ -55,7 +59,10 @@ fn values(texts: &Texts) -> Vec<&str> {
 #[test]
 fn for_each_makes_every_combination() {
     let all = targets(SAMPLE, &[], |_| ()).unwrap();
-    assert_eq!(all.iter().map(|target| target.name.value.as_str()).collect::<Vec<_>>(), ["heat_32", "heat_64", "wave_32", "wave_64"]);
+    assert_eq!(
+        all.iter().map(|target| target.name.value.as_str()).collect::<Vec<_>>(),
+        ["heat_32", "heat_64", "wave_32", "wave_64"]
+    );
     assert_eq!(values(&all[3].settings.sources), ["wave.cu"]);
     assert_eq!(values(&all[3].settings.flags.defines), ["ORDER=4", "INIT={1}", "ALONE", "CPU", "BITS=64"]);
     assert_eq!(all[3].settings.flags.std.as_ref().unwrap().value, 14);
@@ -64,7 +71,8 @@ fn for_each_makes_every_combination() {
 #[test]
 fn conditions_follow_the_facts() {
     let all = targets(SAMPLE, &[("fast", "ON"), ("order", "2")], |facts| {
-        (facts.profile, facts.cuda, facts.compiler) = (Profile::Debug, "13.0.88".parse().ok(), Some(("gcc", "13.3".parse().unwrap())));
+        (facts.profile, facts.cuda, facts.compiler) =
+            (Profile::Debug, "13.0.88".parse().ok(), Some(("gcc", "13.3".parse().unwrap())));
         facts.found.insert("mpi".to_owned());
     });
     let extra = &all.unwrap()[0];
@@ -87,7 +95,8 @@ fn globs_are_sorted_and_leave_out_hidden_and_built_files() {
     }
     let found = |patterns: &str| {
         let text = format!("project.name = 'a'\nlib.a.sources = {patterns}");
-        values(&find_sources(folder.path(), &targets(&text, &[], |_| ()).unwrap()[0].settings.sources).unwrap()).join(" ")
+        values(&find_sources(folder.path(), &targets(&text, &[], |_| ()).unwrap()[0].settings.sources).unwrap())
+            .join(" ")
     };
     assert_eq!(found("['b.cu', '**/*.cu', '!src/old.*']"), "b.cu [x].cu a.cu src/deep/c.cu");
     assert_eq!(found("['./src/*.{cu,cpp}', '[x].cu']"), "src/old.cu [x].cu");

@@ -29,10 +29,10 @@ pub fn run(
     let entries = read_database(&layout.shared(DATABASE))?;
     let is_own = |file: &PathBuf| file.starts_with(&layout.root) && !file.starts_with(layout.shared(""));
     let files = unique(entries.iter().map(|entry| paths::tidy(&entry.directory.join(&entry.file))).filter(is_own));
-    // The `clang` package holds the headers that come with the compiler.
+    // The `clang` package holds the headers that come with the compiler, which must be of the same release.
     let installed = || {
         Ok::<_, Diagnostic>(
-            session.home.packages("clang-tidy", &words(["clang-tools", "clang"]))?.join("bin/clang-tidy"),
+            session.home.packages("clang-tidy", &words(["clang-tools=22", "clang=22"]))?.join("bin/clang-tidy"),
         )
     };
     let program = which::which("clang-tidy").or_else(|_| installed())?;

@@ -62,6 +62,19 @@ impl Home {
         Ok(versions)
     }
 
+    /// Those of `packages` that have a build for this release of CUDA, which they are numbered after.
+    pub(crate) fn offered_for(&self, packages: &[&str], release: &Version) -> Result<Vec<String>> {
+        let (_, found) =
+            self.query(&packages.iter().map(|name| format!("{name} {release}.*")).collect::<Vec<_>>(), false)?;
+        let has = |name: &&&str| {
+            found
+                .iter()
+                .flat_map(|repodata| repodata.iter())
+                .any(|record| record.package_record.name.as_normalized() == **name)
+        };
+        Ok(packages.iter().filter(has).map(|name| name.to_string()).collect())
+    }
+
     /// The newest packages that meet `specs`, with all that they need. If there are none, the user is to blame.
     pub(crate) fn solve(&self, specs: &[String]) -> Result<Vec<RepoDataRecord>> {
         let (wanted, found) = self.query(specs, true)?;

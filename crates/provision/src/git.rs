@@ -32,7 +32,10 @@ impl Home {
             };
             std::fs::create_dir(folder).cannot("create", folder)?;
             git(&["init", "--quiet"])?;
-            git(&["fetch", "--quiet", "--depth=1", "--", url, revision])?;
+            // A tag is kept, as the project may take its version from it.
+            let wanted =
+                if revision.starts_with("refs/") { format!("{revision}:{revision}") } else { revision.to_owned() };
+            git(&["fetch", "--quiet", "--depth=1", "--", url, &wanted])?;
             git(&["checkout", "--quiet", "--detach", "FETCH_HEAD"])?;
             git(&["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
         })

@@ -10,16 +10,10 @@ pub const DEFAULT_TOOLKIT: &str = "12.9";
 
 const TARGET: &str = if cfg!(target_arch = "aarch64") { "targets/sbsa-linux" } else { "targets/x86_64-linux" };
 
-/// The compiler and runtime, and the tools that show what a binary holds.
-const BASE_PACKAGES: [&str; 7] = [
-    "cuda-nvcc-impl",
-    "cuda-cudart-dev",
-    "cuda-cudart-static",
-    "cuda-cccl",
-    "cuda-driver-dev",
-    "cuda-cuobjdump",
-    "cuda-nvdisasm",
-];
+const BASE_PACKAGES: [&str; 4] = ["cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl"];
+
+/// The driver's stub, and the tools that show what a binary holds. A channel may lack them for a release.
+const EXTRA_PACKAGES: [&str; 3] = ["cuda-driver-dev", "cuda-cuobjdump", "cuda-nvdisasm"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct InstalledToolkit {
@@ -115,7 +109,9 @@ impl Home {
         }
         let version = self.release_for(range)?;
         let path = self.provide("toolkits", &version.to_string(), &format!("CUDA {version}"), |folder, place| {
-            self.unpack(self.solve(&specs(&BASE_PACKAGES.map(str::to_owned), &version))?, folder, place)?;
+            let mut packages = BASE_PACKAGES.map(str::to_owned).to_vec();
+            packages.extend(self.offered_for(&EXTRA_PACKAGES, &version)?);
+            self.unpack(self.solve(&specs(&packages, &version))?, folder, place)?;
             let link = |name: &str, to: &str| {
                 paths::link(&Path::new(TARGET).join(to), &folder.join(name)).cannot("create", &folder.join(name))
             };

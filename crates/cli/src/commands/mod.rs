@@ -35,7 +35,7 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Clean { profile } => clean(profile, json),
         Command::Explain { target, choices } => explain::run(target.as_deref(), &choices, json),
         Command::Toolkit(command) => toolkit::run(&command, json),
-        Command::Tool { package } => tool(package, json),
+        Command::Tool { packages } => tool(&packages, json),
         Command::Cache(command) => cache::run(&command, json),
         Command::Schema { markdown } => {
             if markdown {
@@ -48,9 +48,13 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
     }
 }
 
-fn tool(package: String, json: bool) -> Result<i32> {
-    let folder = Settings::load()?.home(false).packages(&package, std::slice::from_ref(&package))?;
-    if json { ui::print_json(&serde_json::json!({ "path": folder })) } else { ui::print(folder.display()) }
+fn tool(packages: &[String], json: bool) -> Result<i32> {
+    let folder = Settings::load()?.home(false).packages(&packages[0], packages)?;
+    if json {
+        ui::print_json(&serde_json::json!({ "path": folder }))
+    } else {
+        ui::print(folder.display())
+    }
     Ok(0)
 }
 

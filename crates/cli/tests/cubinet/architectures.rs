@@ -42,7 +42,12 @@ fn native_without_a_gpu_stops_early_unless_a_list_is_given() {
 #[test]
 fn the_toolkit_decides_what_can_be_built() {
     let sandbox = library("arch = [70, 80]");
-    sandbox.cubinet("build --cuda 13.2").exits(2).says("CUDA 13.2 cannot build for sm_70").says("cubinet.toml:5:9").says("cuda = \"12.9\"");
+    sandbox
+        .cubinet("build --cuda 13.2")
+        .exits(2)
+        .says("CUDA 13.2 cannot build for sm_70")
+        .says("cubinet.toml:5:9")
+        .says("cuda = \"12.9\"");
     sandbox.cubinet("build --cuda 12.0 --arch 100").exits(2).says("this toolkit has").says("90");
     assert!(!sandbox.path("build").exists());
 }

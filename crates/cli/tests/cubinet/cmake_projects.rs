@@ -35,6 +35,9 @@ fn one_is_configured_built_tested_and_installed_through_the_launcher() {
 
 #[test]
 fn cmakes_own_error_passes_through() {
-    let sandbox = Sandbox::new(&[("CMakeLists.txt", "cmake_minimum_required(VERSION 3.24)\nproject(a NONE)\nmessage(FATAL_ERROR \"no good\")")]);
+    let sandbox = Sandbox::new(&[(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.24)\nproject(a NONE)\nmessage(FATAL_ERROR \"no good\")",
+    )]);
     (0..2).for_each(|_| drop(sandbox.cubinet("build").exits(1).says("no good")));
 }

@@ -36,7 +36,10 @@ int launch(int* out) {
 }
 "#,
     ),
-    ("src/b.cpp", "#include \"shared.h\"\nint on_host(int* out) {\n    /* host */\n    return *out + mix(108) + extra + LEVEL;\n}\n"),
+    (
+        "src/b.cpp",
+        "#include \"shared.h\"\nint on_host(int* out) {\n    /* host */\n    return *out + mix(108) + extra + LEVEL;\n}\n",
+    ),
     (
         "second/shared.h",
         r#"#pragma once
@@ -98,7 +101,9 @@ impl Project {
         let mut lines: Vec<String> = self.files[&file].lines().map(str::to_owned).collect();
         let line = random.below(lines.len());
         // What was added goes again soon, or one warning would keep the token keys out of the rest of the run.
-        let added = self.files.iter().find_map(|(file, text)| Some((file.clone(), text.lines().find(|line| line.ends_with("// added"))?.to_owned())));
+        let added = self.files.iter().find_map(|(file, text)| {
+            Some((file.clone(), text.lines().find(|line| line.ends_with("// added"))?.to_owned()))
+        });
         if let Some((file, statement)) = added.filter(|_| random.below(4) == 0) {
             self.files.entry(file).and_modify(|text| *text = text.replacen(&format!("{statement}\n"), "", 1));
             return format!("removed {statement}");
@@ -108,14 +113,20 @@ impl Project {
             2 => (lines[line].insert_str(0, &format!("/* {number} */")), "comment in a line").1,
             3 => (lines[line] = format!("\n  {}", lines[line].replace(" + ", "   +\t")), "white space").1,
             4..=7 => {
-                let numbers: Vec<_> = regex::Regex::new(r"\b1\d\d\b").unwrap().find_iter(&self.files[&file]).map(|found| found.range()).collect();
+                let numbers: Vec<_> = regex::Regex::new(r"\b1\d\d\b")
+                    .unwrap()
+                    .find_iter(&self.files[&file])
+                    .map(|found| found.range())
+                    .collect();
                 self.files.get_mut(&file).unwrap().replace_range(random.pick(&numbers), &number.to_string());
                 return format!("a number in {file}");
             }
             8 | 9 => {
                 let (mark, statement) = random.pick(&STATEMENTS);
                 let statement = statement.replace("_N", &format!("_{number}")).replace(" N", &format!(" {number}"));
-                self.files.values_mut().for_each(|text| *text = text.replacen(mark, &format!("{mark}\n{statement} // added"), 1));
+                self.files
+                    .values_mut()
+                    .for_each(|text| *text = text.replacen(mark, &format!("{mark}\n{statement} // added"), 1));
                 return format!("added {statement}");
             }
             10 | 11 => return self.edit_headers(random, number),
@@ -130,14 +141,19 @@ impl Project {
     /// Adds, moves or removes a header, so that it may shadow another.
     fn edit_headers(&mut self, random: &mut Random, number: usize) -> String {
         let name = random.pick(&["shared.h", "extra.h"]);
-        let (place, copies) = (format!("{}/{name}", random.pick(&FOLDERS)), self.files.keys().filter(|file| file.ends_with(name)).cloned().collect::<Vec<_>>());
+        let (place, copies) = (
+            format!("{}/{name}", random.pick(&FOLDERS)),
+            self.files.keys().filter(|file| file.ends_with(name)).cloned().collect::<Vec<_>>(),
+        );
         if copies.contains(&place) && (copies.len() > 1 || name == "extra.h") {
             self.files.remove(&place);
             return format!("removed {place}");
         }
         let text = match copies.first() {
             Some(copy) if random.below(2) == 0 => self.files.remove(copy).unwrap(),
-            Some(copy) if name == "shared.h" => self.files[copy].replace("return value", &format!("return {number} + value")),
+            Some(copy) if name == "shared.h" => {
+                self.files[copy].replace("return value", &format!("return {number} + value"))
+            }
             _ => format!("constexpr int extra = {number};\n"),
         };
         self.files.insert(place.clone(), text);
@@ -145,9 +161,14 @@ impl Project {
     }
 
     fn write(&self, sandbox: &Sandbox) {
-        for path in FOLDERS.iter().flat_map(|folder| ["a.cu", "b.cpp", "shared.h", "extra.h"].map(|name| format!("{folder}/{name}"))) {
+        for path in FOLDERS
+            .iter()
+            .flat_map(|folder| ["a.cu", "b.cpp", "shared.h", "extra.h"].map(|name| format!("{folder}/{name}")))
+        {
             match self.files.get(&path) {
-                Some(text) if !sandbox.path(&path).exists() || sandbox.read(&path) != *text => sandbox.write(&path, text),
+                Some(text) if !sandbox.path(&path).exists() || sandbox.read(&path) != *text => {
+                    sandbox.write(&path, text)
+                }
                 Some(_) => {}
                 None => drop(std::fs::remove_file(sandbox.path(&path))),
             }
@@ -166,9 +187,12 @@ fn contents(object: &[u8]) -> Vec<String> {
     let blanked = regex::bytes::Regex::new("_[0-9a-f]{8}_4_a_cu").unwrap().replace_all(object, b"_00000000_4_a_cu");
     let file = object::File::parse(&*blanked).unwrap();
     let sections = file.sections().filter(|section| !section.name().unwrap().ends_with("tab"));
-    let sections = sections.map(|section| format!("{} {}", section.name().unwrap(), cubinet_base::Digest::of(section.data().unwrap())));
+    let sections = sections
+        .map(|section| format!("{} {}", section.name().unwrap(), cubinet_base::Digest::of(section.data().unwrap())));
     let symbols = file.symbols().filter(|symbol| symbol.kind() != SymbolKind::File);
-    sections.chain(symbols.map(|symbol| format!("{} {} {}", symbol.name().unwrap(), symbol.address(), symbol.size()))).collect()
+    sections
+        .chain(symbols.map(|symbol| format!("{} {} {}", symbol.name().unwrap(), symbol.address(), symbol.size())))
+        .collect()
 }
 
 #[test]
@@ -176,24 +200,39 @@ fn every_incremental_build_is_plain_nvccs() {
     let (seed, edits): (u64, usize) = (setting("SEED", "1").parse().unwrap(), setting("EDITS", "25").parse().unwrap());
     let (sandbox, nvcc) = (Sandbox::new(&[("first/.keep", ""), ("second/.keep", "")]), nvcc(&setting("CUDA", "12.9")));
     let files = SOURCES.map(|(name, text)| (name.to_owned(), text.to_owned())).into();
-    let (mut random, mut history, mut log) = (Random(seed), vec![Project { files, level: 1, archs: &[80], flags: &[] }], Vec::new());
+    let (mut random, mut history, mut log) =
+        (Random(seed), vec![Project { files, level: 1, archs: &[80], flags: &[] }], Vec::new());
     for _ in 0..=edits {
         let mut project = history.last().unwrap().clone();
         project.write(&sandbox);
         let ours = sandbox.cubinet("build --keep-going");
         let common = format!("-std=c++17 -O3 -DNDEBUG -DLEVEL={} -Ifirst -Isecond -o plain.o -c", project.level);
-        let gencodes: String = project.archs.iter().map(|arch| format!(" -gencode=arch=compute_{arch},code=sm_{arch}")).collect();
-        let for_nvcc = format!("{common} src/a.cu -ccbin g++ -Xcompiler=-fPIC --no-compress{gencodes} {}", project.flags.join(" "));
-        for (source, compiler, line) in [("src/a.cu", nvcc.as_str(), for_nvcc), ("src/b.cpp", "g++", format!("{common} src/b.cpp -fPIC -Wall"))] {
+        let gencodes: String =
+            project.archs.iter().map(|arch| format!(" -gencode=arch=compute_{arch},code=sm_{arch}")).collect();
+        let for_nvcc = format!(
+            "{common} src/a.cu -ccbin g++ -Xcompiler=-fPIC --no-compress{gencodes} {}",
+            project.flags.join(" ")
+        );
+        for (source, compiler, line) in
+            [("src/a.cu", nvcc.as_str(), for_nvcc), ("src/b.cpp", "g++", format!("{common} src/b.cpp -fPIC -Wall"))]
+        {
             let plain = sandbox.run(compiler, &line.split_whitespace().collect::<Vec<_>>());
-            let context = format!("{source} with seed {seed}, after:\n{}\n\n{}\n{}", log.join("\n"), ours.stderr, plain.stderr);
+            let context =
+                format!("{source} with seed {seed}, after:\n{}\n\n{}\n{}", log.join("\n"), ours.stderr, plain.stderr);
             assert_eq!(ours.stderr.contains(&format!("Failed {source}\n")), plain.code != 0, "{context}");
             if let Some((_, rest)) = ours.stderr.split_once(&format!(" {source}\n")) {
-                let next_step = regex::Regex::new(r"(?m)^ +(Compiled|Cached|Failed|Archived|Finished|Stopped) ").unwrap().find(rest).unwrap();
+                let next_step = regex::Regex::new(r"(?m)^ +(Compiled|Cached|Failed|Archived|Finished|Stopped) ")
+                    .unwrap()
+                    .find(rest)
+                    .unwrap();
                 assert_eq!(rest[..next_step.start()], plain.stderr, "{context}");
             }
             if plain.code == 0 {
-                assert_eq!(contents(&sandbox.bytes(&format!("build/release/obj/lib.a/{source}.o"))), contents(&sandbox.bytes("plain.o")), "{context}");
+                assert_eq!(
+                    contents(&sandbox.bytes(&format!("build/release/obj/lib.a/{source}.o"))),
+                    contents(&sandbox.bytes("plain.o")),
+                    "{context}"
+                );
             }
         }
         if random.below(12) == 0 {

@@ -32,7 +32,8 @@ fn collectives() {
     let steps = sandbox.steps("--cuda 12.9 --arch 90");
     assert_eq!(steps.iter().filter(|label| label.ends_with(".cu")).count(), 7);
     let version = sandbox.ok("run --cuda 12.9 --arch 90 broadcast_check -- --version").stdout;
-    let numbers: Vec<&str> = version.split([' ', ',', '\n']).filter(|word| word.len() == 5 && word.parse::<u32>().is_ok()).collect();
+    let numbers: Vec<&str> =
+        version.split([' ', ',', '\n']).filter(|word| word.len() == 5 && word.parse::<u32>().is_ok()).collect();
     assert!(numbers.len() == 2 && numbers[0] == numbers[1], "{version}");
     sandbox.ok("test --cuda 12.9 --arch 90").says(if has_gpu("collectives") { "6 passed" } else { "6 skipped" });
 }
@@ -56,12 +57,13 @@ fn spiking() {
 fn alignment() {
     let mut sandbox = Sandbox::example("alignment");
     sandbox.set("VIRTUAL_ENV", &*TORCH);
-    let cuda = sandbox.run(TORCH.join("bin/python"), &["-c", "import torch; print(torch.version.cuda)"]).exits(0).stdout;
+    let cuda =
+        sandbox.run(TORCH.join("bin/python"), &["-c", "import torch; print(torch.version.cuda)"]).exits(0).stdout;
     let ran = sandbox.ok("test --profile dev --arch 90 -D cpp-tests=on").says(&format!("(CUDA {}", &cuda[..3]));
     ran.says(if has_gpu("alignment") { "3 passed" } else { "2 passed, 0 failed, 1 skipped" });
     sandbox.ok("test --profile dev --cuda none").says("1 passed, 0 failed, 1 skipped");
     assert!(!sandbox.dynamic_section("build/dev/lib/libwarp.so").contains("cudart"));
-    sandbox.cubinet("build --cuda 12.0").exits(2).says("is built for CUDA").says("cubinet.toml:");
+    sandbox.cubinet("build --cuda 12.9").exits(2).says("is built for CUDA").says("cubinet.toml:");
 }
 
 #[test]

@@ -11,12 +11,17 @@ fn project() -> Sandbox {
 }
 
 fn cache_entries(sandbox: &Sandbox) -> Vec<walkdir::DirEntry> {
-    let files = ["blobs", "records"].into_iter().flat_map(|bucket| walkdir::WalkDir::new(sandbox.beside("cache/v1").join(bucket)));
+    let files = ["blobs", "records"]
+        .into_iter()
+        .flat_map(|bucket| walkdir::WalkDir::new(sandbox.beside("cache/v1").join(bucket)));
     files.flatten().filter(|file| file.file_type().is_file()).collect()
 }
 
 pub fn wait_until(condition: impl Fn() -> bool) {
-    assert!((0..12_000).any(|_| condition() || (std::thread::sleep(Duration::from_millis(10)), false).1), "it never happened");
+    assert!(
+        (0..12_000).any(|_| condition() || (std::thread::sleep(Duration::from_millis(10)), false).1),
+        "it never happened"
+    );
 }
 
 fn signal(child: &Child, signal: i32) {
@@ -112,8 +117,12 @@ fn ctrl_c_stops_children_and_their_children() {
 
 #[test]
 fn a_file_edited_while_it_compiles_is_compiled_again() {
-    let sandbox = Sandbox::project("[toolchain]\nhost = 'bin/g++'\n[bin.demo]\nsources = ['*.cpp']", &[("a.cpp", "int host_value() { return 1; }"), ("main.cpp", MAIN)]);
-    sandbox.script("bin/g++", "g++ \"$@\" || exit\ncase \"$*\" in *' -E '*) ;; *a.cpp\\ *) sed -i s/1/2/ a.cpp ;; esac");
+    let sandbox = Sandbox::project(
+        "[toolchain]\nhost = 'bin/g++'\n[bin.demo]\nsources = ['*.cpp']",
+        &[("a.cpp", "int host_value() { return 1; }"), ("main.cpp", MAIN)],
+    );
+    sandbox
+        .script("bin/g++", "g++ \"$@\" || exit\ncase \"$*\" in *' -E '*) ;; *a.cpp\\ *) sed -i s/1/2/ a.cpp ;; esac");
     sandbox.ok("build");
     assert_eq!(sandbox.output_of("demo"), "1");
     sandbox.ok("build");

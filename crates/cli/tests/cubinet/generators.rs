@@ -4,8 +4,10 @@ use crate::sandbox::{MAIN, Sandbox};
 
 #[test]
 fn the_version_header_causes_a_rebuild_only_when_it_changes() {
-    let main = "#include <cstdio>\n#include \"version.h\"\nint main() { std::printf(DEMO_VERSION \" \" DEMO_GIT_VERSION); }";
-    let manifest = "[generate.version]\ngit-version = 'version.h'\n[bin.demo]\nsources = 'main.cpp'\nuses = 'generate.version'";
+    let main =
+        "#include <cstdio>\n#include \"version.h\"\nint main() { std::printf(DEMO_VERSION \" \" DEMO_GIT_VERSION); }";
+    let manifest =
+        "[generate.version]\ngit-version = 'version.h'\n[bin.demo]\nsources = 'main.cpp'\nuses = 'generate.version'";
     let sandbox = Sandbox::project(manifest, &[("main.cpp", main), (".gitignore", "build")]);
     assert_eq!(sandbox.ok("run").stdout, "1.2.3 unknown");
     sandbox.commit(".", "v\"1\"");
@@ -19,8 +21,12 @@ fn the_version_header_causes_a_rebuild_only_when_it_changes() {
 fn a_command_is_cached_and_follows_all_that_it_reads() {
     let manifest = "[generate.value]\nrun = ['sh', 'make.sh', '{out}/value.cpp', '{inputs}']\ninputs = 'data/*.txt'\noutputs = 'value.cpp'\n\
         [bin.demo]\nsources = 'main.cpp'\nuses = 'generate.value'";
-    let script = "out=$1; shift; echo run >> ../log\necho \"int host_value() { return $(cat \"$@\" undeclared); }\" > $out";
-    let mut sandbox = Sandbox::project(manifest, &[("main.cpp", MAIN), ("make.sh", script), ("data/a; b.txt", "1"), ("undeclared", "0")]);
+    let script =
+        "out=$1; shift; echo run >> ../log\necho \"int host_value() { return $(cat \"$@\" undeclared); }\" > $out";
+    let mut sandbox = Sandbox::project(
+        manifest,
+        &[("main.cpp", MAIN), ("make.sh", script), ("data/a; b.txt", "1"), ("undeclared", "0")],
+    );
     assert_eq!(sandbox.ok("run").stdout, "10");
     sandbox.write("data/c.txt", "2");
     assert_eq!(sandbox.ok("run").stdout, "120");
@@ -33,7 +39,8 @@ fn a_command_is_cached_and_follows_all_that_it_reads() {
 
 #[test]
 fn a_command_is_held_to_its_outputs() {
-    let sandbox = Sandbox::project("[generate.g]\nrun = ['touch', '{out}/a.h', '{out}/b.h']\noutputs = ['a.h', 'c.h']", &[]);
+    let sandbox =
+        Sandbox::project("[generate.g]\nrun = ['touch', '{out}/a.h', '{out}/b.h']\noutputs = ['a.h', 'c.h']", &[]);
     sandbox.cubinet("build").exits(1).says("did not write c.h");
     sandbox.replace("cubinet.toml", ", 'c.h'", "");
     sandbox.ok("build").says("b.h is not among the `outputs`");

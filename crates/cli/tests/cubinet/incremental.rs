@@ -6,7 +6,15 @@ const MANIFEST: &str = "[options]\nlevel = 1\n[bin.demo]\nsources = 'src/*.cpp'\
 
 fn built() -> Sandbox {
     let value = "#include <value.h>\nint host_value() { return VALUE * LEVEL; }\n";
-    let sandbox = Sandbox::project(MANIFEST, &[("src/value.cpp", value), ("src/main.cpp", MAIN), ("first/.keep", ""), ("second/value.h", "#define VALUE 1\n")]);
+    let sandbox = Sandbox::project(
+        MANIFEST,
+        &[
+            ("src/value.cpp", value),
+            ("src/main.cpp", MAIN),
+            ("first/.keep", ""),
+            ("second/value.h", "#define VALUE 1\n"),
+        ],
+    );
     sandbox.ok("build");
     sandbox
 }
@@ -64,7 +72,10 @@ fn clean_removes_only_its_own() {
 
 #[test]
 fn a_failure_stops_the_build_unless_it_is_to_keep_going() {
-    let sandbox = Sandbox::project("[bin.'{name}']\nfor-each = { name = ['bad', 'good'] }\nsources = '{name}.cpp'", &[("bad.cpp", "nonsense"), ("good.cpp", "int main() {}")]);
+    let sandbox = Sandbox::project(
+        "[bin.'{name}']\nfor-each = { name = ['bad', 'good'] }\nsources = '{name}.cpp'",
+        &[("bad.cpp", "nonsense"), ("good.cpp", "int main() {}")],
+    );
     sandbox.cubinet("build --keep-going").exits(1).says("Failed bad.cpp").says("bad.cpp:1:1: error");
     assert!(sandbox.path("build/release/bin/good").exists() && !sandbox.path("build/release/bin/bad").exists());
     sandbox.cubinet("run").exits(2).says("name one of them: bad, good");
@@ -74,7 +85,8 @@ fn a_failure_stops_the_build_unless_it_is_to_keep_going() {
 #[test]
 fn clones_and_clean_builds_give_the_same_bytes_and_a_warm_clone_compiles_nothing() {
     let manifest = "[bin.demo]\nsources = ['a.cu', 'main.cpp']\narch = 80\nrdc = true";
-    let source = format!("namespace {{ __global__ void local() {{}} }}\n{KERNEL}void launch() {{ local<<<1, 1>>>(); }}");
+    let source =
+        format!("namespace {{ __global__ void local() {{}} }}\n{KERNEL}void launch() {{ local<<<1, 1>>>(); }}");
     let mut sandbox = Sandbox::project(manifest, &[("a.cu", &source), ("main.cpp", MAIN)]);
     sandbox.ok("build");
     sandbox.write("a.cu", &format!("// Moved down.\n{}", source.replace("return 7", "return 8")));
@@ -93,10 +105,19 @@ fn clones_and_clean_builds_give_the_same_bytes_and_a_warm_clone_compiles_nothing
 #[test]
 fn awkward_text_and_paths_arrive_intact() {
     let text = r#"a "b", 'c' $HOME $(x) `id` \ é; #"#;
-    let manifest = format!("[bin.demo]\narch = 80\nsources = 'my $rc é/*.c*'\ninclude = [\"it's, $here\"]\ndefines = ['''TEXT=R\"({text})\"''', 'PAIR=1,2']\nhost-flags = ['-DHOST=\"x, $y\"']");
-    let print = |name: &str| format!("#include <cstdio>\n#include \"é.h\"\nvoid {name}() {{ std::printf(\"%s|%d%d|%s|%d\\n\", TEXT, PAIR, HOST, FOUND); }}\n");
+    let manifest = format!(
+        "[bin.demo]\narch = 80\nsources = 'my $rc é/*.c*'\ninclude = [\"it's, $here\"]\ndefines = ['''TEXT=R\"({text})\"''', 'PAIR=1,2']\nhost-flags = ['-DHOST=\"x, $y\"']"
+    );
+    let print = |name: &str| {
+        format!(
+            "#include <cstdio>\n#include \"é.h\"\nvoid {name}() {{ std::printf(\"%s|%d%d|%s|%d\\n\", TEXT, PAIR, HOST, FOUND); }}\n"
+        )
+    };
     let main = print("on_host") + "void on_gpu();\nint main() { on_host(); on_gpu(); }";
-    let mut sandbox = Sandbox::project(&manifest, &[("my $rc é/a $b.cu", &print("on_gpu")), ("my $rc é/main.cpp", &main), ("it's, $here/é.h", "#define FOUND 3")]);
+    let mut sandbox = Sandbox::project(
+        &manifest,
+        &[("my $rc é/a $b.cu", &print("on_gpu")), ("my $rc é/main.cpp", &main), ("it's, $here/é.h", "#define FOUND 3")],
+    );
     sandbox.write("cubinet.toml", &format!("\u{feff}{}", sandbox.read("cubinet.toml").replace('\n', "\r\n")));
     sandbox.move_to_clone("dé jà $vu");
     assert_eq!(sandbox.ok("run").stdout, format!("{text}|12|x, $y|3\n").repeat(2));
@@ -109,7 +130,12 @@ fn flags_reach_only_their_language_file_and_profile() {
         c-flags = '-DFOR_C'\ncxx-flags = '-DFOR_CXX'\ncuda-flags = '-DFOR_CUDA'\nfiles = [{ sources = 'b.cpp', defines = 'FOR_B', std = 20 }]";
     let wants = |defined: &str, standard: &str| {
         let names = ["FOR_C", "FOR_CXX", "FOR_CUDA", "FOR_B", "PROFILE", "NDEBUG"];
-        let checks = names.map(|name| format!("#if defined({name}) != {}\n#error {name}\n#endif\n", u8::from(defined.split(' ').any(|word| word == name))));
+        let checks = names.map(|name| {
+            format!(
+                "#if defined({name}) != {}\n#error {name}\n#endif\n",
+                u8::from(defined.split(' ').any(|word| word == name))
+            )
+        });
         format!("{}#if !({standard})\n#error standard\n#endif\n", checks.concat())
     };
     let files = [
@@ -128,10 +154,24 @@ fn timings_show_the_stages_and_keep_names_as_text() {
     let sandbox = Sandbox::project("[lib.demo]\nsources = '*.cu'\narch = 80", &[("<b>.cu", KERNEL)]);
     sandbox.ok("build --timings");
     let page = sandbox.read("build/timings.html");
-    for part in ["Timeline", "Critical path", "Memory", "Costliest headers", "cuda_runtime.h", "&lt;b&gt;.cu", "ptxas compute_80.sm_80"] {
+    for part in [
+        "Timeline",
+        "Critical path",
+        "Memory",
+        "Costliest headers",
+        "cuda_runtime.h",
+        "&lt;b&gt;.cu",
+        "ptxas compute_80.sm_80",
+    ] {
         assert!(page.contains(part), "{part}");
     }
     assert!(!page.contains("<b>") && !page.contains("http"));
     let trace: serde_json::Value = serde_json::from_str(&sandbox.read("build/trace.json")).unwrap();
-    assert!(trace["traceEvents"].as_array().unwrap().iter().any(|event| event["ph"] == "X" && event["cat"] == "cicc" && event["dur"].as_u64() > Some(0)));
+    assert!(
+        trace["traceEvents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|event| event["ph"] == "X" && event["cat"] == "cicc" && event["dur"].as_u64() > Some(0))
+    );
 }

@@ -25,18 +25,26 @@ sources = "main.cpp"
 uses = "value"
 "#;
 
-const USER: &str = "#include <cstdio>\n#include <demo/value.h>\nint main() { std::printf(\"%d %s\", host_value(), NOTE); }";
+const USER: &str =
+    "#include <cstdio>\n#include <demo/value.h>\nint main() { std::printf(\"%d %s\", host_value(), NOTE); }";
 
 fn files_in(sandbox: &Sandbox, folder: &str) -> String {
     let top = sandbox.path(folder);
-    let files = walkdir::WalkDir::new(&top).sort_by_file_name().into_iter().flatten().filter(|file| !file.file_type().is_dir());
+    let files =
+        walkdir::WalkDir::new(&top).sort_by_file_name().into_iter().flatten().filter(|file| !file.file_type().is_dir());
     files.map(|file| file.path().strip_prefix(&top).unwrap().display().to_string()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
 fn a_moved_prefix_serves_cmake_and_pkg_config() {
-    let value = "__device__ int base();\n__global__ void kernel(int* out) { *out = base(); }\nint host_value() { return 7; }";
-    let files = [("base.cu", "__device__ int base() { return 1; }"), ("value.cu", value), ("main.cpp", MAIN), ("include/demo/value.h", "int host_value();")];
+    let value =
+        "__device__ int base();\n__global__ void kernel(int* out) { *out = base(); }\nint host_value() { return 7; }";
+    let files = [
+        ("base.cu", "__device__ int base() { return 1; }"),
+        ("value.cu", value),
+        ("main.cpp", MAIN),
+        ("include/demo/value.h", "int host_value();"),
+    ];
     let mut sandbox = Sandbox::project(MANIFEST, &files);
 
     sandbox.set("DESTDIR", sandbox.path("stage"));

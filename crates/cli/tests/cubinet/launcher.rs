@@ -1,6 +1,6 @@
 //! `cubinet COMPILER …` gives what the compiler gives.
 
-use crate::sandbox::{KERNEL, MAIN, Ran, Sandbox, nvcc, program, tool};
+use crate::sandbox::{CLANG, KERNEL, MAIN, Ran, Sandbox, nvcc, program, tool};
 use serde_json::json;
 
 /// With `CUBINET_VERIFY`, each call also fails if plain nvcc would give anything else.
@@ -35,12 +35,19 @@ fn an_edit_that_only_the_host_pass_sees_shows() {
 fn the_oldest_and_newest_toolkits_are_staged() {
     for version in ["12.0", "13.2"] {
         let sandbox = verified(KERNEL);
-        let host = tool("gxx_impl_linux-64 12.*", "x86_64-conda-linux-gnu-g++");
+        let host = tool("gxx_impl_linux-64=12", "x86_64-conda-linux-gnu-g++");
         for code in ["compute_90", "sm_90"] {
-            sandbox.ok(&format!("{} -ccbin {} -gencode arch=compute_90,code={code} -c a.cu", nvcc(version), host.display()));
+            sandbox.ok(&format!(
+                "{} -ccbin {} -gencode arch=compute_90,code={code} -c a.cu",
+                nvcc(version),
+                host.display()
+            ));
             let stats = sandbox.stats();
             assert_eq!(stats["fallbacks"], json!({}), "{version}");
-            assert!(stats["stage_runs"]["cicc-optimiser"] == 1 || stats["stage_hits"]["cicc-optimiser"] == 1, "{version}: {stats}");
+            assert!(
+                stats["stage_runs"]["cicc-optimiser"] == 1 || stats["stage_hits"]["cicc-optimiser"] == 1,
+                "{version}: {stats}"
+            );
         }
     }
 }
@@ -48,7 +55,10 @@ fn the_oldest_and_newest_toolkits_are_staged() {
 #[test]
 fn a_plan_that_cannot_be_read_is_left_to_nvcc() {
     let sandbox = Sandbox::new(&[("a.cu", KERNEL), ("main.cpp", MAIN)]);
-    sandbox.script("bin/nvcc", &format!("[ \"$1\" = --dryrun ] && echo '#$ new-tool a.cu' >&2\nexec {} \"$@\"", nvcc("12.9")));
+    sandbox.script(
+        "bin/nvcc",
+        &format!("[ \"$1\" = --dryrun ] && echo '#$ new-tool a.cu' >&2\nexec {} \"$@\"", nvcc("12.9")),
+    );
     sandbox.ok("bin/nvcc -arch=sm_80 -c a.cu");
     assert_eq!(sandbox.stats()["fallbacks"], json!({ "unknown-plan": 1 }));
     assert_eq!(sandbox.host_value(), "7");
@@ -97,7 +107,11 @@ fn every_output_mode_works() {
 fn threads_change_neither_the_stages_nor_the_key() {
     let sandbox = verified(KERNEL);
     for threads in ["--threads 4", "-t=2", ""] {
-        sandbox.nvcc(&format!("{threads} -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -MD -c a.cu")).exits(0);
+        sandbox
+            .nvcc(&format!(
+                "{threads} -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -MD -c a.cu"
+            ))
+            .exits(0);
     }
     let stats = sandbox.stats();
     assert_eq!((&stats["file_hits"], &stats["fallbacks"]), (&json!(2), &json!({})));
@@ -105,7 +119,9 @@ fn threads_change_neither_the_stages_nor_the_key() {
 
 #[test]
 fn an_error_reads_as_nvccs_and_is_not_cached() {
-    for source in ["int main() { return nothing; }\n", "#ifdef __CUDA_ARCH__\nnonsense;\n#endif\n", "#include \"missing.h\"\n"] {
+    for source in
+        ["int main() { return nothing; }\n", "#ifdef __CUDA_ARCH__\nnonsense;\n#endif\n", "#include \"missing.h\"\n"]
+    {
         let sandbox = Sandbox::new(&[("a.cu", source)]);
         let plain = sandbox.run(nvcc("12.9"), &["-arch=sm_80", "-c", "a.cu"]);
         for _ in 0..2 {
@@ -123,7 +139,8 @@ fn verifying_fails_on_a_difference() {
     sandbox.write("b.c", "int value = VALUE;\n");
     // A compiler whose answer depends on something that no file shows.
     sandbox.script("bin/gcc", "exec gcc -DVALUE=$HIDDEN \"$@\"");
-    let compile = |hidden: &str| Ran::of(sandbox.command(program()).args(["bin/gcc", "-c", "b.c"]).env("HIDDEN", hidden));
+    let compile =
+        |hidden: &str| Ran::of(sandbox.command(program()).args(["bin/gcc", "-c", "b.c"]).env("HIDDEN", hidden));
     compile("1").exits(0);
     compile("2").exits(1).says("b.c: the plain compiler differs in the section .data");
     assert!(!sandbox.path("b.o").exists());
@@ -139,7 +156,7 @@ fn gcc_and_clang_are_cached_also_through_a_link_of_their_name() {
     for _ in 0..2 {
         sandbox.run("sh", &["-c", "g++ -O2 -MD -c main.cpp"]).exits(0);
         sandbox.ok("gcc -c b.c");
-        sandbox.ok(&format!("{} -MD -c b.c", tool("clang", "clang").display()));
+        sandbox.ok(&format!("{} -MD -c b.c", tool(CLANG, "clang").display()));
     }
     let stats = sandbox.stats();
     assert_eq!((&stats["compiles"], &stats["file_hits"]), (&json!(6), &json!(3)));

@@ -22,9 +22,13 @@ fn one_compile_gives_both_kinds_with_soname_links_and_run_paths() {
 fn only_public_uses_reach_a_librarys_users() {
     let manifest = "[lib.'{name}']\nfor-each = { name = ['open', 'secret'] }\npublic-include = '{name}'\npublic-defines = 'HAS_{name}'\n\
         [lib.middle]\nsources = 'middle.cpp'\nuses = 'secret'\npublic-uses = 'open'\n[bin.demo]\nsources = 'main.cpp'\nuses = 'middle'";
-    let main = format!("#include <open.h>\n#if __has_include(<secret.h>) || HAS_secret || !HAS_open\n#error\n#endif\n{MAIN}");
+    let main =
+        format!("#include <open.h>\n#if __has_include(<secret.h>) || HAS_secret || !HAS_open\n#error\n#endif\n{MAIN}");
     let middle = "#include <open.h>\n#include <secret.h>\nint host_value() { return HAS_open + HAS_secret; }";
-    let sandbox = Sandbox::project(manifest, &[("open/open.h", ""), ("secret/secret.h", ""), ("middle.cpp", middle), ("main.cpp", &main)]);
+    let sandbox = Sandbox::project(
+        manifest,
+        &[("open/open.h", ""), ("secret/secret.h", ""), ("middle.cpp", middle), ("main.cpp", &main)],
+    );
     assert_eq!(sandbox.ok("run").stdout, "2");
 }
 
@@ -32,11 +36,20 @@ fn only_public_uses_reach_a_librarys_users() {
 fn static_libraries_can_be_hidden_through_any_chain() {
     let manifest = "[options]\nhide = true\n[lib.deep]\nsources = 'deep.c'\n[lib.inner]\nsources = 'inner.c'\nuses = 'deep'\n\
         [lib.outer]\nkind = 'shared'\nsources = 'outer.c'\nuses = 'inner'\nhide-static = [{ option = 'hide', use = true }]";
-    let files = [("deep.c", "int deep(void) { return 1; }"), ("inner.c", "int deep(void); int inner(void) { return deep(); }"), ("outer.c", "int inner(void); int outer(void) { return inner(); }")];
+    let files = [
+        ("deep.c", "int deep(void) { return 1; }"),
+        ("inner.c", "int deep(void); int inner(void) { return deep(); }"),
+        ("outer.c", "int inner(void); int outer(void) { return inner(); }"),
+    ];
     let sandbox = Sandbox::project(manifest, &files);
     for (hide, exported) in [("true", "outer\n"), ("false", "deep\ninner\nouter\n")] {
         sandbox.ok(&format!("build -D hide={hide}"));
-        assert_eq!(sandbox.run("nm", &["-D", "--defined-only", "--format=just-symbols", "build/release/lib/libouter.so"]).stdout, exported);
+        assert_eq!(
+            sandbox
+                .run("nm", &["-D", "--defined-only", "--format=just-symbols", "build/release/lib/libouter.so"])
+                .stdout,
+            exported
+        );
     }
     sandbox.replace("cubinet.toml", "uses = 'deep'", "");
     sandbox.cubinet("build").exits(1).says("undefined reference to `deep'");
@@ -45,20 +58,27 @@ fn static_libraries_can_be_hidden_through_any_chain() {
 #[test]
 fn the_drivers_libraries_are_linked_through_stubs_that_are_never_loaded() {
     let source = "#include <cuda.h>\n#include <nvml.h>\n#include <cuda_runtime.h>\nint main() { return cuInit(0) + nvmlInit() + cudaFree(0); }";
-    let sandbox = Sandbox::project("[bin.demo]\nsources = 'a.cpp'\nuses = ['cuda.driver', 'cuda.nvml']\ncuda-link = 'shared'", &[("a.cpp", source)]);
+    let sandbox = Sandbox::project(
+        "[bin.demo]\nsources = 'a.cpp'\nuses = ['cuda.driver', 'cuda.nvml']\ncuda-link = 'shared'",
+        &[("a.cpp", source)],
+    );
     sandbox.ok("build");
     let dynamic = sandbox.dynamic_section("build/release/bin/demo");
-    assert!(["[libcuda.so.1]", "[libnvidia-ml.so.1]", "[libcudart.so.12]"].iter().all(|name| dynamic.contains(name)) && !dynamic.contains("stubs"), "{dynamic}");
+    assert!(
+        ["[libcuda.so.1]", "[libnvidia-ml.so.1]", "[libcudart.so.12]"].iter().all(|name| dynamic.contains(name))
+            && !dynamic.contains("stubs"),
+        "{dynamic}"
+    );
 }
 
 #[test]
 fn a_cuda_library_is_fetched_and_linked_either_way() {
-    let source = "#include <cstdio>\n#include <nvjpeg.h>\nint main() { int major; nvjpegGetProperty(MAJOR_VERSION, &major); std::printf(\"%d\", major); }";
-    let manifest = "[bin.demo]\nsources = 'a.cpp'\nuses = 'cuda.nvjpeg'\ncuda-link = [{ option = 'static', use = 'static' }]\n[options]\nstatic = false";
+    let source = "#include <cstdio>\n#include <nvrtc.h>\nint main() { int major, minor; nvrtcVersion(&major, &minor); std::printf(\"%d\", major); }";
+    let manifest = "[bin.demo]\nsources = 'a.cpp'\nuses = 'cuda.nvrtc'\ncuda-link = [{ option = 'static', use = 'static' }]\n[options]\nstatic = false";
     let sandbox = Sandbox::project(manifest, &[("a.cpp", source)]);
     for is_static in [false, true] {
         assert_eq!(sandbox.ok(&format!("run -D static={is_static}")).stdout, "12");
-        assert_eq!(sandbox.dynamic_section("build/release/bin/demo").contains("libnvjpeg"), !is_static);
+        assert_eq!(sandbox.dynamic_section("build/release/bin/demo").contains("libnvrtc"), !is_static);
     }
 }
 
@@ -83,7 +103,11 @@ fn relocatable_code_is_device_linked_once_through_any_chain() {
         let sandbox = Sandbox::project(&manifest, &DEVICE_FILES);
         let log = sandbox.ok("build -v").stderr;
         let links: Vec<&str> = log.lines().filter(|line| line.contains(" -dlink ")).collect();
-        assert!(links.len() == 1 && ["base.cu.o", "left.cu.o", "top.cu.o"].iter().all(|object| links[0].matches(object).count() == 1), "{log}");
+        assert!(
+            links.len() == 1
+                && ["base.cu.o", "left.cu.o", "top.cu.o"].iter().all(|object| links[0].matches(object).count() == 1),
+            "{log}"
+        );
         assert_eq!(links[0].contains("-dlto"), mode == "device-lto");
         assert_eq!(sandbox.output_of("demo"), if has_gpu("the device links") { "41" } else { "0" });
     }
@@ -94,20 +118,45 @@ fn a_static_library_holds_its_device_link_for_a_plain_linker() {
     let sandbox = Sandbox::project("[lib.a]\nsources = '*.cu'\narch = 90\nrdc = true", &DEVICE_FILES);
     sandbox.ok("build");
     let runtime = format!("-L{}/lib64", toolkit(&crate::sandbox::setting("CUDA", "12.9")).display());
-    sandbox.run("g++", &["main.cpp", "build/release/lib/liba.a", &runtime, "-lcudadevrt", "-lcudart_static", "-ldl", "-lrt", "-pthread"]).exits(0);
-    assert_eq!(sandbox.run(sandbox.path("a.out"), &[]).stdout, if has_gpu("the archive's device link") { "41" } else { "0" });
+    sandbox
+        .run(
+            "g++",
+            &[
+                "main.cpp",
+                "build/release/lib/liba.a",
+                &runtime,
+                "-lcudadevrt",
+                "-lcudart_static",
+                "-ldl",
+                "-lrt",
+                "-pthread",
+            ],
+        )
+        .exits(0);
+    assert_eq!(
+        sandbox.run(sandbox.path("a.out"), &[]).stdout,
+        if has_gpu("the archive's device link") { "41" } else { "0" }
+    );
 }
 
 #[test]
 fn a_device_link_across_different_architectures_is_refused() {
     let manifest = "[build]\nrdc = true\n[lib.base]\nsources = 'base.cu'\narch = 80\n[bin.demo]\nsources = 'left.cu'\nuses = 'base'\narch = 90";
-    Sandbox::project(manifest, &DEVICE_FILES).cubinet("build").exits(2).says("`base` has no code for sm_90").says("cubinet.toml:7:8");
+    Sandbox::project(manifest, &DEVICE_FILES)
+        .cubinet("build")
+        .exits(2)
+        .says("`base` has no code for sm_90")
+        .says("cubinet.toml:7:8");
 }
 
 #[test]
 fn other_projects_are_used_by_path_and_by_git() {
     let other = "[project]\nname = 'other'\nversion = { from = 'git' }\n[options]\nvalue = 1\n[lib.value]\nsources = 'a.cpp'\ndefines = 'VALUE={option.value}'";
-    let files = [("main.cpp", MAIN), ("../other/cubinet.toml", other), ("../other/a.cpp", "int host_value() { return VALUE; }")];
+    let files = [
+        ("main.cpp", MAIN),
+        ("../other/cubinet.toml", other),
+        ("../other/a.cpp", "int host_value() { return VALUE; }"),
+    ];
     let sandbox = Sandbox::new(&files);
     sandbox.commit("../other", "v2.0.0");
     sandbox.replace("../other/a.cpp", "VALUE", "VALUE + 10");

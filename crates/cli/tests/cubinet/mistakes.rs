@@ -21,19 +21,34 @@ const MISTAKES: [(&str, [&str; 3]); 24] = [
     ("[lib.a]\nuses = 'b'\n[lib.b]\nuses = 'a'", [":4:8", "cycle: a → b → a", "move what they share"]),
     ("[dependencies]\nme = { path = '.' }", [":4:1", "depends on itself", "third project"]),
     ("[dependencies]\nother = { path = '../other' }", [":4:18", "there is no cubinet.toml", "`path` names"]),
-    ("[dependencies]\nnowhere-at-all = { system = true }", [":4:1", "cannot find `nowhere-at-all`", "CMAKE_PREFIX_PATH"]),
+    (
+        "[dependencies]\nnowhere-at-all = { system = true }",
+        [":4:1", "cannot find `nowhere-at-all`", "CMAKE_PREFIX_PATH"],
+    ),
     ("[generate.g]\nrun = 'true'\noutputs = ['x.h', 'x.h']", [":3:11", "two steps would write", "rename one"]),
     ("[generate.g]\nrun = 'true'\noutputs = '../x.h'", [":5:11", "must lie within", "without `..`"]),
-    ("[generate.g]\nrun = '{bin.a}'\noutputs = 'x.h'\n[bin.a]\nsources = 'a.cpp'\nuses = 'generate.g'", [":3:11", "in a cycle", "must not use"]),
+    (
+        "[generate.g]\nrun = '{bin.a}'\noutputs = 'x.h'\n[bin.a]\nsources = 'a.cpp'\nuses = 'generate.g'",
+        [":3:11", "in a cycle", "must not use"],
+    ),
     ("[[build.when]]\noption = 'fast'", [":4:10", "`fast` is no known option", ""]),
-    ("[bin.a]\nsources = 'a.cu'\ncuda-flags = ['-arch=sm_80']", [":5:15", "`-arch` cannot stand", "set the key `arch`"]),
-    ("[bin.'{a}{b}{c}{d}{e}']\nfor-each = { a = DIGITS, b = DIGITS, c = DIGITS, d = DIGITS, e = DIGITS }", [":4:12", "more than 10000", "fewer values"]),
+    (
+        "[bin.a]\nsources = 'a.cu'\ncuda-flags = ['-arch=sm_80']",
+        [":5:15", "`-arch` cannot stand", "set the key `arch`"],
+    ),
+    (
+        "[bin.'{a}{b}{c}{d}{e}']\nfor-each = { a = DIGITS, b = DIGITS, c = DIGITS, d = DIGITS, e = DIGITS }",
+        [":4:12", "more than 10000", "fewer values"],
+    ),
 ];
 
 #[test]
 fn each_points_at_its_place() {
     for (manifest, parts) in MISTAKES {
-        let sandbox = Sandbox::project(&manifest.replace("DIGITS", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"), &[("a.cpp", ""), ("a.cu", "")]);
+        let sandbox = Sandbox::project(
+            &manifest.replace("DIGITS", "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"),
+            &[("a.cpp", ""), ("a.cu", "")],
+        );
         parts.iter().fold(sandbox.cubinet("build").exits(2), |ran, part| ran.says(part));
         assert!(!sandbox.path("build").exists(), "{manifest}");
     }
@@ -41,9 +56,17 @@ fn each_points_at_its_place() {
 
 #[test]
 fn two_targets_cannot_make_one_file() {
-    let files = [("a.cpp", ""), ("other/a.cpp", ""), ("other/cubinet.toml", "[project]\nname = 'other'\n[lib.a]\nsources = 'a.cpp'")];
+    let files = [
+        ("a.cpp", ""),
+        ("other/a.cpp", ""),
+        ("other/cubinet.toml", "[project]\nname = 'other'\n[lib.a]\nsources = 'a.cpp'"),
+    ];
     let sandbox = Sandbox::project("[dependencies]\nother = { path = 'other' }\n[lib.a]\nsources = 'a.cpp'", &files);
-    sandbox.cubinet("build").exits(2).says("two steps would write build/release/lib/liba.a").says("other/cubinet.toml:3");
+    sandbox
+        .cubinet("build")
+        .exits(2)
+        .says("two steps would write build/release/lib/liba.a")
+        .says("other/cubinet.toml:3");
 }
 
 #[test]

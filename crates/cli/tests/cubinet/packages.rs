@@ -21,7 +21,12 @@ fn with_answer(dependency: &str) -> Sandbox {
     ];
     let sandbox = Sandbox::project(&format!("[dependencies]\nanswer = {dependency}\n{USER}"), &files);
     sandbox.plain_cmake("../answer", &[]);
-    sandbox.run(tool("cmake", "cmake"), &["--install", "../answer/out", "--prefix", sandbox.beside("my prefix").to_str().unwrap()]).exits(0);
+    sandbox
+        .run(
+            tool("cmake", "cmake"),
+            &["--install", "../answer/out", "--prefix", sandbox.beside("my prefix").to_str().unwrap()],
+        )
+        .exits(0);
     sandbox
 }
 
@@ -50,8 +55,12 @@ fn a_pkg_config_package_is_found_and_its_version_checked() {
 
 #[test]
 fn an_optional_package_is_noticed_when_it_appears() {
-    let mut sandbox = with_answer("{ optional = true, system = true }\n[[build.when]]\nfound = '!answer'\ndefines = 'WITHOUT'");
-    sandbox.write("value.cpp", &format!("#ifdef WITHOUT\nint host_value() {{ return 0; }}\n#else\n{}\n#endif", sandbox.read("value.cpp")));
+    let mut sandbox =
+        with_answer("{ optional = true, system = true }\n[[build.when]]\nfound = '!answer'\ndefines = 'WITHOUT'");
+    sandbox.write(
+        "value.cpp",
+        &format!("#ifdef WITHOUT\nint host_value() {{ return 0; }}\n#else\n{}\n#endif", sandbox.read("value.cpp")),
+    );
     sandbox.set("CMAKE_PREFIX_PATH", sandbox.beside("later"));
     assert_eq!(sandbox.ok("run").says("Without answer, which is optional").stdout, "0");
     std::fs::rename(sandbox.beside("my prefix"), sandbox.beside("later")).unwrap();
@@ -62,11 +71,16 @@ fn an_optional_package_is_noticed_when_it_appears() {
 fn nccls_header_and_library_come_from_one_folder() {
     let header = "#define NCCL_MAJOR 2\n#define NCCL_MINOR 99\n#define NCCL_PATCH 1\nint host_value();\n";
     let manifest = "[dependencies]\nnccl = { version = '>=2.27', home = 'NCCL_HOME' }\n[bin.demo]\nsources = 'main.cpp'\nuses = 'nccl'";
-    let mut sandbox = Sandbox::project(manifest, &[("main.cpp", MAIN), ("nccl/include/nccl.h", header), ("nccl/lib/a.cpp", "int host_value() { return 299; }")]);
+    let mut sandbox = Sandbox::project(
+        manifest,
+        &[("main.cpp", MAIN), ("nccl/include/nccl.h", header), ("nccl/lib/a.cpp", "int host_value() { return 299; }")],
+    );
     sandbox.set("NCCL_HOME", sandbox.path("nccl"));
     sandbox.cubinet("build").exits(2).says("no one folder has both");
     // As in NVIDIA's wheels, which have no link without a version.
-    sandbox.run("g++", &["-shared", "-fPIC", "-Wl,-soname,libnccl.so.2", "nccl/lib/a.cpp", "-o", "nccl/lib/libnccl.so.2"]).exits(0);
+    sandbox
+        .run("g++", &["-shared", "-fPIC", "-Wl,-soname,libnccl.so.2", "nccl/lib/a.cpp", "-o", "nccl/lib/libnccl.so.2"])
+        .exits(0);
     assert_eq!(sandbox.ok("run").says("Found nccl 2.99.1").stdout, "299");
 }
 
@@ -75,7 +89,11 @@ fn protobuf_generates_and_links_statically() {
     let manifest = "[dependencies]\nprotobuf = { link = 'static' }\n[generate.messages]\nrun = ['{protobuf.protoc}', '-Iproto', '--cpp_out={out}', '{inputs}']\n\
         inputs = ['proto/record.proto']\noutputs = ['record.pb.cc', 'record.pb.h']\n[bin.demo]\nsources = '*.cpp'\nuses = ['protobuf', 'generate.messages']";
     let value = "#include \"record.pb.h\"\nint host_value() { Record record; record.set_name(\"abc\"); return record.SerializeAsString().size(); }";
-    let files = [("proto/record.proto", "syntax = \"proto3\";\nmessage Record { string name = 1; }"), ("main.cpp", MAIN), ("value.cpp", value)];
+    let files = [
+        ("proto/record.proto", "syntax = \"proto3\";\nmessage Record { string name = 1; }"),
+        ("main.cpp", MAIN),
+        ("value.cpp", value),
+    ];
     let sandbox = Sandbox::project(manifest, &files);
     assert_eq!(sandbox.ok("run --profile dev").stdout, "5");
     assert!(!sandbox.dynamic_section("build/dev/bin/demo").contains("libprotobuf"));

@@ -10,7 +10,12 @@ fn imports(binding: &str, file: &str, source: &str) -> Sandbox {
          [extension.'demo.inner._core']\nbinding = '{binding}'\nsources = '{file}'\nuses = ['helper', 'cuda.cudart']\n\
          [test.import]\nrun = ['{{python}}', '-c', 'import demo; print(\"value\", demo.value())']"
     );
-    let files = [("helper.cu", HELPER), ("include/helper.h", "int value();"), (file, source), ("python/demo/__init__.py", "from .inner._core import value")];
+    let files = [
+        ("helper.cu", HELPER),
+        ("include/helper.h", "int value();"),
+        (file, source),
+        ("python/demo/__init__.py", "from .inner._core import value"),
+    ];
     let sandbox = Sandbox::project(&manifest, &files);
     sandbox.ok("test -v --profile dev").says("value 2");
     sandbox
@@ -28,12 +33,20 @@ fn plain_c_also_without_cuda() {
 
 #[test]
 fn pybind11() {
-    imports("pybind11", "core.cpp", "#include <pybind11/pybind11.h>\n#include \"helper.h\"\nPYBIND11_MODULE(_core, m) { m.def(\"value\", &value); }");
+    imports(
+        "pybind11",
+        "core.cpp",
+        "#include <pybind11/pybind11.h>\n#include \"helper.h\"\nPYBIND11_MODULE(_core, m) { m.def(\"value\", &value); }",
+    );
 }
 
 #[test]
 fn nanobind() {
-    imports("nanobind", "core.cpp", "#include <nanobind/nanobind.h>\n#include \"helper.h\"\nNB_MODULE(_core, m) { m.def(\"value\", &value); }");
+    imports(
+        "nanobind",
+        "core.cpp",
+        "#include <nanobind/nanobind.h>\n#include \"helper.h\"\nNB_MODULE(_core, m) { m.def(\"value\", &value); }",
+    );
 }
 
 #[test]

@@ -16,13 +16,25 @@ const MAY_USE: [(&str, &str); 7] = [
 #[test]
 fn crates_use_only_those_below_them_and_one_is_asynchronous() {
     let manifest = repository().join("Cargo.toml");
-    let metadata = Sandbox::new(&[]).run(env!("CARGO"), &["metadata", "--no-deps", "--format-version=1", "--manifest-path", manifest.to_str().unwrap()]).json();
+    let metadata = Sandbox::new(&[])
+        .run(
+            env!("CARGO"),
+            &["metadata", "--no-deps", "--format-version=1", "--manifest-path", manifest.to_str().unwrap()],
+        )
+        .json();
     for package in metadata["packages"].as_array().unwrap() {
         let name = package["name"].as_str().unwrap();
-        for used in package["dependencies"].as_array().unwrap().iter().map(|dependency| dependency["name"].as_str().unwrap()) {
+        for used in
+            package["dependencies"].as_array().unwrap().iter().map(|dependency| dependency["name"].as_str().unwrap())
+        {
             assert!(used != "tokio" || name == "cubinet-provision", "{name} uses tokio");
             if let (Some(user), Some(used)) = (name.strip_prefix("cubinet-"), used.strip_prefix("cubinet-")) {
-                assert!(MAY_USE.iter().any(|(known, allowed)| *known == user && allowed.split(' ').any(|name| name == used)), "{user} uses {used}");
+                assert!(
+                    MAY_USE
+                        .iter()
+                        .any(|(known, allowed)| *known == user && allowed.split(' ').any(|name| name == used)),
+                    "{user} uses {used}"
+                );
             }
         }
     }
@@ -34,7 +46,11 @@ fn only_the_program_prints() {
     for (name, _) in MAY_USE {
         let files = walkdir::WalkDir::new(repository().join("crates").join(name).join("src")).into_iter().flatten();
         for file in files.filter(|file| file.path().extension().is_some_and(|extension| extension == "rs")) {
-            assert!(!printing.is_match(&std::fs::read_to_string(file.path()).unwrap()), "{} prints", file.path().display());
+            assert!(
+                !printing.is_match(&std::fs::read_to_string(file.path()).unwrap()),
+                "{} prints",
+                file.path().display()
+            );
         }
     }
 }
@@ -42,7 +58,8 @@ fn only_the_program_prints() {
 #[test]
 fn the_generated_docs_are_current() {
     for (command, file) in [("schema", "docs/cubinet.schema.json"), ("schema --markdown", "docs/keys.md")] {
-        let is_current = std::fs::read_to_string(repository().join(file)).unwrap() == Sandbox::new(&[]).ok(command).stdout;
+        let is_current =
+            std::fs::read_to_string(repository().join(file)).unwrap() == Sandbox::new(&[]).ok(command).stdout;
         assert!(is_current, "run `cubinet {command} > {file}`");
     }
 }

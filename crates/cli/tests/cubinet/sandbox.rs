@@ -11,6 +11,8 @@ use std::process::Command;
 pub const KERNEL: &str = "__global__ void fill(int* out) { *out = 1001; }\nint host_value() { return 7; }\n";
 pub const MAIN: &str = "#include <cstdio>\nint host_value();\nint main() { std::printf(\"%d\", host_value()); }\n";
 
+pub const CLANG: &str = "clang-tools=22 clang=22";
+
 pub fn setting(name: &str, default: &str) -> String {
     std::env::var(format!("CUBINET_TEST_{name}")).unwrap_or(default.to_owned())
 }
@@ -42,9 +44,9 @@ pub fn nvcc(version: &str) -> String {
     format!("{}/bin/nvcc", toolkit(version).display())
 }
 
-/// A program from conda-forge.
-pub fn tool(package: &str, name: &str) -> PathBuf {
-    ask(&["tool", package]).join("bin").join(name)
+/// A program from conda-forge. `packages` have spaces between them.
+pub fn tool(packages: &str, name: &str) -> PathBuf {
+    ask(&["tool"].into_iter().chain(packages.split(' ')).collect::<Vec<_>>()).join("bin").join(name)
 }
 
 /// Says so, past the capture of output, if there is none.
@@ -78,7 +80,12 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text) || self.stdout.contains(text), "no `{text}` in:\n{}{}", self.stdout, self.stderr);
+        assert!(
+            self.stderr.contains(text) || self.stdout.contains(text),
+            "no `{text}` in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -96,7 +103,11 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let top = tempfile::tempdir().unwrap();
-        let env = [("CUBINET_HOME", home()), ("CUBINET_CACHE_DIR", top.path().join("cache")), ("XDG_CONFIG_HOME", top.path().join("config"))];
+        let env = [
+            ("CUBINET_HOME", home()),
+            ("CUBINET_CACHE_DIR", top.path().join("cache")),
+            ("XDG_CONFIG_HOME", top.path().join("config")),
+        ];
         let env = env.map(|(name, path)| (name.to_owned(), path.display().to_string())).into();
         let sandbox = Self { folder: top.path().join("project"), top, env };
         fs::create_dir(&sandbox.folder).unwrap();
@@ -112,9 +123,14 @@ impl Sandbox {
     }
 
     pub fn manifest(&self, text: &str) {
-        let cuda = if text.contains(".cu") || text.contains("cuda") { setting("CUDA", "12.9") } else { "none".to_owned() };
-        let toolchain = if text.contains("[toolchain]") { String::new() } else { format!("toolchain.cuda = \"{cuda}\"") };
-        self.write("cubinet.toml", &format!("project = {{ name = \"demo\", version = \"1.2.3\" }}\n{toolchain}\n{text}"));
+        let cuda =
+            if text.contains(".cu") || text.contains("cuda") { setting("CUDA", "12.9") } else { "none".to_owned() };
+        let toolchain =
+            if text.contains("[toolchain]") { String::new() } else { format!("toolchain.cuda = \"{cuda}\"") };
+        self.write(
+            "cubinet.toml",
+            &format!("project = {{ name = \"demo\", version = \"1.2.3\" }}\n{toolchain}\n{text}"),
+        );
     }
 
     pub fn example(name: &str) -> Self {
@@ -206,7 +222,8 @@ impl Sandbox {
     #[track_caller]
     pub fn steps(&self, flags: &str) -> Vec<String> {
         let build = self.ok(&format!("build --json {flags}")).json();
-        let mut labels: Vec<String> = build["steps"].as_array().unwrap().iter().map(|step| step["label"].as_str().unwrap().to_owned()).collect();
+        let mut labels: Vec<String> =
+            build["steps"].as_array().unwrap().iter().map(|step| step["label"].as_str().unwrap().to_owned()).collect();
         labels.sort();
         labels
     }
@@ -225,7 +242,9 @@ impl Sandbox {
     pub fn gpu_code(&self, path: &str) -> Vec<String> {
         let listed = self.run(toolkit("12.9").join("bin/cuobjdump"), &["--list-elf", "--list-ptx", path]).stdout;
         let pattern = regex::Regex::new(r"sm_(\w+)\.(cubin|ptx)").unwrap();
-        let codes = pattern.captures_iter(&listed).map(|found| format!("{}_{}", if &found[2] == "ptx" { "ptx" } else { "sm" }, &found[1]));
+        let codes = pattern
+            .captures_iter(&listed)
+            .map(|found| format!("{}_{}", if &found[2] == "ptx" { "ptx" } else { "sm" }, &found[1]));
         codes.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 

@@ -5,7 +5,7 @@ use crate::sandbox::{Sandbox, program};
 fn logged() -> Sandbox {
     let sandbox = Sandbox::new(&[("a.c", "int NAME;\n")]);
     sandbox.script("bin/gcc", "echo + >> \"$LOG\"\nsleep 0.15\ngcc \"$@\"\necho - >> \"$LOG\"");
-    sandbox.write("Makefile", &format!("export LOG=$(CURDIR)/log\nall: a.o b.o c.o d.o e.o f.o\n%.o:\n\t+{} bin/gcc -DNAME=$* -c a.c -o $@\n", program()));
+    sandbox.write("Makefile", &format!("export LOG=$(CURDIR)/log\n.PHONY: all\nall: a.o b.o c.o d.o e.o f.o\n%.o:\n\t+{} bin/gcc -DNAME=$* -c a.c -o $@\n", program()));
     sandbox
 }
 
@@ -55,7 +55,8 @@ fn a_stage_killed_for_memory_runs_again() {
 #[test]
 fn identical_compiles_in_flight_run_once() {
     let sandbox = Sandbox::new(&[("a.cpp", "#include <map>\nstd::map<int, int> all;\n")]);
-    sandbox.write("Makefile", &format!("all: a.o b.o c.o d.o\n%.o:\n\t{} g++ -c a.cpp -o $@\n", program()));
+    sandbox
+        .write("Makefile", &format!(".PHONY: all\nall: a.o b.o c.o d.o\n%.o:\n\t{} g++ -c a.cpp -o $@\n", program()));
     sandbox.run("make", &["-j4"]).exits(0);
     let stats = sandbox.stats();
     assert!(stats["stage_runs"]["host"] == 1 && stats["file_hits"] == 3, "{stats}");
@@ -63,7 +64,10 @@ fn identical_compiles_in_flight_run_once() {
 
 #[test]
 fn the_output_of_steps_is_not_mixed() {
-    let sandbox = Sandbox::project("[generate.'{name}']\nfor-each = { name = ['a', 'b'] }\nrun = ['./talk', '{name}', '{out}']\noutputs = 'x'", &[]);
+    let sandbox = Sandbox::project(
+        "[generate.'{name}']\nfor-each = { name = ['a', 'b'] }\nrun = ['./talk', '{name}', '{out}']\noutputs = 'x'",
+        &[],
+    );
     sandbox.script("talk", "for line in 1 2 3; do echo $1; sleep 0.1; done; : > $2/x");
     sandbox.ok("build -j 2").says("generate.a\na\na\na\n").says("generate.b\nb\nb\nb\n");
 }

@@ -5,7 +5,8 @@ use crate::sandbox::{KERNEL, MAIN, Sandbox};
 const COMPILE: &str = "-gencode=arch=compute_80,code=sm_80 -c a.cu";
 
 fn compiled(source: &str, flags: &str) -> Sandbox {
-    let mut sandbox = Sandbox::new(&[("a.cu", "#include \"a.h\"\n"), ("a.h", source), ("main.cpp", MAIN), (".git/HEAD", "")]);
+    let mut sandbox =
+        Sandbox::new(&[("a.cu", "#include \"a.h\"\n"), ("a.h", source), ("main.cpp", MAIN), (".git/HEAD", "")]);
     sandbox.set("CUBINET_VERIFY", "1");
     sandbox.nvcc(&format!("{flags} {COMPILE}")).exits(0);
     sandbox.stats();
@@ -63,8 +64,9 @@ fn debug_information_gets_todays_lines() {
 
 #[test]
 fn warnings_of_each_tool_move_with_their_lines() {
-    let flags = "-Xcompiler=-Wextra";
-    let sandbox = compiled("__global__ void kernel() { int unused; }\nint ignores(int parameter) { return 0; }\n", flags);
+    let flags = "-Xcompiler=-Wall";
+    let sandbox =
+        compiled("__global__ void kernel() { int unused; }\nbool less(int a, unsigned b) { return a < b; }\n", flags);
     add_comment(&sandbox);
     sandbox.nvcc(&format!("{flags} {COMPILE}")).exits(0).says("a.h(3): warning #177-D").says("a.h:4:");
 }
@@ -90,7 +92,8 @@ fn a_host_edit_that_changes_device_code_for_one_gpu_reaches_it() {
 
 #[test]
 fn a_file_that_reads_the_list_of_architectures_follows_it() {
-    let sandbox = compiled("constexpr int all[] = {__CUDA_ARCH_LIST__};\nint host_value() { return all[0]; }\n", "");
+    let sandbox =
+        compiled("constexpr int listed[] = {__CUDA_ARCH_LIST__};\nint host_value() { return listed[0]; }\n", "");
     sandbox.nvcc(&format!("-gencode=arch=compute_75,code=sm_75 {COMPILE}")).exits(0);
     assert_eq!(sandbox.host_value(), "750");
 }
@@ -104,7 +107,10 @@ fn the_time_of_day_is_never_stored() {
 
 #[test]
 fn another_checkout_hits_unless_the_path_shows() {
-    for (source, hits) in [("static __global__ void local() {}\nvoid launch() { local<<<1, 1>>>(); }\n", 1), ("const char* file = __FILE__;\n", 0)] {
+    for (source, hits) in [
+        ("static __global__ void local() {}\nvoid launch() { local<<<1, 1>>>(); }\n", 1),
+        ("const char* file = __FILE__;\n", 0),
+    ] {
         let mut sandbox = Sandbox::new(&[("a.cu", source), (".git/HEAD", "")]);
         let compile = |sandbox: &Sandbox| {
             sandbox.nvcc(&format!("-arch=sm_80 -c '{}'", sandbox.path("a.cu").display())).exits(0);

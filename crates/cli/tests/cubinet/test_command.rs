@@ -6,8 +6,12 @@ use crate::sandbox::Sandbox;
 fn gtest_cases_run_one_by_one() {
     let source = "#include <gtest/gtest.h>\nTEST(Sum, Passes) {}\nTEST(Sum, Fails) { FAIL() << \"<&\\x1b\"; }\nTEST(Sum, Crashes) { abort(); }\n\
         TEST(Other, Skips) { GTEST_SKIP(); }\nTEST(Other, DISABLED_Off) { FAIL(); }\nTEST(Other, Hangs) { for (;;) pause(); }\nTEST(Other, Leaves) { exit(0); }";
-    let sandbox = Sandbox::project("[test.unit]\nsources = 'a.cpp'\nframework = 'gtest'\ntimeout = 5", &[("a.cpp", source)]);
-    let ran = sandbox.cubinet("test --profile dev --json --junit out/report.xml").exits(1).says("1 passed, 4 failed, 2 skipped");
+    let sandbox =
+        Sandbox::project("[test.unit]\nsources = 'a.cpp'\nframework = 'gtest'\ntimeout = 5", &[("a.cpp", source)]);
+    let ran = sandbox
+        .cubinet("test --profile dev --json --junit out/report.xml")
+        .exits(1)
+        .says("1 passed, 4 failed, 2 skipped");
     let verdicts: Vec<_> = ran.json()["tests"].as_array().unwrap().iter().map(|test| test["verdict"].clone()).collect();
     assert_eq!(verdicts, ["passed", "failed", "failed", "skipped", "skipped", "timed-out", "failed"]);
     let script = "import xml.etree.ElementTree as E; t = E.parse('out/report.xml'); print(*(len(t.findall('.//' + n)) for n in ('testcase', 'failure', 'skipped')))";
@@ -18,22 +22,32 @@ fn gtest_cases_run_one_by_one() {
 
 #[test]
 fn plain_programs_pass_fail_and_skip_by_their_exit_code() {
-    let source = "#include <stdlib.h>\nint main(int count, char** args) { return atoi(args[1]) + atoi(getenv(\"MORE\")); }";
+    let source =
+        "#include <stdlib.h>\nint main(int count, char** args) { return atoi(args[1]) + atoi(getenv(\"MORE\")); }";
     let manifest = "[test.'exits_{code}']\nfor-each = { code = [-1, 2, 76] }\nsources = 'a.c'\nargs = '{code}'\nenv = { MORE = '1' }";
     let sandbox = Sandbox::project(manifest, &[("a.c", source)]);
     assert!(sandbox.steps("").is_empty());
-    sandbox.cubinet("test").exits(1).says("Passed exits_-1").says("Failed exits_2: exit code 3").says("Skipped exits_76");
+    sandbox
+        .cubinet("test")
+        .exits(1)
+        .says("Passed exits_-1")
+        .says("Failed exits_2: exit code 3")
+        .says("Skipped exits_76");
 }
 
 #[test]
 fn gpus_are_shared_out_and_tests_skip_without_enough() {
     let manifest = "[test.'one_{n}']\nfor-each = { n = [1, 2, 3, 4] }\nrun = './take'\ngpus = 1\n[test.both]\nrun = './take'\ngpus = 2\n[test.three]\nrun = 'false'\ngpus = 3";
     let mut sandbox = Sandbox::project(manifest, &[]);
-    sandbox.script("take", "set -e; gpus=$(echo $CUDA_VISIBLE_DEVICES | tr , ' '); mkdir $gpus; sleep 0.1; rmdir $gpus");
+    sandbox
+        .script("take", "set -e; gpus=$(echo $CUDA_VISIBLE_DEVICES | tr , ' '); mkdir $gpus; sleep 0.1; rmdir $gpus");
     sandbox.script("bin/nvidia-smi", "echo GPU-a; echo GPU-b");
     sandbox.put_on_path(&sandbox.path("bin"));
     sandbox.set("CUDA_VISIBLE_DEVICES", "0,1");
-    sandbox.ok("test -j 8").says("5 passed, 0 failed, 1 skipped").says("three: it needs 3 GPUs, and this machine has 2");
+    sandbox
+        .ok("test -j 8")
+        .says("5 passed, 0 failed, 1 skipped")
+        .says("three: it needs 3 GPUs, and this machine has 2");
     sandbox.script("bin/nvidia-smi", "exit 9");
     sandbox.ok("test").says("0 passed, 0 failed, 6 skipped");
 }

@@ -11,20 +11,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// A channel whose every download stops halfway: it hangs if `hangs`, and otherwise the connection is cut.
 fn broken_channel(hangs: bool, was_asked: Arc<AtomicBool>) -> String {
     let names = "cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static cuda-cccl cuda-driver-dev cuda-cuobjdump cuda-nvdisasm cuda-version";
-    let record = |name: &str| (format!("{name}-12.9-0.conda"), json!({ "name": name, "version": "12.9", "build": "0", "build_number": 0, "depends": [], "size": 9999 }));
+    let record = |name: &str| {
+        (
+            format!("{name}-12.9-0.conda"),
+            json!({ "name": name, "version": "12.9", "build": "0", "build_number": 0, "depends": [], "size": 9999 }),
+        )
+    };
     let index = json!({ "info": { "subdir": "noarch" }, "packages.conda": names.split(' ').map(record).collect::<Map<_, _>>() }).to_string();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}/channel", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         let mut hanging = Vec::new();
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let head: Vec<String> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let (status, length, body) = match head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or("") {
                 "/channel/noarch/repodata.json" => (200, index.len(), index.as_str()),
                 path if path.ends_with(".conda") => (200, 9999, "PK\x03\x04"),
                 _ => (404, 0, ""),
             };
-            let _ = write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
+            let _ =
+                write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
             was_asked.fetch_or(length == 9999, Ordering::SeqCst);
             hanging.extend((hangs && length == 9999).then_some(stream));
         }
@@ -46,21 +53,27 @@ fn an_interrupted_download_leaves_no_toolkit() {
 
     sandbox.set("CUBINET_CONDA_CHANNEL", broken_channel(false, was_asked));
     sandbox.cubinet("toolkit install").exits(1).says("run the command again");
-    let left: Vec<_> = std::fs::read_dir(sandbox.beside("home/toolkits")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    let left: Vec<_> =
+        std::fs::read_dir(sandbox.beside("home/toolkits")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, [".12.9.lock"]);
 }
 
 #[test]
 fn an_installed_toolkit_is_a_classic_tree_and_is_listed() {
     let folder = toolkit("12.9");
-    assert!(["bin/nvcc", "include/cuda_runtime.h", "lib64/libcudart.so", "nvvm/bin/cicc"].iter().all(|file| folder.join(file).exists()));
+    assert!(
+        ["bin/nvcc", "include/cuda_runtime.h", "lib64/libcudart.so", "nvvm/bin/cicc"]
+            .iter()
+            .all(|file| folder.join(file).exists())
+    );
     let listed = Sandbox::new(&[]).ok("toolkit list --json").json();
     assert!(listed.as_array().unwrap().contains(&json!({ "version": "12.9", "path": folder, "source": "installed" })));
 }
 
 #[test]
 fn the_systems_toolkit_is_used_and_nothing_is_installed() {
-    let mut sandbox = Sandbox::project("[toolchain]\ncuda = 'system'\n[lib.a]\nsources = 'a.cu'\narch = 80", &[("a.cu", KERNEL)]);
+    let mut sandbox =
+        Sandbox::project("[toolchain]\ncuda = 'system'\n[lib.a]\nsources = 'a.cu'\narch = 80", &[("a.cu", KERNEL)]);
     sandbox.set("CUDACXX", toolkit("12.9").join("bin/nvcc"));
     sandbox.set("CUBINET_HOME", sandbox.beside("home"));
     sandbox.ok("build --offline").says("CUDA 12.9");
@@ -75,17 +88,24 @@ fn a_version_that_does_not_exist_lists_those_that_do() {
 
 #[test]
 fn a_compiler_that_the_toolkit_refuses_is_refused_first() {
-    let sandbox = Sandbox::project("[toolchain]\ncuda = '12.0'\nhost = 'gcc 14'\n[lib.a]\nsources = 'a.cu'", &[("a.cu", KERNEL)]);
+    let sandbox =
+        Sandbox::project("[toolchain]\ncuda = '12.0'\nhost = 'gcc 14'\n[lib.a]\nsources = 'a.cu'", &[("a.cu", KERNEL)]);
     sandbox.cubinet("build").exits(2).says("CUDA 12.0 works with gcc 12 and older").says("cubinet.toml:5:8");
 }
 
 #[test]
 fn an_old_glibc_gives_a_program_that_needs_nothing_newer() {
-    let manifest = "[toolchain]\ncuda = '12.9'\nhost = 'gcc 12'\nglibc = '2.28'\n[bin.demo]\nsources = 'a.cu'\narch = 80";
-    let sandbox = Sandbox::project(manifest, &[("a.cu", "#include <iostream>\nint main() { cudaFree(0); std::cout << 5; }")]);
+    let manifest =
+        "[toolchain]\ncuda = '12.9'\nhost = 'gcc 12'\nglibc = '2.28'\n[bin.demo]\nsources = 'a.cu'\narch = 80";
+    let sandbox =
+        Sandbox::project(manifest, &[("a.cu", "#include <iostream>\nint main() { cudaFree(0); std::cout << 5; }")]);
     sandbox.ok("build");
     assert_eq!(sandbox.output_of("demo"), "5");
     let versions = sandbox.run("readelf", &["--version-info", "build/release/bin/demo"]).stdout;
-    let minors = regex::Regex::new(r"GLIBC_2\.(\d+)").unwrap().captures_iter(&versions).map(|found| found[1].parse::<u32>().unwrap()).max();
+    let minors = regex::Regex::new(r"GLIBC_2\.(\d+)")
+        .unwrap()
+        .captures_iter(&versions)
+        .map(|found| found[1].parse::<u32>().unwrap())
+        .max();
     assert!(minors.unwrap() <= 28 && !versions.contains("GLIBCXX"), "{versions}");
 }

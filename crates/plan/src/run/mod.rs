@@ -32,7 +32,8 @@ impl Plan<'_> {
     /// The graph of the `chosen` steps, which are sorted.
     fn graph(&self, chosen: &[usize]) -> Result<Graph> {
         let position = |step: &usize| chosen.binary_search(step).ok();
-        let needs: Vec<Vec<usize>> = chosen.iter().map(|step| self.needs[*step].iter().filter_map(position).collect()).collect();
+        let needs: Vec<Vec<usize>> =
+            chosen.iter().map(|step| self.needs[*step].iter().filter_map(position).collect()).collect();
         Graph::new(needs.iter().map(Vec::as_slice)).map_err(|_| Diagnostic::failure("the steps form a cycle"))
     }
 
@@ -42,7 +43,8 @@ impl Plan<'_> {
         let (chosen, mut is_outdated) = (self.steps_for(goals), vec![false; self.steps.len()]);
         let mut order: Vec<usize> = self.graph(&chosen)?.order().iter().map(|position| chosen[*position]).collect();
         order.retain(|index| {
-            is_outdated[*index] = self.needs[*index].iter().any(|need| is_outdated[*need]) || !is_current(&self.steps[*index]);
+            is_outdated[*index] =
+                self.needs[*index].iter().any(|need| is_outdated[*need]) || !is_current(&self.steps[*index]);
             is_outdated[*index]
         });
         Ok(order)

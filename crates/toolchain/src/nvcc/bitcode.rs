@@ -180,8 +180,11 @@ impl Reader<'_> {
                 let next = self.positions.len() as u64;
                 (*line, *column) = (*self.positions.entry((*line, *column)).or_insert(next), 0);
             }
-            // DISubprogram with its line and its body's, and DILexicalBlock.
-            (block::METADATA, [21, _, _, _, _, _, a, _, b, ..] | [22, _, _, _, a, b, ..]) => (*a, *b) = (0, 0),
+            // DISubprogram with its line and its body's. Before LLVM 8, two switches stood between them.
+            (block::METADATA, [21, form, _, _, _, _, a, _, b, ..]) if *form & 4 != 0 => (*a, *b) = (0, 0),
+            (block::METADATA, [21, _, _, _, _, _, a, _, _, _, b, ..]) => (*a, *b) = (0, 0),
+            // DILexicalBlock.
+            (block::METADATA, [22, _, _, _, a, b, ..]) => (*a, *b) = (0, 0),
             // Offsets: of the symbol table, of each function, and of metadata.
             (block::MODULE, [13, ..]) | (block::METADATA, [38 | 39, ..]) => values.truncate(1),
             (block::VALUE_SYMBOLS, [3, _, offset, ..]) => *offset = 0,

@@ -13,9 +13,6 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, io};
 
-/// Stands for the size of a stage's input until there is one.
-const TYPICAL_BYTES: u64 = 2 << 20;
-
 /// The stages of one compile as they run. It makes two bets, and goes round again if it loses one: that the
 /// module id is what it was last time, and that no stage has anything to say about text from other positions.
 pub struct Build<'a> {
@@ -124,7 +121,7 @@ impl<'a> Build<'a> {
         let engine = runner.context.engine;
         let costs: Vec<u64> = stages
             .iter()
-            .map(|stage| engine.known_cost(&runner.identity(stage)).unwrap_or(stage.kind.guess(TYPICAL_BYTES)).millis)
+            .map(|stage| engine.known_cost(&runner.identity(stage)).unwrap_or(stage.kind.guess(stage.kind.typical_bytes())).millis)
             .collect();
 
         // nvcc stops at its first failure, so stages after one are called off and those before it go on.

@@ -76,10 +76,13 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let generator = plan.stages.iter().find(|stage| module_id::is_generator(stage));
     let seed = generator.and_then(|stage| runner.seed(stage));
     let id = generator.and_then(|stage| stage.writes.iter().find(|name| name.ends_with(".module_id")));
-    let is_random = seed.is_none()
-        && id.is_some_and(|name| {
-            fs::read_to_string(scratch.join(name)).is_ok_and(|id| module_id::is_unstable(&id, None))
-        });
+    // Sanitizers put the names of intermediate files in the program.
+    let is_sanitized = plan.stages.iter().flat_map(|stage| &stage.args).any(|arg| arg.starts_with("-fsanitize="));
+    let is_random = is_sanitized
+        || seed.is_none()
+            && id.is_some_and(|name| {
+                fs::read_to_string(scratch.join(name)).is_ok_and(|id| module_id::is_unstable(&id, None))
+            });
     oracle_args.extend(seed.into_iter().flat_map(|seed| ["-Xcudafe".to_owned(), seed]));
 
     let scans = lock(&runner.scans);

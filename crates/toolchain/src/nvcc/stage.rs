@@ -46,6 +46,12 @@ impl Kind {
         matches!(self, Self::Ptxas | Self::Fatbinary | Self::FatbinWrapper)
     }
 
+    /// Stands for the size of a stage's input until there is one. With these the host's chain starts first: it is
+    /// one long stage, while the architectures' chains can fill the other cores.
+    pub fn typical_bytes(self) -> u64 {
+        if matches!(self, Self::Optimiser | Self::Ptxas) { 256 << 10 } else { 2 << 20 }
+    }
+
     /// A first estimate from the bytes read, on the high side for memory. Measurements replace it.
     pub fn guess(self, bytes: u64) -> Cost {
         // Milliseconds and megabytes: at least, then for each megabyte read.
@@ -57,7 +63,7 @@ impl Kind {
             Self::Optimiser => (50, 2500, 80, 100),
             Self::Ptxas => (30, 1500, 40, 60),
             Self::Fatbinary | Self::FatbinWrapper | Self::Assemble => (10, 20, 20, 8),
-            Self::Host => (100, 330, 60, 40),
+            Self::Host => (100, 1200, 60, 40),
         };
         Cost { millis: millis + ((millis_each * bytes) >> 20), memory: (megabytes << 20) + megabytes_each * bytes }
     }
