@@ -32,6 +32,8 @@ pub enum Fact {
     Listing(Digest),
     /// Where `PATH` leads for the program of this name.
     Program(Option<String>),
+    /// The content, and the second at which it was last modified.
+    Dated(Digest, Stamp),
 }
 
 /// Why a result may not be stored.
@@ -52,11 +54,12 @@ impl Inputs {
     pub fn merge(&mut self, other: Self) -> Result<(), Unrepeatable> {
         for (path, fact) in other.0 {
             match (self.0.get(&path), &fact) {
-                (None | Some(Fact::File | Fact::Folder), Fact::Content(..) | Fact::Listing(_)) | (None, _) => {
-                    drop(self.0.insert(path, fact))
-                }
-                (Some(Fact::Content(..)), Fact::File) | (Some(Fact::Listing(_)), Fact::Folder) => {}
-                (Some(Fact::Content(old, _)), Fact::Content(new, _)) if old == new => {}
+                (Some(Fact::File | Fact::Folder), Fact::Content(..) | Fact::Dated(..) | Fact::Listing(_))
+                | (None, _) => drop(self.0.insert(path, fact)),
+                (Some(Fact::Content(old, _)), Fact::Dated(new, _)) if old == new => drop(self.0.insert(path, fact)),
+                (Some(Fact::Content(..) | Fact::Dated(..)), Fact::File) | (Some(Fact::Listing(_)), Fact::Folder) => {}
+                (Some(Fact::Content(old, _) | Fact::Dated(old, _)), Fact::Content(new, _)) if old == new => {}
+                (Some(Fact::Dated(old, a)), Fact::Dated(new, b)) if old == new && a.second() == b.second() => {}
                 (Some(old), new) if old == new => {}
                 _ => return Err(Unrepeatable::InputChanged),
             }
@@ -71,7 +74,7 @@ impl Inputs {
     /// The files that were read.
     pub fn files(&self) -> impl Iterator<Item = (&str, &Digest)> {
         self.0.iter().filter_map(|(path, fact)| match fact {
-            Fact::Content(digest, _) => Some((path.as_str(), digest)),
+            Fact::Content(digest, _) | Fact::Dated(digest, _) => Some((path.as_str(), digest)),
             _ => None,
         })
     }
@@ -130,8 +133,8 @@ impl Engine {
                 (_, Ok(metadata)) if !metadata.is_file() => return Err(Unrepeatable::Untraced),
                 (_, Ok(metadata)) => {
                     let stamp = Some(Stamp::of(&metadata)).filter(|stamp| stamp.is_before(trace.started));
-                    let content =
-                        stamp.and_then(|stamp| Some(Fact::Content(self.hashes.of_stamped(path, stamp).ok()?, stamp)));
+                    let fact = if *access == Access::Dated { Fact::Dated } else { Fact::Content };
+                    let content = stamp.and_then(|stamp| Some(fact(self.hashes.of_stamped(path, stamp).ok()?, stamp)));
                     content.ok_or(Unrepeatable::InputChanged)?
                 }
             };
@@ -162,6 +165,10 @@ impl Engine {
                 let kept = if stamp.is_before(Moment::now()) { stamp } else { *old };
                 let is_same = self.hashes.of_stamped(path, stamp).is_ok_and(|now| now == *digest);
                 return is_same.then_some(Fact::Content(*digest, kept));
+            }
+            Fact::Dated(digest, old) => {
+                Stamp::of_file(path)?.second() == old.second()
+                    && self.confirm(name, Fact::Content(*digest, *old)).is_some()
             }
             Fact::File => path.is_file(),
             Fact::Folder => path.is_dir(),

@@ -13,6 +13,7 @@ pub(crate) enum Access {
     Resolved,
     Listed,
     Read,
+    Dated,
     Absent,
     Written,
 }
@@ -53,6 +54,13 @@ impl Trace {
     /// For a command that may write more than its outputs.
     pub fn forget_writes(&mut self) {
         self.paths.retain(|_, access| *access != Access::Written);
+    }
+
+    /// For a command that writes the times and sizes of the files that it asks about into its output.
+    pub fn note_dates(&mut self) {
+        let asked =
+            self.paths.iter_mut().filter(|(path, access)| **access == Access::Present && Path::new(path).is_file());
+        asked.for_each(|(_, access)| *access = Access::Dated);
     }
 
     /// Whether the command opened `path`, spelled just so, for reading.

@@ -58,15 +58,19 @@ impl<'a> CmakeProject<'a> {
             ("CMAKE_EXPORT_COMPILE_COMMANDS".to_owned(), "ON".to_owned()),
         ];
         let mut set = |name: &str, value: String| variables.push((name.to_owned(), value));
-        set("CMAKE_C_COMPILER", paths::text(&host.programs.c));
-        set("CMAKE_CXX_COMPILER", paths::text(&host.programs.cxx));
-        ["C", "CXX", "CUDA"]
-            .iter()
-            .for_each(|language| set(&format!("CMAKE_{language}_COMPILER_LAUNCHER"), paths::text(launcher)));
-        let mut env = Vec::new();
+        // As variables of the environment, those for a language that the project lacks cause no warning.
+        let mut env = vec![("CC", host.programs.c.as_path()), ("CXX", &host.programs.cxx)];
+        env.extend(
+            ["CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"]
+                .map(|name| (name, launcher)),
+        );
+        let mut env: Vec<(String, String)> =
+            env.into_iter().map(|(name, path)| (name.to_owned(), paths::text(path))).collect();
         if let Some(Cuda { toolkit, .. }) = &cuda {
-            set("CMAKE_CUDA_COMPILER", paths::text(&toolkit.nvcc));
-            set("CMAKE_CUDA_HOST_COMPILER", paths::text(&host.programs.cxx));
+            env.extend(
+                [("CUDACXX", &toolkit.nvcc), ("CUDAHOSTCXX", &host.programs.cxx)]
+                    .map(|(name, path)| (name.to_owned(), paths::text(path))),
+            );
             let is_dev = request.profile == Profile::Dev;
             if is_dev || !request.arch.is_empty() {
                 let codes = ArchChoice::new(toolkit, request, is_dev).codes(&[])?;
@@ -83,7 +87,7 @@ impl<'a> CmakeProject<'a> {
             env.push(("PATH".to_owned(), format!("{root}/bin:{}", crate::variable("PATH").unwrap_or_default())));
             env.extend(["CUDA_HOME", "CUDA_PATH"].map(|name| (name.to_owned(), root.clone())));
         }
-        let mut args = words(["-S", &paths::text(folder), "-B", &paths::text(&layout.output), "--no-warn-unused-cli"]);
+        let mut args = words(["-S", &paths::text(folder), "-B", &paths::text(&layout.output)]);
         if !extra.iter().any(|arg| arg.starts_with("-G")) {
             set("CMAKE_MAKE_PROGRAM", paths::text(session.home.tool("ninja", "ninja")?));
             args.push("-GNinja".to_owned());
@@ -100,7 +104,9 @@ impl<'a> CmakeProject<'a> {
     }
 
     fn mark(&self) -> (PathBuf, String) {
-        (self.layout.own("configured"), self.configure.words().join("\n"))
+        let variables =
+            self.configure.env.iter().filter(|(name, _)| name != "PATH").map(|(name, value)| format!("{name}={value}"));
+        (self.layout.own("configured"), variables.chain(self.configure.words()).collect::<Vec<_>>().join("\n"))
     }
 
     pub fn is_configured(&self) -> bool {

@@ -66,6 +66,11 @@ impl Stamp {
         fs::metadata(path).ok().map(|metadata| Self::of(&metadata))
     }
 
+    /// Of the last modification.
+    pub fn second(&self) -> i64 {
+        self.modified.div_euclid(SECOND)
+    }
+
     /// Whether the last change was certainly before `moment`, so that any later one gives another stamp.
     pub fn is_before(&self, moment: Moment) -> bool {
         // Some file systems keep whole seconds, and FAT only even ones.

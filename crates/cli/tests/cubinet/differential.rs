@@ -202,6 +202,7 @@ fn every_incremental_build_is_plain_nvccs() {
     let files = SOURCES.map(|(name, text)| (name.to_owned(), text.to_owned())).into();
     let (mut random, mut history, mut log) =
         (Random(seed), vec![Project { files, level: 1, archs: &[80], flags: &[] }], Vec::new());
+    let status_line = regex::Regex::new(r"(?m)^ +(Compiled|Cached|Failed|Archived|Finished|Stopped) ").unwrap();
     for _ in 0..=edits {
         let mut project = history.last().unwrap().clone();
         project.write(&sandbox);
@@ -221,10 +222,7 @@ fn every_incremental_build_is_plain_nvccs() {
                 format!("{source} with seed {seed}, after:\n{}\n\n{}\n{}", log.join("\n"), ours.stderr, plain.stderr);
             assert_eq!(ours.stderr.contains(&format!("Failed {source}\n")), plain.code != 0, "{context}");
             if let Some((_, rest)) = ours.stderr.split_once(&format!(" {source}\n")) {
-                let next_step = regex::Regex::new(r"(?m)^ +(Compiled|Cached|Failed|Archived|Finished|Stopped) ")
-                    .unwrap()
-                    .find(rest)
-                    .unwrap();
+                let next_step = status_line.find(rest).unwrap();
                 assert_eq!(rest[..next_step.start()], plain.stderr, "{context}");
             }
             if plain.code == 0 {

@@ -53,7 +53,8 @@ pub fn tool(packages: &str, name: &str) -> PathBuf {
 pub fn has_gpu(test: &str) -> bool {
     let is_there = Command::new("nvidia-smi").arg("-L").output().is_ok_and(|output| output.status.success());
     if !is_there {
-        writeln!(std::io::stderr(), "SKIPPED: the GPU part of {test}, as this machine has no GPU").unwrap();
+        let line = format!("SKIPPED: the GPU part of {test}, as this machine has no GPU\n");
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     is_there
 }

@@ -63,6 +63,16 @@ fn debug_information_gets_todays_lines() {
 }
 
 #[test]
+fn line_tables_get_todays_times_and_sizes() {
+    let sandbox = compiled(KERNEL, "-lineinfo");
+    for change in ["touch -d 2020-01-01 a.h", "echo // >> a.h; touch -d 2020-01-01 a.h"] {
+        sandbox.run("sh", &["-c", change]).exits(0);
+        sandbox.nvcc(&format!("-lineinfo {COMPILE}")).exits(0);
+        assert!(sandbox.stages_run().contains(&"ptxas".to_owned()));
+    }
+}
+
+#[test]
 fn warnings_of_each_tool_move_with_their_lines() {
     let flags = "-Xcompiler=-Wall";
     let sandbox =

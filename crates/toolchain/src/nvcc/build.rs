@@ -121,7 +121,12 @@ impl<'a> Build<'a> {
         let engine = runner.context.engine;
         let costs: Vec<u64> = stages
             .iter()
-            .map(|stage| engine.known_cost(&runner.identity(stage)).unwrap_or(stage.kind.guess(stage.kind.typical_bytes())).millis)
+            .map(|stage| {
+                engine
+                    .known_cost(&runner.identity(stage))
+                    .unwrap_or(stage.kind.guess(stage.kind.typical_bytes()))
+                    .millis
+            })
             .collect();
 
         // nvcc stops at its first failure, so stages after one are called off and those before it go on.

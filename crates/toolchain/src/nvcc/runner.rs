@@ -153,6 +153,10 @@ impl Runner<'_> {
         for stream in [&mut finished.stdout, &mut finished.stderr] {
             *stream = without(stream, &folder);
         }
+        // A line table holds each source's time and size, by which debuggers tell that it has changed.
+        if stage.kind == Kind::Ptxas && self.has_device_positions {
+            finished.trace.iter_mut().for_each(|trace| trace.note_dates());
+        }
         // On its own, the front end exits with 0 after errors.
         let is_missing = |name: &String| !self.scratch.join(name).exists();
         if stage.kind == Kind::DeviceFrontEnd
