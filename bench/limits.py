@@ -55,7 +55,7 @@ def budget(tools: Tools, top: Path) -> str:
     nvcc = f"'{tools.toolkit}/bin/nvcc' --threads 4 -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90"
     goals = " ".join(f"copy{number}.o" for number in range(8))
     recipe = f"'{tools.cubinet}' {nvcc} -Iinclude -Dquantile=$* -c src/quantile.cu -o $@"
-    (project / "Makefile").write_text(f"all: {goals}\n%.o:\n\t{recipe}\n")
+    (project / "Makefile").write_text(f".PHONY: all\nall: {goals}\n%.o:\n\t{recipe}\n")
     one = measure([["sh", "-c", f"{nvcc.replace(' --threads 4', '')} -Iinclude -c src/quantile.cu"]], project, {})
     allowed = 2 * one.memory
     environment = {"CUBINET_CACHE_DIR": str(top / "budget-cache"), "CUBINET_MEMORY": str(allowed), "CUBINET_JOBS": "40"}
