@@ -85,12 +85,14 @@ class Checkout:
 
     def configure(self, archs: list[int]) -> Command:
         include = f"-I{self.folder / self.workload.include}" if self.workload.include else ""
+        # `__FILE__` is relative by manifest, and for ccache through CCACHE_BASEDIR. This makes it so for the others.
+        relative = f"-Xcompiler=-fmacro-prefix-map={self.folder}/=" if self.contender != "ccache" else ""
         variables = {
             "CMAKE_MAKE_PROGRAM": self.ninja,
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_CUDA_COMPILER": self.tools.toolkit / "bin/nvcc",
             "CMAKE_CUDA_ARCHITECTURES": ";".join([*(f"{arch}-real" for arch in archs), f"{max(archs)}-virtual"]),
-            "CMAKE_CUDA_FLAGS": f"--threads={CORES} {include}",
+            "CMAKE_CUDA_FLAGS": f"--threads={CORES} {include} {relative}",
             "CMAKE_PREFIX_PATH": self.pybind11,
             "Python_EXECUTABLE": sys.executable,
         }

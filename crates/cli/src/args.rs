@@ -70,6 +70,22 @@ pub enum Command {
         #[command(flatten)]
         choices: Choices,
     },
+    /// Write cubinet.lock, with all that another machine may need
+    Lock {
+        /// Take the newest versions, and drop what is no longer used
+        #[arg(long, conflicts_with_all = ["locked", "offline"])]
+        update: bool,
+        /// Also lock for this platform
+        #[arg(long, value_parser = ["x86_64-linux", "aarch64-linux"])]
+        platform: Vec<String>,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Check driver, GPUs, toolkit, compiler, glibc and torch against each other
+    Doctor {
+        #[command(flatten)]
+        choices: Choices,
+    },
     /// Manage CUDA toolkits
     #[command(subcommand)]
     Toolkit(Toolkit),
@@ -150,6 +166,9 @@ pub struct Choices {
     /// Set an option of the project
     #[arg(short = 'D', value_name = "OPTION=VALUE")]
     pub options: Vec<String>,
+    /// Fail if cubinet.lock would have to change
+    #[arg(long)]
+    pub locked: bool,
     /// Download nothing
     #[arg(long)]
     pub offline: bool,
@@ -183,13 +202,16 @@ const HOW: &str = "How to build";
 
 #[derive(Subcommand)]
 pub enum Toolkit {
-    /// Install a toolkit from conda-forge
+    /// Install a toolkit
     Install {
         /// A version or a range. Default: 12.9
         version: Option<String>,
         /// Libraries to add, such as cublas,cufft; builds add those that they use
         #[arg(long, value_delimiter = ',', value_name = "LIST")]
         with: Vec<String>,
+        /// Default: the first that has it
+        #[arg(long, value_parser = cubinet_provision::Source::NAMES)]
+        from: Option<String>,
     },
     /// List the installed toolkits, and the system's
     List,

@@ -22,7 +22,11 @@ pub struct Progress {
 }
 
 pub fn command_line(words: &[String]) -> String {
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+    // shlex also quotes `=` and `+`, which most flags have and no shell minds.
+    let is_plain = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_=+./:,".contains(c));
+    let quoted =
+        words.iter().map(|word| if is_plain(word) { word.into() } else { shlex::try_quote(word).unwrap_or_default() });
+    quoted.collect::<Vec<_>>().join(" ")
 }
 
 impl Progress {

@@ -7,7 +7,7 @@ use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, arch, paths};
 use cubinet_exec::Engine;
 use cubinet_plan::{Layout, Request, Session, cmake};
-use cubinet_provision::Home;
+use cubinet_provision::{Home, LockMode, Pins};
 use cubinet_store::Store;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +60,7 @@ pub struct Context {
     pub settings: Settings,
     pub progress: Progress,
     pub engine: Engine,
-    home: Home,
+    pub home: Home,
     /// Stands in for a cache that cannot be written.
     spare_cache: Option<tempfile::TempDir>,
 }
@@ -73,8 +73,11 @@ impl Context {
         Self::new(&flags.choices, settings, Progress::new(flags.verbose))
     }
 
-    pub fn new(choices: &Choices, mut settings: Settings, progress: Progress) -> Result<Self> {
-        let project = Project::find()?;
+    pub fn new(choices: &Choices, settings: Settings, progress: Progress) -> Result<Self> {
+        Self::of(Project::find()?, choices, settings, progress)
+    }
+
+    pub fn of(project: Project, choices: &Choices, mut settings: Settings, progress: Progress) -> Result<Self> {
         let option = |text: &String| {
             text.split_once('=')
                 .map_or((text.clone(), "true".to_owned()), |(name, value)| (name.to_owned(), value.to_owned()))
@@ -95,13 +98,19 @@ impl Context {
             settings.cache_dir = spare_cache.insert(folder).path().to_owned();
             Store::open(&settings.cache_dir, settings.cache_size).cannot("use", &settings.cache_dir)
         })?;
-        let (layout, engine, home) =
+        let (layout, engine, mut home) =
             (Layout::new(&project.folder, request.profile), settings.engine(store), settings.home(choices.offline));
+        home.pins = Pins::load(&project.folder, if choices.locked { LockMode::Frozen } else { LockMode::Follow })?;
         Ok(Self { project, layout, request, settings, progress, engine, home, spare_cache })
     }
 
     pub fn session(&self) -> Session<'_> {
         Session { engine: &self.engine, home: &self.home, observer: &self.progress }
+    }
+
+    /// A project that cannot be written to still builds.
+    pub fn save_lock(&self) {
+        self.home.pins.save(&self.project.folder).err().iter().for_each(ui::warn);
     }
 
     pub fn lock(&self) -> Result<std::fs::File> {

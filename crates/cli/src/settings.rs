@@ -3,7 +3,7 @@
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Place, Result, SourceFile};
 use cubinet_exec::Engine;
-use cubinet_provision::{CONDA_FORGE, Home};
+use cubinet_provision::{Home, Mirrors};
 use cubinet_store::Store;
 use etcetera::BaseStrategy;
 use std::collections::BTreeMap;
@@ -12,7 +12,8 @@ use std::sync::Arc;
 use toml::Spanned;
 
 /// The config file's keys. Each has the variable `CUBINET_` and its name in capitals.
-const KEYS: [&str; 7] = ["home", "cache-dir", "cache-size", "memory", "jobs", "verify", "conda-channel"];
+const KEYS: [&str; 9] =
+    ["home", "cache-dir", "cache-size", "memory", "jobs", "verify", "conda-channel", "pypi-index", "debian-mirror"];
 
 const DEFAULT_CACHE_SIZE: u64 = 20 << 30;
 
@@ -24,7 +25,7 @@ pub struct Settings {
     pub memory: Option<u64>,
     pub jobs: Option<usize>,
     pub verify: bool,
-    pub channel: String,
+    pub mirrors: Mirrors,
 }
 
 /// Reads `8G`, `8GB` and `8GiB` alike, as powers of 1024.
@@ -103,6 +104,7 @@ impl Settings {
         // A home that the user has chosen holds everything, so that one folder can be kept or wiped.
         let default_cache =
             home.as_ref().map_or_else(|| folders.cache_dir().join("cubinet"), |home| home.join("cache"));
+        let address = |key: &str| config.get(key, |text| Ok(text.to_owned()));
         Ok(Self {
             home: home.unwrap_or_else(|| folders.data_dir().join("cubinet")),
             cache_dir: config.get("cache-dir", parse_folder)?.unwrap_or(default_cache),
@@ -110,7 +112,11 @@ impl Settings {
             memory: config.get("memory", parse_size)?,
             jobs: config.get("jobs", parse_jobs)?,
             verify: config.get("verify", parse_switch)?.unwrap_or(false),
-            channel: config.get("conda-channel", |text| Ok(text.to_owned()))?.unwrap_or(CONDA_FORGE.to_owned()),
+            mirrors: Mirrors {
+                conda: address("conda-channel")?,
+                pypi: address("pypi-index")?,
+                debian: address("debian-mirror")?,
+            },
         })
     }
 
@@ -123,12 +129,7 @@ impl Settings {
     }
 
     pub fn home(&self, offline: bool) -> Home {
-        Home {
-            folder: self.home.clone(),
-            channel: self.channel.clone(),
-            offline,
-            progress: Arc::new(ui::Installation::default()),
-        }
+        Home::new(self.home.clone(), self.mirrors.clone(), offline, Arc::new(ui::Installation::default()))
     }
 }
 

@@ -58,9 +58,18 @@ impl Trace {
 
     /// For a command that writes the times and sizes of the files that it asks about into its output.
     pub fn note_dates(&mut self) {
+        self.raise_present_files(Access::Dated);
+    }
+
+    /// For a command that may use a copy of a file once it has seen the file's time, as Python does.
+    pub fn note_contents(&mut self) {
+        self.raise_present_files(Access::Read);
+    }
+
+    fn raise_present_files(&mut self, to: Access) {
         let asked =
             self.paths.iter_mut().filter(|(path, access)| **access == Access::Present && Path::new(path).is_file());
-        asked.for_each(|(_, access)| *access = Access::Dated);
+        asked.for_each(|(_, access)| *access = to);
     }
 
     /// Whether the command opened `path`, spelled just so, for reading.

@@ -47,6 +47,7 @@ impl FromStr for CudaChoice {
 #[derive(Clone, Debug, Default)]
 pub struct Toolchain {
     pub cuda: Option<At<CudaChoice>>,
+    pub cuda_source: Option<String>,
     pub cuda_optional: bool,
     pub host: Option<At<String>>,
     pub glibc: Option<At<Version>>,

@@ -186,6 +186,7 @@ impl Manifest {
         let reader = self.reader(facts).on(table);
         Ok(Toolchain {
             cuda: reader.parsed("cuda")?,
+            cuda_source: reader.string("cuda-source"),
             cuda_optional: reader.value_or("cuda-optional", false),
             host: reader.text("host"),
             glibc: reader.parsed("glibc")?,

@@ -117,6 +117,11 @@ static TOOLCHAIN: Group = Group {
             "A version, a range, `\"system\"` or `\"none\"`. Default: torch's version if torch is used, else the system's nvcc, else 12.9.",
         ),
         key(
+            "cuda-source",
+            &Ladder(&Choice(&["conda-forge", "pypi", "debian"])),
+            "Where the toolkit comes from. Default: the first of these that has it.",
+        ),
+        key(
             "cuda-optional",
             SWITCH,
             "Allows `--cuda none`, which compiles `.cu` files as C++ and drops uses of `cuda.*`.",
@@ -134,7 +139,7 @@ static TOOLCHAIN: Group = Group {
         key(
             "python",
             TEXT,
-            "The Python to build extensions for. Default: that of the active virtual environment, else `python3`.",
+            "The Python to build extensions for: a path, or a version, which is installed if need be. Default: that of the active virtual environment, else `python3`.",
         ),
     ],
 };
@@ -185,7 +190,11 @@ static SETTINGS: Group = Group {
             LINKAGE,
             "How CUDA's libraries are linked. Default: the runtime statically, the others shared.",
         ),
-        key("link-flags", TEXTS, "For the link, as the C++ compiler takes them."),
+        key(
+            "link-flags",
+            TEXTS,
+            "For the link, as the C++ compiler takes them. A static library passes on those that name libraries or their folders.",
+        ),
         key("hide-static", SWITCH, "Exports no symbol of any static library that is linked in."),
         key(
             "uses",
@@ -311,7 +320,7 @@ static GIT: Group = Group {
     title: "Git sources",
     keys: &[
         key("git", &Text, "A repository's address."),
-        key("tag", &Text, "The tag to fetch. It is fetched once, and not followed if it moves."),
+        key("tag", &Text, "The tag to fetch. The lock file holds it to one commit."),
         key("rev", &Text, "A full commit id, in place of a tag."),
     ],
 };

@@ -41,7 +41,15 @@ fn matches(folder: &Path, pattern: &At<String>) -> Result<Vec<String>> {
     }
     let Some(wildcard) = text.find(WILDCARDS) else { return Err(missing(folder, pattern, &text)) };
     let (base, rest) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-    let (glob, top, output) = (matcher(pattern, rest)?, folder.join(base), folder.join("build"));
+    // Most globs are `*.ENDING`, and building a matcher takes longer than reading their folder.
+    let ending =
+        rest.strip_prefix('*').filter(|ending| !ending.contains(WILDCARDS) && !ending.contains(['/', '\\', '}']));
+    let (glob, top, output) =
+        (ending.is_none().then(|| matcher(pattern, rest)).transpose()?, folder.join(base), folder.join("build"));
+    let is_match = |path: &Path| match &glob {
+        Some(glob) => glob.is_match(path),
+        None => path.as_os_str().as_encoded_bytes().ends_with(ending.unwrap_or_default().as_bytes()),
+    };
     let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
     // As in a shell, hidden files are left out; editors keep their lock files so.
     let is_searched = |entry: &walkdir::DirEntry| {
@@ -51,7 +59,7 @@ fn matches(folder: &Path, pattern: &At<String>) -> Result<Vec<String>> {
     for entry in WalkDir::new(&top).max_depth(depth).follow_links(true).into_iter().filter_entry(is_searched).flatten()
     {
         if let Some(path) =
-            entry.path().strip_prefix(&top).ok().filter(|path| entry.file_type().is_file() && glob.is_match(path))
+            entry.path().strip_prefix(&top).ok().filter(|path| entry.file_type().is_file() && is_match(path))
         {
             let not_text = || {
                 pattern.error(format!("the name of {} is not UTF-8", entry.path().display())).help("rename the file")

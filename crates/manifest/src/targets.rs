@@ -1,5 +1,5 @@
 //! Reads targets. Settings are laid one over another: `[build]`, the profile, then the target, each followed by its
-//! `when` blocks. Lists grow, except `arch`; other values are replaced.
+//! `when` blocks. Lists grow and other values are replaced, but only `when` adds to `arch`.
 
 use crate::node::{At, Node};
 use crate::resolve::{Reader, check_version};
@@ -46,10 +46,14 @@ fn blocks<'a>(reader: Reader<'a>, key: &str) -> impl Iterator<Item = Reader<'a>>
 
 impl Settings {
     fn add(&mut self, reader: Reader) -> Result<()> {
-        self.flags.add(Flags::read(reader));
         if reader.get("arch").is_some() {
             self.arch.clear();
         }
+        [reader].into_iter().chain(blocks(reader, "when")).try_for_each(|block| self.add_block(block))
+    }
+
+    fn add_block(&mut self, reader: Reader) -> Result<()> {
+        self.flags.add(Flags::read(reader));
         for text in reader.texts("arch") {
             self.arch.extend(
                 arch::parse_list(&text.value)
@@ -68,7 +72,7 @@ impl Settings {
         self.public_include.extend(reader.texts("public-include"));
         self.public_defines.extend(reader.texts("public-defines"));
         self.public_uses.extend(reader.texts("public-uses"));
-        blocks(reader, "when").try_for_each(|block| self.add(block))
+        Ok(())
     }
 }
 
@@ -96,7 +100,7 @@ impl Manifest {
         self.root.section("test").iter().any(|(test, _)| test.value == name || test.value.contains('{'))
     }
 
-    /// The targets that exist under these facts, then the names of those that do not.
+    /// The targets that exist under these facts, then the names of the libraries that do not.
     pub fn targets(&self, facts: &Facts) -> Result<(Vec<Target>, Vec<At<String>>)> {
         let shared = self.shared_settings(facts)?;
         let (mut targets, mut absent) = (Vec::new(), Vec::new());
@@ -112,7 +116,7 @@ impl Manifest {
                 ))
             };
             for (is_wanted, target) in self.each_copy(section, facts, read)? {
-                if is_wanted { targets.push(target) } else { absent.push(target.name) }
+                if is_wanted { targets.push(target) } else { absent.extend((section == "lib").then_some(target.name)) }
             }
         }
         Ok((targets, absent))

@@ -19,12 +19,13 @@ mpi = { optional = true }
 
 [build]
 std = [{ cuda = ">=13", use = 20 }, { use = 14 }]
+arch = 80
 defines = ["ORDER={option.order}", "INIT={1}"]
 when = [
   { option = "fast", os = ["linux", "macos"], defines = "FAST" },
   { found = "!mpi", defines = "ALONE" },
   { compiler = "gcc >=13", defines = "RECENT" },
-  { cuda = false, defines = "CPU" },
+  { cuda = false, defines = "CPU", arch = 90 },
 ]
 
 [profile.debug]
@@ -63,6 +64,7 @@ fn for_each_makes_every_combination() {
         all.iter().map(|target| target.name.value.as_str()).collect::<Vec<_>>(),
         ["heat_32", "heat_64", "wave_32", "wave_64"]
     );
+    assert_eq!(all[3].settings.arch.len(), 2);
     assert_eq!(values(&all[3].settings.sources), ["wave.cu"]);
     assert_eq!(values(&all[3].settings.flags.defines), ["ORDER=4", "INIT={1}", "ALONE", "CPU", "BITS=64"]);
     assert_eq!(all[3].settings.flags.std.as_ref().unwrap().value, 14);

@@ -7,6 +7,16 @@ use cubinet_manifest::At;
 use cubinet_toolchain::Toolkit;
 use std::cell::OnceCell;
 
+/// Holds the list that counts against what the toolkit has, or is expected to have.
+pub fn check_list(toolkit: &Toolkit, request: &Request, listed: &[At<ArchRequest>]) -> Result<()> {
+    match &request.arch[..] {
+        [] => toolkit
+            .foresee(listed.iter().map(|entry| entry.value))
+            .map_err(|(index, error)| error.at(&listed[index].place)),
+        given => toolkit.foresee(given.iter().copied()).map_err(|(_, error)| error),
+    }
+}
+
 pub struct ArchChoice<'a> {
     pub toolkit: &'a Toolkit,
     pub request: &'a Request,
@@ -23,11 +33,20 @@ impl<'a> ArchChoice<'a> {
 
     /// `listed` is the manifest's list, which the command line's replaces.
     pub fn codes(&self, listed: &[At<ArchRequest>]) -> Result<Vec<Code>> {
+        check_list(self.toolkit, self.request, listed)?;
         if !self.request.arch.is_empty() {
             return self.resolve(self.request.arch.iter().map(|request| (*request, None)).collect());
         }
         if self.wants_one && !self.local().is_empty() {
-            return self.resolve(vec![(ArchRequest::Native, None)]);
+            // A listed `90a` has instructions that plain `90` lacks.
+            let as_listed = |local: &Code| {
+                let listed = listed
+                    .iter()
+                    .filter_map(|entry| if let ArchRequest::Code(code) = entry.value { Some(code.arch) } else { None });
+                Code::machine(listed.filter(|arch| arch.number == local.arch.number).min().unwrap_or(local.arch))
+            };
+            return self
+                .resolve(self.local().iter().map(|local| (ArchRequest::Code(as_listed(local)), None)).collect());
         }
         let codes = match listed {
             [] => self.toolkit.default_codes(),

@@ -7,7 +7,7 @@ use crate::{Layout, Request, Session, words};
 use cubinet_base::{Hasher, IoContext, Result, paths};
 use cubinet_exec::Command;
 use cubinet_manifest::{Profile, Toolchain};
-use cubinet_provision::ToolkitPart;
+use cubinet_provision::{ToolkitPart, WantedPart};
 use cubinet_store::Stamp;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,7 @@ pub struct CmakeProject<'a> {
     cuda: Option<Cuda>,
     host: Host,
     pub configure: Command,
+    extra: Vec<String>,
 }
 
 impl<'a> CmakeProject<'a> {
@@ -50,7 +51,20 @@ impl<'a> CmakeProject<'a> {
         launcher: &Path,
         extra: &[String],
     ) -> Result<Self> {
-        let (layout, cuda) = (Layout::new(folder, request.profile), session.cuda(request.cuda.as_ref())?);
+        let layout = Layout::new(folder, request.profile);
+        let cuda =
+            session.cuda(request.cuda.as_ref(), None, &|toolkit| crate::archs::check_list(toolkit, request, &[]))?;
+        let with_parts = |cuda: Cuda| {
+            // Those that `toolkit install --with` added count too, as sources may include what no CMake file names.
+            let named = cuda.installed.as_ref().and_then(|(release, _)| {
+                session.home.toolkits().into_iter().find(|toolkit| toolkit.version == *release)
+            });
+            session.with_parts(
+                cuda,
+                &named.map(|named| [named.parts(), named_parts(&layout)].concat()).unwrap_or_default(),
+            )
+        };
+        let cuda = cuda.map(with_parts).transpose()?;
         let host = session.host(&Toolchain::default(), folder, cuda.as_ref())?;
         let build_type = ["Release", "Debug", "RelWithDebInfo", "MinSizeRel", "Dev"][request.profile as usize];
         let mut variables = vec![
@@ -100,7 +114,7 @@ impl<'a> CmakeProject<'a> {
                 .chain(extra.iter().cloned()),
         );
         let configure = Command { program: session.home.tool("cmake", "cmake")?, args, cwd: folder.to_owned(), env };
-        Ok(Self { session, layout, cuda, host, configure })
+        Ok(Self { session, layout, cuda, host, configure, extra: extra.to_vec() })
     }
 
     fn mark(&self) -> (PathBuf, String) {
@@ -119,35 +133,11 @@ impl<'a> CmakeProject<'a> {
         for stale in [self.mark().0, self.layout.output.join("CMakeCache.txt")] {
             paths::remove(&stale).cannot("remove", &stale)?;
         }
+        let arguments = self.layout.own("arguments");
+        paths::write_if_changed(&arguments, &serde_json::to_vec(&self.extra).unwrap_or_default())
+            .cannot("write", &arguments)?;
         let query = self.layout.output.join(".cmake/api/v1/query/codemodel-v2");
         paths::write_if_changed(&query, b"").cannot("write", &query)?;
-        let Some(cuda) = &self.cuda else { return Ok(()) };
-        let is_searched = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !paths::name(entry.path()).starts_with('.') && entry.path() != self.layout.shared("")
-        };
-        let files = walkdir::WalkDir::new(&self.layout.root).into_iter().filter_entry(is_searched).flatten();
-        let scripts =
-            files.filter(|file| file.path().ends_with(FILE_NAME) || paths::name(file.path()).ends_with(".cmake"));
-        let text: String = scripts
-            .filter_map(|file| fs::read(file.path()).ok())
-            .map(|bytes| String::from_utf8_lossy(&bytes).to_lowercase())
-            .collect();
-        let code = text.lines().map(|line| line.split('#').next().unwrap_or(line));
-        let names: Vec<&str> =
-            code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')).collect();
-        for part in ToolkitPart::ALL {
-            let mentions: Vec<&&str> = names
-                .iter()
-                .filter(|name| {
-                    ["", "l", "cuda_"]
-                        .iter()
-                        .any(|start| name.strip_prefix(start).is_some_and(|rest| rest.starts_with(part.name)))
-                })
-                .collect();
-            if !mentions.is_empty() {
-                cuda.add(&self.session, part.name, mentions.iter().any(|name| name.ends_with("_static")))?;
-            }
-        }
         Ok(())
     }
 
@@ -191,4 +181,57 @@ impl<'a> CmakeProject<'a> {
         let path = self.layout.own("reports");
         fs::write(&path, b"").cannot("write", &path).map(|()| path)
     }
+}
+
+/// The toolkit's libraries that the project's CMake files name. They are read again when one of them changes.
+fn named_parts(layout: &Layout) -> Vec<WantedPart> {
+    type Scan = (Vec<(PathBuf, Option<Stamp>)>, Vec<(String, bool)>);
+    let path = layout.own("parts");
+    let saved = fs::read(&path).ok().and_then(|bytes| postcard::from_bytes::<Scan>(&bytes).ok());
+    let (_, parts) = saved
+        .filter(|(files, _)| files.iter().all(|(file, stamp)| Stamp::of_file(file) == *stamp))
+        .unwrap_or_else(|| {
+            let is_searched = |entry: &walkdir::DirEntry| {
+                entry.depth() == 0
+                    || !paths::name(entry.path()).starts_with('.')
+                        && entry.path() != layout.shared("")
+                        && !entry.path().join("CMakeCache.txt").exists()
+            };
+            let files = walkdir::WalkDir::new(&layout.root)
+                .into_iter()
+                .filter_entry(is_searched)
+                .flatten()
+                .map(walkdir::DirEntry::into_path);
+            let scripts: Vec<_> = files
+                .filter(|file| file.ends_with(FILE_NAME) || paths::name(file).ends_with(".cmake"))
+                .map(|file| (file.clone(), Stamp::of_file(&file)))
+                .collect();
+            let text: String = scripts
+                .iter()
+                .filter_map(|(file, _)| fs::read(file).ok())
+                .map(|bytes| String::from_utf8_lossy(&bytes).to_lowercase() + "\n")
+                .collect();
+            let code = text.lines().map(|line| line.split('#').next().unwrap_or(line));
+            let names: Vec<&str> =
+                code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')).collect();
+            let wanted = |part: &ToolkitPart| {
+                let is_its = |name: &&&str| {
+                    ["", "l", "cuda_"]
+                        .iter()
+                        .any(|start| name.strip_prefix(start).is_some_and(|rest| rest.starts_with(part.name)))
+                };
+                Some((part.name.to_owned(), names.iter().filter(is_its).map(|name| name.ends_with("_static")).max()?))
+            };
+            let scan: Scan = (scripts, ToolkitPart::ALL.iter().filter_map(wanted).collect());
+            if path.parent().is_some_and(Path::is_dir) {
+                let _ = paths::write_atomically(&path, &postcard::to_stdvec(&scan).unwrap_or_default());
+            }
+            scan
+        });
+    parts.into_iter().filter_map(|(name, is_static)| Some((ToolkitPart::named(&name)?, is_static))).collect()
+}
+
+/// The words that the last `build` had for CMake.
+pub fn last_args(layout: &Layout) -> Vec<String> {
+    fs::read(layout.own("arguments")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
 }

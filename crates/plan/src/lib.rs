@@ -5,6 +5,8 @@
 
 mod archs;
 pub mod cmake;
+pub mod doctor;
+mod driver;
 mod editor;
 mod export;
 mod git;
@@ -23,6 +25,7 @@ pub use export::{Component, Installation};
 pub use layout::{LastBuild, Layout, StepReport};
 pub use run::{Orders, StepOutcome};
 pub use steps::{Plan, Step};
+pub use tools::NO_CHOICE;
 pub use workspace::{Unit, Workspace};
 
 use cubinet_base::Diagnostic;

@@ -10,7 +10,7 @@ use std::path::Path;
 
 #[derive(Default)]
 pub struct Probe<'a> {
-    /// Runs in an empty folder.
+    /// Runs in an empty folder, unless it names one.
     pub command: Command,
     /// Names and texts of files to put there first.
     pub files: &'a [(&'a str, &'a str)],
@@ -40,6 +40,7 @@ impl Session<'_> {
         let key = Hasher::new(std::any::type_name::<T>())
             .field(env!("CARGO_PKG_VERSION"))
             .list(probe.command.words())
+            .field(paths::text(&probe.command.cwd))
             .list(probe.command.env.iter().flat_map(|(name, value)| [name, value]))
             .list(probe.files.iter().flat_map(|(name, text)| [name, text]))
             .list(probe.variables.iter().map(|name| crate::variable(name).unwrap_or_default()))
@@ -52,7 +53,7 @@ impl Session<'_> {
         for (name, text) in probe.files {
             paths::write_if_changed(&folder.join(name), text.as_bytes()).cannot("write", &folder.join(name))?;
         }
-        probe.command.cwd = folder.clone();
+        probe.command.cwd = folder.join(&probe.command.cwd);
         probe.command.env.push(("TMPDIR".to_owned(), paths::text(&folder)));
         Moment::next();
         let mut finished = engine.run_at_once(&probe.command, Streams::Traced).cannot("run", &probe.command.program)?;

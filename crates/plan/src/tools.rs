@@ -2,9 +2,9 @@
 
 use crate::probe::{Probe, complaint};
 use crate::{Session, variable, words};
-use cubinet_base::{Diagnostic, Place, Result, Version, VersionRange, paths};
+use cubinet_base::{Diagnostic, Result, Version, paths};
 use cubinet_manifest::{At, CudaChoice, Toolchain};
-use cubinet_provision::{DEFAULT_TOOLKIT, HostCompiler, InstalledToolkit, ToolkitPart, system_nvcc};
+use cubinet_provision::{DEFAULT_TOOLKIT, HostCompiler, Source, WantedPart, system_nvcc};
 use cubinet_toolchain::{Family, Toolkit};
 use std::path::{Path, PathBuf};
 
@@ -17,8 +17,8 @@ const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "cubinet", "distcc"];
 #[derive(Clone, Debug)]
 pub struct Cuda {
     pub toolkit: Toolkit,
-    /// Set if Cubinet installed it, and so can add libraries to it.
-    pub installed: Option<InstalledToolkit>,
+    /// Set if Cubinet installed it, and so can add libraries to it: its release, and any source that was asked for.
+    pub installed: Option<(Version, Option<Source>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -27,62 +27,87 @@ pub struct Host {
     /// `gcc` or `clang`.
     pub family: &'static str,
     pub version: Version,
+    /// Of the C library that it compiles against.
+    pub glibc_minor: u32,
     /// Whether libstdc++ is linked statically, as the output must run on older systems.
     pub static_runtime: bool,
 }
 
-impl Cuda {
-    pub fn add(&self, session: &Session, part: &str, with_static: bool) -> Result<()> {
-        match (&self.installed, ToolkitPart::named(part)) {
-            (Some(installed), Some(part)) => session.home.add_to_toolkit(installed, part, with_static),
-            _ => Ok(()),
-        }
-    }
-}
+/// Refuses a toolkit by what is known of its release, before it is downloaded.
+pub type Precheck<'a> = &'a dyn Fn(&Toolkit) -> Result<()>;
+
+/// Under this name the lock file holds the release for a project that names none.
+pub const NO_CHOICE: &str = "default";
 
 impl Session<'_> {
-    /// With no `choice`: the system's toolkit if there is one, else the default.
-    pub(crate) fn cuda(&self, choice: Option<&CudaChoice>) -> Result<Option<Cuda>> {
-        let query = |nvcc: &Path| {
-            let installed = self
-                .home
-                .toolkits()
-                .into_iter()
-                .find(|toolkit| toolkit.nvcc().canonicalize().ok() == nvcc.canonicalize().ok());
-            Ok(Cuda { toolkit: Toolkit::query(self.engine, nvcc)?, installed })
+    pub fn system_toolkit(&self) -> Result<Toolkit> {
+        let nvcc = system_nvcc().ok_or_else(|| {
+            Diagnostic::usage("there is no nvcc on PATH, or in CUDACXX, CUDA_HOME or /usr/local/cuda")
+                .help(format!("name a version such as \"{DEFAULT_TOOLKIT}\", and it will be installed"))
+        })?;
+        let toolkit = Toolkit::query(self.engine, &nvcc)?;
+        let classic = self.home.classic_tree(toolkit.root(), toolkit.include_dirs.first(), &toolkit.library_dirs);
+        Ok(Toolkit { classic: classic.ok(), ..toolkit })
+    }
+
+    pub(crate) fn system_cuda(&self) -> Result<Cuda> {
+        let toolkit = self.system_toolkit()?;
+        let is_ours = self.home.folder.join("toolkits").canonicalize().is_ok_and(|ours| toolkit.nvcc.starts_with(ours));
+        Ok(Cuda { installed: is_ours.then(|| (toolkit.version.release(), None)), toolkit })
+    }
+
+    /// The lock file's toolkit; else one that Cubinet has installed, the system's, or a new one. With no `choice`, the
+    /// system's comes first.
+    pub(crate) fn cuda(
+        &self,
+        choice: Option<&CudaChoice>,
+        source: Option<Source>,
+        precheck: Precheck,
+    ) -> Result<Option<Cuda>> {
+        let (asked, range, pins) = match choice {
+            Some(CudaChoice::None) => return Ok(None),
+            Some(CudaChoice::System) => return self.system_cuda().map(Some),
+            Some(CudaChoice::Range(range)) => (range.to_string(), Some(range), &self.home.pins),
+            None => (NO_CHOICE.to_owned(), None, &self.home.pins),
         };
-        let range: VersionRange = match (choice, system_nvcc()) {
-            (Some(CudaChoice::None), _) => return Ok(None),
-            (Some(CudaChoice::System) | None, Some(nvcc)) => return query(&nvcc).map(Some),
-            (Some(CudaChoice::System), None) => {
-                return Err(Diagnostic::usage("there is no nvcc on PATH, or in CUDACXX, CUDA_HOME or /usr/local/cuda")
-                    .help(format!("name a version such as \"{DEFAULT_TOOLKIT}\", and it will be installed")));
+        let mut release = pins.toolkit(&asked);
+        if release.is_none() {
+            let prefers_own = source.is_some()
+                || range.is_some_and(|range| pins.is_thorough() || self.home.installed_toolkit(range).is_some());
+            let system = (!prefers_own).then(|| self.system_cuda().ok()).flatten();
+            match system.filter(|system| range.is_none_or(|range| range.contains(&system.toolkit.version))) {
+                Some(system) if pins.is_thorough() => release = Some(system.toolkit.version.release()),
+                Some(system) => return Ok(Some(system)),
+                None => pins.allow_adding(format!("a toolkit for `{asked}`"))?,
             }
-            (None, None) => DEFAULT_TOOLKIT.parse()?,
-            (Some(CudaChoice::Range(range)), nvcc) => {
-                let system =
-                    nvcc.filter(|_| self.home.installed_toolkit(range).is_none()).and_then(|nvcc| query(&nvcc).ok());
-                if let Some(system) = system.filter(|system| range.contains(&system.toolkit.version)) {
-                    return Ok(Some(system));
-                }
-                range.clone()
-            }
-        };
-        let installed = self.home.toolkit(&range)?;
-        Ok(Some(Cuda { toolkit: Toolkit::query(self.engine, &installed.nvcc())?, installed: Some(installed) }))
+        }
+        let release = release
+            .map_or_else(|| range.map_or_else(|| DEFAULT_TOOLKIT.parse(), |range| self.home.release_for(range)), Ok)?;
+        if !self.home.has_toolkit(&release, source) {
+            precheck(&Toolkit::expected(&release))?;
+        }
+        let cuda = self.installed_cuda(release.clone(), source, &[])?;
+        pins.set_toolkit(&asked, &release);
+        Ok(Some(cuda))
+    }
+
+    fn installed_cuda(&self, release: Version, source: Option<Source>, parts: &[WantedPart]) -> Result<Cuda> {
+        let nvcc = self.home.toolkit_tree(&release, source, parts)?.nvcc();
+        Ok(Cuda { toolkit: Toolkit::query(self.engine, &nvcc)?, installed: Some((release, source)) })
+    }
+
+    /// The same toolkit with these libraries in it, if it is one that they can be added to.
+    pub(crate) fn with_parts(&self, cuda: Cuda, parts: &[WantedPart]) -> Result<Cuda> {
+        match cuda.installed.clone().filter(|_| !parts.is_empty()) {
+            Some((release, source)) => self.installed_cuda(release, source, parts),
+            None => Ok(cuda),
+        }
     }
 
     /// `folder` is where a relative path in `toolchain` starts.
     pub(crate) fn host(&self, toolchain: &Toolchain, folder: &Path, cuda: Option<&Cuda>) -> Result<Host> {
         let newest = cuda.and_then(|cuda| cuda.toolkit.newest_gcc).unwrap_or(u32::MAX);
-        let too_new = |major: u32, place: Option<&Place>| {
-            let release = cuda.map(|cuda| cuda.toolkit.version.release().to_string()).unwrap_or_default();
-            Diagnostic::usage(format!("CUDA {release} works with gcc {newest} and older, not with gcc {major}"))
-                .at(place)
-                .help(format!(
-                    "set `host = \"gcc {newest}\"` under [toolchain], or name no compiler and one that suits is chosen"
-                ))
-        };
+        let toolkit = cuda.map(|cuda| &cuda.toolkit);
         let glibc = toolchain.glibc.as_ref();
         let install = |major: u32| {
             let programs = self
@@ -93,12 +118,18 @@ impl Session<'_> {
         };
         let place = toolchain.host.as_ref().map(|host| &host.place);
         let named = match toolchain.host.as_ref().map_or(Wish::Any, Wish::of) {
-            Wish::Gcc(major) if major > newest => return Err(too_new(major, place)),
             Wish::Gcc(major) => {
+                check_gcc(toolkit, major).map_err(|error| error.at(place))?;
                 let mut system = [format!("g++-{major}"), "g++".to_owned()]
                     .into_iter()
                     .filter_map(|name| self.system_compiler(&name, folder).ok());
-                let suits = |host: &Host| glibc.is_none() && host.family == "gcc" && host.version.major() == major;
+                let suits = |host: &Host| {
+                    glibc.is_none()
+                        && host.family == "gcc"
+                        && host.version.major() == major
+                        && self.suits_glibc(host, toolkit)
+                };
+                glibc.map_or_else(|| self.home.keep_gcc_in_reserve(major), |_| Ok(()))?;
                 return system
                     .find(suits)
                     .map_or_else(|| install(major), Ok)
@@ -116,18 +147,27 @@ impl Session<'_> {
                 line.split(' ').find(|word| Family::named(word.as_ref()).is_some()).unwrap_or(&line).to_owned()
             }),
         };
-        let suits = |host: &Host| host.family != "gcc" || host.version.major() <= newest;
-        match named {
-            Some(name) => match self.system_compiler(&name, folder).map_err(|error| error.at(place))? {
-                host if suits(&host) => Ok(host),
-                host => Err(too_new(host.version.major(), place)),
-            },
-            None => self
-                .system_compiler("g++", folder)
-                .ok()
-                .filter(suits)
-                .map_or_else(|| install(newest.min(DEFAULT_GCC)), Ok),
+        let check = |host: Host| {
+            check_gcc(toolkit.filter(|_| host.family == "gcc"), host.version.major())?;
+            if self.suits_glibc(&host, toolkit) {
+                return Ok(host);
+            }
+            Err(Diagnostic::usage(format!("the toolkit cannot read the headers of glibc 2.{}", host.glibc_minor))
+                .help("name no compiler, and one is installed with older headers"))
+        };
+        if let Some(name) = named {
+            return self.system_compiler(&name, folder).and_then(check).map_err(|error| error.at(place));
         }
+        self.home.keep_gcc_in_reserve(newest.min(DEFAULT_GCC))?;
+        self.system_compiler("g++", folder).and_then(check).or_else(|_| install(newest.min(DEFAULT_GCC)))
+    }
+
+    /// From 2.41 on, glibc declares math functions that toolkits of its time declare otherwise.
+    fn suits_glibc(&self, host: &Host, toolkit: Option<&Toolkit>) -> bool {
+        let Some(toolkit) = toolkit.filter(|_| host.glibc_minor >= 41) else { return true };
+        let args = words(["-ccbin", &paths::text(&host.programs.cxx), "-arch=sm_80", "-ptx", "a.cu"]);
+        let probe = Probe { files: &[("a.cu", "#include <cmath>\n")], ..Probe::of(&toolkit.nvcc, args) };
+        self.ask(probe, |finished, _| Ok(finished.status.is_success())).unwrap_or(false)
     }
 
     fn system_compiler(&self, name: &str, folder: &Path) -> Result<Host> {
@@ -139,12 +179,12 @@ impl Session<'_> {
         let archiver = Some(cxx.with_file_name(c_name.replace("gcc", "ar")))
             .filter(|path| c_name.contains("gcc") && path.is_file());
         let archiver = archiver.or_else(|| real_program("ar", folder)).ok_or_else(|| missing("ar"))?;
-        self.identify(HostCompiler { c: cxx.with_file_name(c_name), cxx, archiver })
+        self.identify(HostCompiler { c: cxx.with_file_name(c_name), cxx, archiver, installed: None })
     }
 
     fn identify(&self, programs: HostCompiler) -> Result<Host> {
-        let probe = Probe::of(&programs.cxx, words(["-E", "-dM", "-x", "c++", "/dev/null"]));
-        let (is_clang, version): (bool, Version) = self.ask(probe, |finished, _| {
+        let probe = Probe::of(&programs.cxx, words(["-E", "-dM", "-include", "limits.h", "-x", "c++", "/dev/null"]));
+        let ((is_clang, version), glibc_minor): ((bool, Version), u32) = self.ask(probe, |finished, _| {
             let text = String::from_utf8_lossy(&finished.stdout);
             let version = |names: [&str; 2]| {
                 let number =
@@ -153,11 +193,39 @@ impl Session<'_> {
             };
             let clang = version(["__clang_major__", "__clang_minor__"]).map(|version| (true, version));
             let found = clang.or_else(|| Some((false, version(["__GNUC__", "__GNUC_MINOR__"])?)));
-            found.ok_or_else(|| {
+            let glibc = version(["__GLIBC__", "__GLIBC_MINOR__"]).map_or(0, |glibc| glibc.part(1));
+            found.map(|found| (found, glibc)).ok_or_else(|| {
                 complaint(&format!("{} does not answer as gcc or clang does", programs.cxx.display()), finished)
             })
         })?;
-        Ok(Host { programs, family: if is_clang { "clang" } else { "gcc" }, version, static_runtime: false })
+        Ok(Host {
+            programs,
+            family: if is_clang { "clang" } else { "gcc" },
+            version,
+            glibc_minor,
+            static_runtime: false,
+        })
+    }
+}
+
+fn check_gcc(toolkit: Option<&Toolkit>, major: u32) -> Result<()> {
+    let Some((toolkit, newest)) =
+        toolkit.and_then(|toolkit| Some((toolkit, toolkit.newest_gcc.filter(|newest| major > *newest)?)))
+    else {
+        return Ok(());
+    };
+    Err(Diagnostic::usage(format!(
+        "CUDA {} works with gcc {newest} and older, not with gcc {major}",
+        toolkit.version.release()
+    ))
+    .help(format!("set `host = \"gcc {newest}\"` under [toolchain], or name no compiler and one that suits is chosen")))
+}
+
+/// Refuses a gcc that the manifest names by its number, if the toolkit would.
+pub fn check_named_host(toolchain: &Toolchain, toolkit: &Toolkit) -> Result<()> {
+    match toolchain.host.as_ref().map(|host| (Wish::of(host), &host.place)) {
+        Some((Wish::Gcc(major), place)) => check_gcc(Some(toolkit), major).map_err(|error| error.at(place)),
+        _ => Ok(()),
     }
 }
 

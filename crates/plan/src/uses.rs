@@ -26,6 +26,7 @@ impl Loader<'_> {
         let is_declared = self.workspace.projects[project].names.contains_key("gtest");
         if !self.request.wants_tests && !is_declared && targets.iter().any(needs_gtest) && !self.finder.has_gtest() {
             targets.retain(|target| !needs_gtest(target));
+            self.workspace.lacks_tests = true;
         }
         let names = &mut self.workspace.projects[project].names;
         for (index, target) in (self.workspace.units.len()..).zip(&targets) {
@@ -61,7 +62,9 @@ impl Loader<'_> {
             };
             match &unit.target.kind {
                 TargetKind::Test(test) => {
-                    self.finder.prepare_command(&test.run)?;
+                    self.finder
+                        .prepare_command(&test.run)
+                        .or_else(|error| if self.request.wants_tests { Err(error) } else { Ok(()) })?;
                     let gtest = test.gtest.as_ref().map(|at| at.with("gtest".to_owned()));
                     unit.private.extend(self.resolve(project, gtest.as_slice())?);
                 }
@@ -70,7 +73,8 @@ impl Loader<'_> {
                 }
                 _ => {}
             }
-            if let Some(source) = unit.sources.iter().find(|source| source.value.ends_with(".pyx")) {
+            let generated = self.workspace.generated_sources(&unit).map(|(_, source)| source);
+            if let Some(source) = unit.sources.iter().chain(generated).find(|source| source.value.ends_with(".pyx")) {
                 self.finder.prepare_cython().map_err(|error| error.at(&source.place))?;
             }
             // A library that `[build]` gives to every target is not given to itself.
@@ -84,7 +88,12 @@ impl Loader<'_> {
     fn resolve(&mut self, project: usize, names: &[At<String>]) -> Result<Vec<Use>> {
         let (known, mut uses) = (&self.workspace.projects[project].names, Vec::new());
         for name in names {
-            if let Some(found) = known.get(&name.value) {
+            let within_absent = || {
+                name.value
+                    .match_indices('.')
+                    .find_map(|(end, _)| known.get(&name.value[..end]).filter(|uses| uses.is_empty()))
+            };
+            if let Some(found) = known.get(&name.value).or_else(within_absent) {
                 uses.extend(found);
             } else if let Some(library) = name.value.strip_prefix("cuda.").and_then(CudaLibrary::named) {
                 uses.extend(self.workspace.cuda.is_some().then_some(Use::Cuda(library)));

@@ -1,16 +1,18 @@
 //! A project with those that it uses, its tools and its packages: all that is known before steps are planned.
 
-use crate::archs::ArchChoice;
+use crate::archs::{self, ArchChoice};
 use crate::packages::{Finder, Package};
-use crate::tools::{Cuda, Host};
+use crate::tools::{self, Cuda, Host};
 use crate::uses::{self, Use};
 use crate::{Layout, Request, Session, git};
 use cubinet_base::arch::Code;
 use cubinet_base::{Diagnostic, IoContext, Result, Version};
 use cubinet_manifest::{
-    self as manifest, At, CudaChoice, Dependency, Facts, Generation, Manifest, Profile, ProjectVersion, Target,
-    TargetKind, Texts,
+    self as manifest, At, CudaChoice, Dependency, Facts, Generation, Linkage, Manifest, Profile, ProjectVersion,
+    Target, TargetKind, Texts,
 };
+use cubinet_provision::{Source, ToolkitPart};
+use cubinet_toolchain::Toolkit;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -27,6 +29,8 @@ pub struct Workspace {
     /// The Python, and the command that runs Cython, if anything needs them.
     pub(crate) python: Option<crate::packages::Python>,
     pub(crate) cython: Vec<String>,
+    /// Whether tests were left out, as GoogleTest is not installed and they are not asked for.
+    pub(crate) lacks_tests: bool,
 }
 
 pub struct Project {
@@ -110,7 +114,17 @@ impl Workspace {
             }
             choice => choice,
         };
-        let cuda = session.cuda(choice.as_ref()).map_err(|error| error.at(place))?;
+        let precheck = |toolkit: &Toolkit| {
+            tools::check_named_host(&toolchain, toolkit)?;
+            let facts = Facts { cuda: Some(toolkit.version.clone()), ..facts.clone() };
+            manifest
+                .targets(&facts)?
+                .0
+                .iter()
+                .try_for_each(|target| archs::check_list(toolkit, request, &target.settings.arch))
+        };
+        let source = toolchain.cuda_source.as_deref().and_then(Source::named);
+        let cuda = session.cuda(choice.as_ref(), source, &precheck).map_err(|error| error.at(place))?;
         let host = session.host(&toolchain, folder, cuda.as_ref())?;
         facts.cuda = cuda.as_ref().map(|cuda| cuda.toolkit.version.clone());
         facts.compiler = Some((host.family, host.version.clone()));
@@ -127,6 +141,7 @@ impl Workspace {
             units: Vec::new(),
             python: None,
             cython: Vec::new(),
+            lacks_tests: false,
         };
         let mut loader = Loader { session, request, finder, workspace, loading: Vec::new() };
         let root = loader.project(&manifest, facts)?;
@@ -143,6 +158,21 @@ impl Workspace {
                 unit.codes = choice.codes(listed)?;
             }
         }
+        // Which kind a link takes is settled later, so one wish for static libraries fetches them for all.
+        let is_static = workspace
+            .units
+            .iter()
+            .any(|unit| unit.target.settings.cuda_link.as_ref().is_some_and(|kind| kind.value == Linkage::Static));
+        let used = workspace
+            .units
+            .iter()
+            .flat_map(Unit::uses)
+            .filter_map(|used| if let Use::Cuda(library) = used { Some((library.part, is_static)) } else { None });
+        let parts: Vec<_> = used
+            .chain(finder.parts.iter().map(|part| (*part, false)))
+            .filter_map(|(name, is_static)| Some((ToolkitPart::named(name)?, is_static)))
+            .collect();
+        workspace.cuda = cuda.map(|cuda| session.with_parts(cuda, &parts)).transpose()?;
         (workspace.python, workspace.cython, workspace.packages) = (finder.python, finder.cython, finder.packages);
         Ok(workspace)
     }

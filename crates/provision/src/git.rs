@@ -1,43 +1,73 @@
-//! Sources from git, each fetched once.
+//! Sources from git, each commit fetched once.
 
-use crate::Home;
+use crate::network::without_credentials;
+use crate::{Home, LockMode};
 use cubinet_base::{Diagnostic, Hasher, IoContext, Result, paths};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+fn git(folder: &Path, what: &str, args: &[&str]) -> Result<String> {
+    let mut command = Command::new("git");
+    // Inherited, these would point git at the user's repository.
+    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    match command.arg("-C").arg(folder).args(args).output().cannot("run", Path::new("git"))? {
+        output if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        output => Err(cannot_fetch(what, String::from_utf8_lossy(&output.stderr).trim())),
+    }
+}
+
+fn cannot_fetch(what: &str, cause: &str) -> Diagnostic {
+    Diagnostic::failure(without_credentials(&format!("cannot fetch {what}: {cause}")))
+        .help("check the address, and the tag or the full commit id")
+}
+
 impl Home {
-    /// The files of `url` at `revision`, a tag or a commit. A tag that moves later is not followed.
+    /// The files of `url` at `revision`: a commit, or `refs/tags/NAME`, which is locked to one.
     pub fn checkout(&self, url: &str, revision: &str) -> Result<PathBuf> {
-        let name = Hasher::new("git").field(url).field(revision).finish().short();
-        let what = format!("{} {revision}", paths::name(url));
-        self.provide("git", &name, &what, |folder, _| {
-            let git = |args: &[&str]| {
-                // Inherited, these would point git at the user's repository.
-                let output = Command::new("git")
-                    .env_remove("GIT_DIR")
-                    .env_remove("GIT_WORK_TREE")
-                    .env_remove("GIT_INDEX_FILE")
-                    .arg("-C")
-                    .arg(folder)
-                    .args(args)
-                    .output();
-                match output.cannot("run", Path::new("git"))? {
-                    output if output.status.success() => Ok(()),
-                    output => Err(Diagnostic::failure(format!(
-                        "cannot fetch {what}: {}",
-                        String::from_utf8_lossy(&output.stderr).trim()
-                    ))
-                    .help("check the address, and the tag or the full commit id")),
-                }
-            };
-            std::fs::create_dir(folder).cannot("create", folder)?;
-            git(&["init", "--quiet"])?;
-            // A tag is kept, as the project may take its version from it.
-            let wanted =
-                if revision.starts_with("refs/") { format!("{revision}:{revision}") } else { revision.to_owned() };
-            git(&["fetch", "--quiet", "--depth=1", "--", url, &wanted])?;
-            git(&["checkout", "--quiet", "--detach", "FETCH_HEAD"])?;
-            git(&["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
+        let (public, tag) = (without_credentials(url), revision.strip_prefix("refs/tags/"));
+        let what = format!("{} {}", paths::name(&public), tag.unwrap_or(revision));
+        let commit =
+            tag.map_or(Ok(revision.to_owned()), |tag| self.commit_of(url, (public.clone(), tag.to_owned()), &what))?;
+        let name = Hasher::new("git").list([&public, revision, &commit]).finish().short();
+        self.provide("git", &name, |folder, _| {
+            self.require_network(&what)?;
+            let run = |args: &[&str]| git(folder, &what, args).map(drop);
+            self.progress.started(&what);
+            let fetched = run(&["init", "--quiet"])
+                .and_then(|()| run(&["fetch", "--quiet", "--depth=1", "--no-write-fetch-head", "--", url, &commit]));
+            self.progress.ended();
+            fetched.and_then(|()| run(&["checkout", "--quiet", "--detach", &commit]))?;
+            // The tag is kept, as the project may take its version from it.
+            tag.map_or(Ok(()), |_| run(&["update-ref", revision, &commit]))?;
+            run(&["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
         })
+    }
+
+    /// `source` is the address without credentials, and the tag.
+    fn commit_of(&self, url: &str, source: (String, String), what: &str) -> Result<String> {
+        if let Some(locked) = self.pins.commit(&source) {
+            return Ok(locked);
+        }
+        self.pins.allow_adding(what)?;
+        let memo =
+            self.folder.join("resolved").join(Hasher::new("tag").list([&source.0, &source.1]).finish().to_string());
+        let commit = match std::fs::read_to_string(&memo).ok().filter(|_| self.pins.mode != LockMode::Update) {
+            Some(commit) => commit,
+            None => {
+                self.require_network(what)?;
+                // An annotated tag is listed twice, the second time with its commit.
+                let names = ["", "^{}"].map(|ending| format!("refs/tags/{}{ending}", source.1));
+                let listed = git(".".as_ref(), what, &["ls-remote", "--", url, &names[0], &names[1]])?;
+                let commit = listed
+                    .lines()
+                    .next_back()
+                    .and_then(|line| line.split('\t').next())
+                    .ok_or_else(|| cannot_fetch(what, "there is no such tag"))?;
+                paths::write_if_changed(&memo, commit.as_bytes()).cannot("write", &memo)?;
+                commit.to_owned()
+            }
+        };
+        self.pins.set_commit(source, &commit);
+        Ok(commit)
     }
 }

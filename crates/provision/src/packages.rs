@@ -1,49 +1,128 @@
 //! Tools, libraries and compilers from conda-forge.
 
-use crate::Home;
-use crate::conda::SUBDIR;
-use cubinet_base::{Hasher, Result, Version};
-use std::path::PathBuf;
+use crate::lock::{Platform, Want};
+use crate::sources::conda::PLATFORM;
+use crate::{Home, LockMode};
+use cubinet_base::{Blame, Diagnostic, IoContext, Result, Version, paths};
+use std::path::{Path, PathBuf};
 
 /// The C library that an installed compiler builds against, unless another is asked for.
 const DEFAULT_GLIBC: &str = "2.28";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// gcc's own specs, less the run path to its folder that conda-forge adds to every link.
+const PORTABLE_SPECS: &str = "portable.specs";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostCompiler {
     pub c: PathBuf,
     pub cxx: PathBuf,
     pub archiver: PathBuf,
+    /// For one that Cubinet installed: the file for `-specs=`, and the folder of its libstdc++.
+    pub installed: Option<(PathBuf, PathBuf)>,
 }
 
-fn folder_name(what: &str, specs: &[String]) -> String {
-    let readable = what.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    format!("{readable}-{}", Hasher::new("packages").list(specs).finish().short())
+fn want(what: &str, specs: &[String]) -> Want {
+    Want { name: what.to_owned(), specs: specs.to_vec(), ..Want::default() }
+}
+
+fn gcc_want(major: u32, glibc: Option<&Version>) -> Want {
+    let glibc = glibc.map_or(DEFAULT_GLIBC.to_owned(), Version::to_string);
+    want(&format!("gcc {major}"), &[format!("gxx_impl_{PLATFORM} {major}.*"), format!("sysroot_{PLATFORM} <={glibc}")])
 }
 
 impl Home {
-    /// The folder that holds the packages of `specs` and all that they need. `what` names them for the user.
-    pub fn packages(&self, what: &str, specs: &[String]) -> Result<PathBuf> {
-        self.provide("packages", &folder_name(what, specs), what, |folder, place| {
-            self.unpack(self.solve(specs)?, folder, place)
-        })
+    fn install(&self, want: &Want, finish: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
+        match self.files(want)? {
+            files if files.is_empty() => Err(Diagnostic::usage(format!("conda-forge has no {want}"))
+                .help("if it has now, run `cubinet lock --update`")),
+            files => self.tree("packages", &want.name, &want.name, &files, finish),
+        }
     }
 
-    /// What [`Self::packages`] would give without installing anything.
-    pub fn installed_packages(&self, what: &str, specs: &[String]) -> Option<PathBuf> {
-        Some(self.folder.join("packages").join(folder_name(what, specs))).filter(|folder| folder.is_dir())
+    /// The folder that holds the packages of `specs` and all that they need. `what` names them for the user.
+    pub fn packages(&self, what: &str, specs: &[String]) -> Result<PathBuf> {
+        self.install(&want(what, specs), |_, _| Ok(()))
+    }
+
+    /// Whether [`Self::packages`] would have nothing to install.
+    pub fn has_packages(&self, what: &str, specs: &[String]) -> bool {
+        self.known_files(&want(what, specs))
+            .is_some_and(|files| self.installed_tree("packages", what, &files).is_some())
+    }
+
+    /// For what this machine has of its own: `cubinet lock` locks it for machines that do not.
+    pub fn keep_in_reserve(&self, what: &str, specs: &[String]) -> Result<()> {
+        if self.pins.is_thorough() { self.files(&want(what, specs)).map(drop) } else { Ok(()) }
+    }
+
+    /// A project's dependency: its folder and version, or why it must be looked for elsewhere. What is locked must be had.
+    pub fn dependency(
+        &self,
+        name: &str,
+        specs: &[String],
+        cuda: Option<&Version>,
+    ) -> Result<Result<(PathBuf, Option<String>), String>> {
+        let want = Want { cuda: cuda.map(|cuda| cuda.major().to_string()), ..want(name, specs) };
+        let files = match self.files(&want) {
+            Err(error)
+                if self.pins.mode == LockMode::Frozen || self.pins.is_thorough() && error.blame == Blame::Failure =>
+            {
+                return Err(error);
+            }
+            Err(error) if error.blame == Blame::Failure => return Ok(Err(error.message)),
+            // Otherwise a package that only the system has would cost a query in every build.
+            files => files.inspect_err(|_| self.pin(&want, &[])).unwrap_or_default(),
+        };
+        if files.is_empty() {
+            return Ok(Err(format!("nothing meets `{}`", specs.join(", "))));
+        }
+        let main = specs.first().and_then(|spec| spec.split([' ', '=', '<', '>']).next());
+        let version = files
+            .iter()
+            .map(|file| file.package())
+            .find(|(name, _)| Some(*name) == main)
+            .map(|(_, version)| version.to_owned());
+        Ok(Ok((self.install(&want, |_, _| Ok(()))?, version)))
     }
 
     /// `program` from `PATH`, or else from `package`.
     pub fn tool(&self, program: &str, package: &str) -> Result<PathBuf> {
-        which::which(program).or_else(|_| Ok(self.packages(package, &[package.to_owned()])?.join("bin").join(program)))
+        let specs = [package.to_owned()];
+        match which::which(program) {
+            Ok(found) => self.keep_in_reserve(package, &specs).map(|()| found),
+            Err(_) => Ok(self.packages(package, &specs)?.join("bin").join(program)),
+        }
+    }
+
+    pub fn keep_gcc_in_reserve(&self, major: u32) -> Result<()> {
+        let want = gcc_want(major, None);
+        self.keep_in_reserve(&want.name, &want.specs)
     }
 
     /// gcc of this major version, with the headers and libraries of `glibc`.
     pub fn gcc(&self, major: u32, glibc: Option<&Version>) -> Result<HostCompiler> {
-        let sysroot = glibc.map_or(format!("<={DEFAULT_GLIBC}"), |glibc| format!("<={glibc}"));
-        let specs = [format!("gxx_impl_{SUBDIR} {major}.*"), format!("sysroot_{SUBDIR} {sysroot}")];
-        let folder = self.packages(&format!("gcc {major}"), &specs)?;
-        let program = |name: &str| folder.join(format!("bin/{}-conda-linux-gnu-{name}", std::env::consts::ARCH));
-        Ok(HostCompiler { c: program("gcc"), cxx: program("g++"), archiver: program("ar") })
+        let folder = self.install(&gcc_want(major, glibc), write_portable_specs)?;
+        let program = |name: &str| folder.join(format!("bin/{}-conda-linux-gnu-{name}", Platform::LOCAL.cpu()));
+        Ok(HostCompiler {
+            c: program("gcc"),
+            cxx: program("g++"),
+            archiver: program("ar"),
+            installed: Some((folder.join(PORTABLE_SPECS), folder.join("lib"))),
+        })
     }
+}
+
+fn write_portable_specs(folder: &Path, place: &Path) -> Result<()> {
+    let files = walkdir::WalkDir::new(folder.join("lib/gcc")).max_depth(3).into_iter().flatten();
+    let specs: String = files
+        .filter(|file| file.file_name() == "specs")
+        .filter_map(|file| std::fs::read_to_string(file.path()).ok())
+        .collect();
+    let run_path = format!("-rpath {}/lib", place.display());
+    let changed: String = specs
+        .split_inclusive("\n\n")
+        .filter(|spec| spec.contains(&run_path))
+        .map(|spec| spec.replace(&run_path, ""))
+        .collect();
+    paths::write_if_changed(&folder.join(PORTABLE_SPECS), changed.as_bytes()).cannot("write in", folder)
 }

@@ -13,7 +13,7 @@ use std::time::Instant;
 pub fn run(targets: &[String], flags: &BuildFlags, tool_args: &[String], json: bool) -> Result<i32> {
     let mut context = Context::for_build(flags)?;
     if context.project.kind == Kind::Cmake {
-        return CmakeBuild::new(&context, flags, tool_args)?.build(targets, json);
+        return CmakeBuild::with_args(&context, flags, tool_args)?.build(targets, json);
     }
     if let Some(word) = tool_args.first() {
         return Err(Diagnostic::usage(format!("there is no other tool to take `{word}`"))
@@ -50,9 +50,13 @@ impl Context {
             return dry_run(plan, goals, flags.verbose, json).map(|()| 0);
         }
         let (_lock, started) = (self.lock()?, Instant::now());
+        self.save_lock();
         let ran = plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify });
         self.progress.end();
         let (build, succeeded) = ran?;
+        if !build.steps.is_empty() {
+            plan.workspace.ptx_warnings().iter().for_each(ui::warn);
+        }
         let what = format!("{} ({})", self.request.profile.name(), plan.workspace.tools());
         self.conclude(&build, succeeded, &what, started, flags)?;
         if json {

@@ -18,7 +18,12 @@ pub struct CmakeBuild<'a> {
 }
 
 impl<'a> CmakeBuild<'a> {
-    pub fn new(context: &'a Context, flags: &'a BuildFlags, tool_args: &[String]) -> Result<Self> {
+    /// With the words for CMake that `build` was last given.
+    pub fn new(context: &'a Context, flags: &'a BuildFlags) -> Result<Self> {
+        Self::with_args(context, flags, &cubinet_plan::cmake::last_args(&context.layout))
+    }
+
+    pub fn with_args(context: &'a Context, flags: &'a BuildFlags, tool_args: &[String]) -> Result<Self> {
         let launcher = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
         Ok(Self {
             context,
@@ -61,10 +66,16 @@ impl<'a> CmakeBuild<'a> {
             return Ok(0);
         }
         let (_lock, started) = (context.lock()?, Instant::now());
+        if context.project.folder.join(cubinet_provision::LOCK_FILE).exists() {
+            context.save_lock();
+        }
         if !project.is_configured() {
             ui::status("Configuring", ui::short(&context.layout.output));
             project.prepare()?;
-            if self.call(&project.configure, true)? != 0 {
+            // CMake's own trial compiles are not worth caching.
+            let mut configure = project.configure.clone();
+            configure.env.push((cubinet_exec::INSIDE_VARIABLE.to_owned(), "1".to_owned()));
+            if self.call(&configure, true)? != 0 {
                 ui::alarm("Stopped", "CMake could not configure the project");
                 return Ok(1);
             }

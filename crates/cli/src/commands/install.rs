@@ -47,7 +47,7 @@ pub fn run(install: &Install, json: bool) -> Result<i32> {
 }
 
 fn with_cmake(context: &Context, install: &Install, prefix: &Path) -> Result<i32> {
-    let cmake = CmakeBuild::new(context, &install.flags, &[])?;
+    let cmake = CmakeBuild::new(context, &install.flags)?;
     let mut code = cmake.build(&[], false)?;
     let components = install.component.iter().map(|name| vec!["--component".to_owned(), name.clone()]);
     for component in components.chain(install.component.is_empty().then(Vec::new)) {

@@ -14,7 +14,7 @@ pub fn run(flags: &BuildFlags, args: &[String], json: bool) -> Result<i32> {
     context.request.wants_tests = true;
     // Generated headers must be there first, and only a whole build tells which CMake has.
     let code = if context.project.kind == Kind::Cmake {
-        CmakeBuild::new(&context, flags, &[])?.build(&[], false)?
+        CmakeBuild::new(&context, flags)?.build(&[], false)?
     } else {
         let workspace = context.workspace()?;
         let plan = Plan::new(context.session(), &workspace)?;
@@ -33,6 +33,9 @@ pub fn run(flags: &BuildFlags, args: &[String], json: bool) -> Result<i32> {
         }
         ui::relay(b"", linted.output.as_bytes());
     })?;
+    if context.project.kind == Kind::Manifest {
+        context.save_lock();
+    }
     let faulty = files.iter().filter(|linted| !linted.is_clean).count();
     ui::status("Linted", format!("{}, {faulty} with findings", ui::count(files.len(), "file")));
     if json {

@@ -3,9 +3,11 @@
 mod build;
 mod cache;
 mod cmake;
+mod doctor;
 mod explain;
 mod install;
 mod lint;
+mod lock;
 mod new;
 mod run;
 mod test;
@@ -34,6 +36,8 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Install(install) => install::run(&install, json),
         Command::Clean { profile } => clean(profile, json),
         Command::Explain { target, choices } => explain::run(target.as_deref(), &choices, json),
+        Command::Lock { update, platform, choices } => lock::run(update, &platform, &choices, json),
+        Command::Doctor { choices } => doctor::run(&choices, json),
         Command::Toolkit(command) => toolkit::run(&command, json),
         Command::Tool { packages } => tool(&packages, json),
         Command::Cache(command) => cache::run(&command, json),

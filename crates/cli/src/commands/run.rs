@@ -46,7 +46,7 @@ fn with_manifest(context: &Context, target: Option<&str>, flags: &BuildFlags) ->
 }
 
 fn with_cmake(context: &Context, target: Option<&str>, flags: &BuildFlags) -> Result<(i32, PathBuf)> {
-    let code = CmakeBuild::new(context, flags, &[])?.build(target.map(str::to_owned).as_slice(), false)?;
+    let code = CmakeBuild::new(context, flags)?.build(target.map(str::to_owned).as_slice(), false)?;
     if code != 0 || flags.dry_run {
         return Ok((code, PathBuf::new()));
     }

@@ -69,7 +69,7 @@ fn show(result: &TestResult, verbose: bool) {
 }
 
 fn with_ctest(context: &Context, test: &Test) -> Result<i32> {
-    let cmake = CmakeBuild::new(context, &test.flags, &[])?;
+    let cmake = CmakeBuild::new(context, &test.flags)?;
     let code = cmake.build(&[], false)?;
     if code != 0 || test.flags.dry_run {
         return Ok(code);

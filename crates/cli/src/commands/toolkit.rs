@@ -1,10 +1,12 @@
 //! `toolkit`.
 
 use crate::args::Toolkit;
+use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Diagnostic, Result, VersionRange};
-use cubinet_provision::{DEFAULT_TOOLKIT, InstalledToolkit, ToolkitPart, system_nvcc};
+use cubinet_plan::Session;
+use cubinet_provision::{DEFAULT_TOOLKIT, InstalledToolkit, Source, ToolkitPart};
 use serde_json::json;
 
 pub fn run(command: &Toolkit, json: bool) -> Result<i32> {
@@ -18,27 +20,30 @@ pub fn run(command: &Toolkit, json: bool) -> Result<i32> {
         })
     };
     let system = || {
-        let toolkit =
-            cubinet_toolchain::Toolkit::query(&settings.engine(settings.store().ok()?), &system_nvcc()?).ok()?;
-        Some(InstalledToolkit { version: toolkit.version.release(), path: toolkit.root().to_owned() })
+        let session =
+            Session { engine: &settings.engine(settings.store().ok()?), home: &home, observer: &Progress::new(false) };
+        session
+            .system_toolkit()
+            .ok()
+            .map(|toolkit| InstalledToolkit { version: toolkit.version.release(), path: toolkit.root().to_owned() })
     };
     let toolkit = match command {
-        Toolkit::Install { version, with } => {
+        Toolkit::Install { version, with, from } => {
             let part = |name: &String| {
                 ToolkitPart::named(name).ok_or_else(|| {
                     Diagnostic::usage(format!("the toolkit has no part `{name}`"))
                         .suggest(name, ToolkitPart::ALL.map(|part| part.name))
                 })
             };
-            let parts = with.iter().map(part).collect::<Result<Vec<_>>>()?;
-            let toolkit = home.toolkit(&range(version.as_deref())?)?;
-            parts.into_iter().try_for_each(|part| home.add_to_toolkit(&toolkit, part, false))?;
+            let parts = with.iter().map(|name| Ok((part(name)?, false))).collect::<Result<Vec<_>>>()?;
+            let release = home.release_for(&range(version.as_deref())?)?;
+            let toolkit = home.install_toolkit(&release, from.as_deref().and_then(Source::named), &parts)?;
             ui::status("Ready", format!("CUDA {} in {}", toolkit.version, toolkit.path.display()));
             toolkit
         }
         Toolkit::Remove { version } => {
             let toolkit = installed(version.parse::<cubinet_base::Version>().and_then(|_| range(Some(version)))?)?;
-            home.remove_toolkit(&toolkit)?;
+            home.remove_toolkit(&toolkit.version)?;
             ui::status("Removed", format!("CUDA {}", toolkit.version));
             toolkit
         }
@@ -50,8 +55,9 @@ pub fn run(command: &Toolkit, json: bool) -> Result<i32> {
         },
         Toolkit::List => {
             let own = home.toolkits();
-            let system = system()
-                .filter(|system| !own.iter().any(|own| own.path.canonicalize().is_ok_and(|path| path == system.path)));
+            let system = system().filter(|system| {
+                !home.folder.join("toolkits").canonicalize().is_ok_and(|ours| system.path.starts_with(ours))
+            });
             let all: Vec<_> = own
                 .into_iter()
                 .map(|toolkit| (toolkit, "installed"))

@@ -17,7 +17,10 @@ fn one_is_configured_built_tested_and_installed_through_the_launcher() {
     sandbox.ok(&format!("build {FLAGS} -- -DDOUBLE=ON"));
     assert_eq!(sandbox.run(sandbox.path("build/release/demo"), &[]).stdout, "14");
     assert_eq!(sandbox.gpu_code("build/release/demo"), ["ptx_90", "sm_80", "sm_90"]);
-    assert_eq!(sandbox.ok(&format!("run {FLAGS}")).stdout, "7");
+    assert_eq!(sandbox.ok(&format!("run {FLAGS}")).stdout, "14");
+    sandbox.replace("CMakeLists.txt", "CUDA::cudart_static", "CUDA::cudart_static CUDA::nvml");
+    sandbox.ok(&format!("build {FLAGS}"));
+    assert_eq!(sandbox.run(sandbox.path("build/release/demo"), &[]).stdout, "7");
 
     sandbox.stats();
     sandbox.replace("a.cu", "7 *", "8 *");

@@ -49,12 +49,19 @@ fn a_command_is_held_to_its_outputs() {
 
 #[test]
 fn a_program_of_the_project_can_generate() {
-    let manifest = "[bin.maker]\nsources = 'maker.c'\n[generate.value]\nrun = ['{bin.maker}', '{out}/value.cpp']\noutputs = 'value.cpp'\n\
+    let manifest = "[lib.text]\nkind = 'shared'\nsources = 'text.c'\n[bin.maker]\nsources = 'maker.c'\nuses = 'text'\n[generate.value]\nrun = ['{bin.maker}', '{out}/value.cpp']\noutputs = 'value.cpp'\n\
         [bin.demo]\nsources = 'main.cpp'\nuses = 'generate.value'";
-    let maker = "#include <stdio.h>\nint main(int count, char** args) { fputs(\"int host_value() { return 3; }\", fopen(args[1], \"w\")); }";
-    let sandbox = Sandbox::project(manifest, &[("main.cpp", MAIN), ("maker.c", maker)]);
+    let maker = "#include <stdio.h>\nchar* text(void);\nint main(int count, char** args) { fputs(text(), fopen(args[1], \"w\")); }";
+    let sandbox = Sandbox::project(
+        manifest,
+        &[
+            ("main.cpp", MAIN),
+            ("maker.c", maker),
+            ("text.c", "char* text(void) { return \"int host_value() { return 3; }\"; }"),
+        ],
+    );
     assert_eq!(sandbox.ok("run demo").stdout, "3");
-    sandbox.replace("maker.c", "return 3", "return 4");
+    sandbox.replace("text.c", "return 3", "return 4");
     assert_eq!(sandbox.ok("run demo").stdout, "4");
 }
 
@@ -74,4 +81,16 @@ fn a_tool_is_pinned_and_fetched_only_when_its_option_is_on() {
     sandbox.commit("../tool", "v2");
     sandbox.ok("build -D bindings=on");
     assert_eq!(sandbox.read("build/release/generated/value/value.h"), "#define VALUE 1");
+}
+
+#[test]
+fn a_module_that_a_script_imports_counts_though_python_has_compiled_it() {
+    let script = "import sys, helper\nopen(sys.argv[1], 'w').write(helper.TEXT)";
+    let manifest = "[generate.g]\nrun = ['{python}', 'make.py', '{out}/a.h']\noutputs = 'a.h'";
+    let sandbox = Sandbox::project(manifest, &[("make.py", script), ("helper.py", "TEXT = 'old'")]);
+    sandbox.run("python3", &["-m", "compileall", "helper.py"]).exits(0);
+    sandbox.ok("build");
+    sandbox.write("helper.py", "TEXT = 'newer'");
+    sandbox.ok("build");
+    assert_eq!(sandbox.read("build/release/generated/g/a.h"), "newer");
 }

@@ -150,6 +150,16 @@ fn flags_reach_only_their_language_file_and_profile() {
 }
 
 #[test]
+fn a_targets_own_macro_wins() {
+    let manifest =
+        "[build]\ndefines = 'N=4'\n[profile.release]\ndefines = 'N=8'\n[bin.demo]\nsources = '*.cpp'\ndefines = 'N=4'";
+    assert_eq!(
+        Sandbox::project(manifest, &[("main.cpp", MAIN), ("a.cpp", "int host_value() { return N; }")]).ok("run").stdout,
+        "4"
+    );
+}
+
+#[test]
 fn timings_show_the_stages_and_keep_names_as_text() {
     let sandbox = Sandbox::project("[lib.demo]\nsources = '*.cu'\narch = 80", &[("<b>.cu", KERNEL)]);
     sandbox.ok("build --timings");

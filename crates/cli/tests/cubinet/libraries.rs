@@ -147,6 +147,9 @@ fn a_device_link_across_different_architectures_is_refused() {
         .exits(2)
         .says("`base` has no code for sm_90")
         .says("cubinet.toml:7:8");
+    let manifest = "[lib.base]\nsources = 'base.cu'\nrdc = true\narch = 80\n[lib.left]\nsources = 'left.cu'\nrdc = true\narch = [80, 90]\n\
+        [bin.demo]\nsources = 'main.cpp'\nuses = ['base', 'left']";
+    Sandbox::project(manifest, &DEVICE_FILES).cubinet("build").exits(2).says("`base` has no code for sm_90");
 }
 
 #[test]
@@ -165,6 +168,25 @@ fn other_projects_are_used_by_path_and_by_git() {
         sandbox.manifest(&format!("[dependencies]\nother = {{ {source}, options = {{ value = 4 }} }}\n[bin.demo]\nsources = 'main.cpp'\nuses = 'other'"));
         assert_eq!(sandbox.ok("run").stdout, value);
     }
+    sandbox.commit("../other", "v2.1.0");
+    sandbox.replace("cubinet.toml", "v2.0.0", "v2.1.0");
+    assert_eq!(sandbox.ok("run").stdout, "14");
     sandbox.replace("cubinet.toml", "options", "version = '>=3', options");
-    sandbox.cubinet("build").exits(2).says("`other` is version 2.0.0, not >=3");
+    sandbox.cubinet("build").exits(2).says("`other` is version 2.1.0, not >=3");
+}
+
+#[test]
+fn link_flags_start_at_their_project_and_only_libraries_pass_on() {
+    let other = "[project]\nname = 'other'\n[lib.other]\nkind = ['static', 'shared']\nsources = 'a.cpp'\nlink-flags = ['-Wl,--version-script=none.map', '-lrt']";
+    let files = [
+        ("../other/cubinet.toml", other),
+        ("../other/a.cpp", "int host_value() { return 1; }"),
+        ("../other/none.map", "{ global: *; };"),
+        ("main.cpp", MAIN),
+    ];
+    let manifest = "[dependencies]\nother = { path = '../other' }\nabsent = { path = 'absent', optional = true }\n\
+        [bin.'{kind}']\nfor-each = { kind = ['static', 'shared'] }\nsources = 'main.cpp'\nuses = ['other.{kind}', 'absent.library']\n[test.later]\nrun = 'no-such-runner'";
+    let log = Sandbox::project(manifest, &files).ok("build -v").stderr;
+    let link = log.lines().find(|line| line.ends_with("bin/static") && line.contains(" -o ")).unwrap();
+    assert!(link.contains("-lrt") && !link.contains("none.map"), "{link}");
 }

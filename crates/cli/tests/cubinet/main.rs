@@ -1,8 +1,11 @@
 //! The program as users run it, with real toolkits, compilers and packages. They are installed on first use.
 
 mod architectures;
+mod channel;
 mod cmake_projects;
 mod differential;
+mod doctor;
+mod downloads;
 mod editor;
 mod examples;
 mod faults;
@@ -11,6 +14,7 @@ mod incremental;
 mod install;
 mod launcher;
 mod libraries;
+mod lock_file;
 mod mistakes;
 mod packages;
 mod python;

@@ -86,7 +86,7 @@ fn nccls_header_and_library_come_from_one_folder() {
 
 #[test]
 fn protobuf_generates_and_links_statically() {
-    let manifest = "[dependencies]\nprotobuf = { link = 'static' }\n[generate.messages]\nrun = ['{protobuf.protoc}', '-Iproto', '--cpp_out={out}', '{inputs}']\n\
+    let manifest = "[dependencies]\nprotobuf = { link = 'static' }\n[generate.messages]\nrun = ['{protobuf.protoc}', '--cpp_out={out}', '{inputs}']\n\
         inputs = ['proto/record.proto']\noutputs = ['record.pb.cc', 'record.pb.h']\n[bin.demo]\nsources = '*.cpp'\nuses = ['protobuf', 'generate.messages']";
     let value = "#include \"record.pb.h\"\nint host_value() { Record record; record.set_name(\"abc\"); return record.SerializeAsString().size(); }";
     let files = [

@@ -137,6 +137,7 @@ impl Sandbox {
     pub fn example(name: &str) -> Self {
         let sandbox = Self::new(&[]);
         copy_sources(&repository().join("examples").join(name), &sandbox.folder);
+        cubinet_base::paths::remove(&sandbox.path("cubinet.lock")).unwrap();
         sandbox
     }
 

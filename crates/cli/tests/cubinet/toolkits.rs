@@ -1,61 +1,106 @@
-//! Installing, listing and choosing toolkits.
+//! Installing, listing and choosing toolkits and compilers.
 
-use crate::faults::wait_until;
-use crate::sandbox::{KERNEL, Sandbox, program, toolkit};
-use serde_json::{Map, json};
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use crate::sandbox::{KERNEL, Sandbox, has_gpu, tool, toolkit};
+use serde_json::json;
 
-/// A channel whose every download stops halfway: it hangs if `hangs`, and otherwise the connection is cut.
-fn broken_channel(hangs: bool, was_asked: Arc<AtomicBool>) -> String {
-    let names = "cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static cuda-cccl cuda-driver-dev cuda-cuobjdump cuda-nvdisasm cuda-version";
-    let record = |name: &str| {
-        (
-            format!("{name}-12.9-0.conda"),
-            json!({ "name": name, "version": "12.9", "build": "0", "build_number": 0, "depends": [], "size": 9999 }),
-        )
-    };
-    let index = json!({ "info": { "subdir": "noarch" }, "packages.conda": names.split(' ').map(record).collect::<Map<_, _>>() }).to_string();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}/channel", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        let mut hanging = Vec::new();
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let (status, length, body) = match head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or("") {
-                "/channel/noarch/repodata.json" => (200, index.len(), index.as_str()),
-                path if path.ends_with(".conda") => (200, 9999, "PK\x03\x04"),
-                _ => (404, 0, ""),
-            };
-            let _ =
-                write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}");
-            was_asked.fetch_or(length == 9999, Ordering::SeqCst);
-            hanging.extend((hangs && length == 9999).then_some(stream));
+#[test]
+fn one_example_builds_with_every_toolkit_as_plain_nvcc_would() {
+    let mut sandbox = Sandbox::example("saxpy");
+    sandbox.set("CUBINET_VERIFY", "1");
+    for (asked, version) in [("11.8", "11.8"), ("12.0", "12.0"), ("12.9", "12.9"), ("13.0", "13.0"), (">=13.3", "13.")]
+    {
+        sandbox.ok(&format!("build --cuda {asked} --arch 80,90+ptx")).says(&format!("(CUDA {version}"));
+        assert_eq!(sandbox.stats()["fallbacks"], json!({}), "{asked}");
+        assert_eq!(sandbox.gpu_code("build/release/bin/saxpy"), ["ptx_90", "sm_80", "sm_90"]);
+        if has_gpu("the toolkits") {
+            assert!(sandbox.output_of("saxpy").contains(" 0 of "));
         }
-    });
-    address
+    }
+    let lock = sandbox.read("cubinet.lock");
+    assert!(
+        ["deb.debian.org", "conda.anaconda.org", "files.pythonhosted.org", "gcc 11"]
+            .iter()
+            .all(|part| lock.contains(part)),
+        "{lock}"
+    );
 }
 
 #[test]
-fn an_interrupted_download_leaves_no_toolkit() {
-    let mut sandbox = Sandbox::new(&[]);
-    sandbox.set("CUBINET_HOME", sandbox.beside("home"));
-    let was_asked = Arc::new(AtomicBool::new(false));
-    sandbox.set("CUBINET_CONDA_CHANNEL", broken_channel(true, was_asked.clone()));
-    let mut install = sandbox.command(program()).args(["toolkit", "install"]).spawn().unwrap();
-    wait_until(|| was_asked.load(Ordering::SeqCst));
-    install.kill().unwrap();
-    install.wait().unwrap();
-    assert!(!sandbox.ok("toolkit list").stdout.contains("installed"));
+fn a_toolkit_from_pypi_is_a_classic_tree_of_one_release() {
+    let manifest = "[toolchain]\ncuda = '13.0'\ncuda-source = 'pypi'\n[bin.demo]\nsources = 'a.cu'\narch = 80\nuses = ['cuda.driver', 'cuda.nvml']";
+    let sandbox = Sandbox::project(
+        manifest,
+        &[("a.cu", "#include <cuda.h>\n#include <nvml.h>\nint main() { return cuInit(0) + nvmlInit(); }")],
+    );
+    sandbox.ok("build");
+    let lock = sandbox.read("cubinet.lock");
+    let parts = regex::Regex::new(r"/nvidia_(?:cuda_nvcc|cuda_crt|nvvm)-([\d.]+)").unwrap();
+    let versions: Vec<&str> = parts.captures_iter(&lock).map(|found| found.get(1).unwrap().as_str()).collect();
+    assert!(
+        versions.len() == 3 && versions.iter().all(|version| *version == versions[0] && version.starts_with("13.0.")),
+        "{lock}"
+    );
+    links_with(&sandbox, &toolkit(">=13.3").display().to_string());
+}
 
-    sandbox.set("CUBINET_CONDA_CHANNEL", broken_channel(false, was_asked));
-    sandbox.cubinet("toolkit install").exits(1).says("run the command again");
-    let left: Vec<_> =
-        std::fs::read_dir(sandbox.beside("home/toolkits")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    assert_eq!(left, [".12.9.lock"]);
+/// As a project that knows only `CUDA_HOME` would.
+fn links_with(sandbox: &Sandbox, home: &str) {
+    sandbox.write("plain.cpp", "#include <cuda_runtime_api.h>\nint main() { return cudaFree(nullptr); }");
+    sandbox.run("g++", &["plain.cpp", &format!("-I{home}/include"), &format!("-L{home}/lib64"), "-lcudart"]).exits(0);
+}
+
+#[test]
+fn a_conda_prefix_is_shown_as_a_classic_tree() {
+    let mut sandbox = Sandbox::new(&[("a.cu", KERNEL)]);
+    sandbox.set("CUDACXX", tool("cuda-nvcc-impl=12.9 cuda-cudart-dev=12.9", "nvcc"));
+    let home = sandbox.ok("toolkit path system").stdout.trim().to_owned();
+    links_with(&sandbox, &home);
+    sandbox.run(format!("{home}/bin/nvcc"), &["-arch=sm_80", "-c", "a.cu"]).exits(0);
+}
+
+#[test]
+fn only_the_parts_that_a_project_uses_are_there() {
+    let sandbox = Sandbox::project("[lib.a]\nsources = 'a.cpp'\nuses = 'cuda.nvml'", &[("a.cpp", "#include <nvml.h>")]);
+    sandbox.ok("build");
+    sandbox.replace("cubinet.toml", "nvml", "cudart");
+    sandbox.cubinet("build").exits(1).says("nvml.h: No such file");
+}
+
+#[test]
+fn an_impossible_request_is_refused_before_any_download() {
+    let requests = [
+        ("cuda = '13.0'", "[60, 70, 80]", ["CUDA 13.0 cannot build for sm_60 or sm_70", "cuda = \"12.9\""]),
+        ("cuda = '12.0'\nhost = 'gcc 14'", "80", ["CUDA 12.0 works with gcc 12 and older", "host = \"gcc 12\""]),
+        ("cuda = '12.9'\ncuda-source = 'pypi'", "80", ["pypi has no whole compiler of CUDA 12.9", "from conda-forge"]),
+        ("cuda = '12.99'", "80", ["there is no CUDA 12.99", "11.8, 12.0,"]),
+    ];
+    for (toolchain, arch, parts) in requests {
+        let mut sandbox = Sandbox::project(
+            &format!("[toolchain]\n{toolchain}\n[lib.a]\nsources = 'a.cu'\narch = {arch}"),
+            &[("a.cu", KERNEL)],
+        );
+        sandbox.set("CUBINET_HOME", sandbox.beside("home"));
+        parts.iter().fold(sandbox.cubinet("build").exits(2).says("cubinet.toml:"), |ran, part| ran.says(part));
+        assert!(!sandbox.beside("home/unpacked").exists());
+    }
+}
+
+#[test]
+fn a_system_compiler_that_does_not_suit_is_passed_over() {
+    // One claims to be too new. The other has the declaration by which glibc 2.41 clashes with CUDA's.
+    for options in ["-U__GNUC__ -D__GNUC__=15", "-isystem \"${0%/*}\""] {
+        let mut sandbox = Sandbox::project("[lib.a]\nsources = 'a.cu'\narch = 80", &[("a.cu", "#include <cmath>")]);
+        sandbox.write(
+            "bin/features.h",
+            "#include_next <features.h>\n#undef __GLIBC_MINOR__\n#define __GLIBC_MINOR__ 41\n",
+        );
+        sandbox.write("bin/math.h", "#include_next <math.h>\nextern \"C\" double cospi(double) noexcept(true);\n");
+        sandbox.write("bin/cmath", "#include_next <cmath>\nextern \"C\" double cospi(double) noexcept(true);\n");
+        sandbox.script("bin/g++", &format!("exec /usr/bin/g++ {options} \"$@\""));
+        sandbox.put_on_path(&sandbox.path("bin"));
+        sandbox.ok("build").says(", gcc 14.");
+        assert!(sandbox.read("cubinet.lock").contains("sysroot_linux-64-2.28"));
+    }
 }
 
 #[test]
@@ -79,18 +124,6 @@ fn the_systems_toolkit_is_used_and_nothing_is_installed() {
     sandbox.ok("build --offline").says("CUDA 12.9");
     assert!(!sandbox.beside("home/toolkits").exists());
     sandbox.cubinet("build --offline --cuda 12.4").exits(1).says("CUDA 12.4 is not installed");
-}
-
-#[test]
-fn a_version_that_does_not_exist_lists_those_that_do() {
-    Sandbox::new(&[]).cubinet("toolkit install 12.99").exits(2).says("there is no CUDA 12.99").says("12.9, 13.0");
-}
-
-#[test]
-fn a_compiler_that_the_toolkit_refuses_is_refused_first() {
-    let sandbox =
-        Sandbox::project("[toolchain]\ncuda = '12.0'\nhost = 'gcc 14'\n[lib.a]\nsources = 'a.cu'", &[("a.cu", KERNEL)]);
-    sandbox.cubinet("build").exits(2).says("CUDA 12.0 works with gcc 12 and older").says("cubinet.toml:5:8");
 }
 
 #[test]

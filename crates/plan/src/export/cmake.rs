@@ -62,7 +62,7 @@ impl Plan<'_> {
             );
         }
         for package in unique(exports.iter().flat_map(|export| export.closure.packages.iter().copied())) {
-            text += &package_target(name, &workspace.packages[package]);
+            text += &package_target(&self.package_name(name, package), &workspace.packages[package]);
         }
         for export in exports {
             text += &self.library_target(name, export);
@@ -70,6 +70,11 @@ impl Plan<'_> {
         let version = Version::leading(&project.facts.project_version).unwrap_or(Version(vec![0]));
         [("", text + "unset(_prefix)\n"), ("Version", version_file(&version))]
             .map(|(ending, text)| (format!("lib/cmake/{name}/{name}Config{ending}.cmake"), text))
+    }
+
+    /// Two projects may each use a package in their own way.
+    fn package_name(&self, project: &str, package: usize) -> String {
+        format!("{project}::_{}_{package}", self.workspace.packages[package].name)
     }
 
     fn library_target(&self, project: &str, export: &Export) -> String {
@@ -94,9 +99,7 @@ impl Plan<'_> {
             set(&mut text, &target, property, value);
         }
         libraries.push(format!("{project}::_prefix"));
-        libraries.extend(
-            closure.packages.iter().map(|package| format!("{project}::_{}", self.workspace.packages[*package].name)),
-        );
+        libraries.extend(closure.packages.iter().map(|package| self.package_name(project, *package)));
         libraries.extend(export.sees_cuda.then(|| "CUDA::toolkit".to_owned()));
         for (library, kind) in &closure.cuda {
             // CMake has no target for some of them, and names the others in its own way.
@@ -132,16 +135,10 @@ impl Plan<'_> {
 }
 
 /// The copy that the project was built with where it is still there, and otherwise the one that CMake finds.
-fn package_target(project: &str, package: &Package) -> String {
-    let target = format!("{project}::_{}", package.name);
+fn package_target(target: &str, package: &Package) -> String {
     let mut same = String::new();
-    set(
-        &mut same,
-        &target,
-        "INTERFACE_INCLUDE_DIRECTORIES",
-        list(package.include.iter().map(|folder| literal(folder))),
-    );
-    set(&mut same, &target, "INTERFACE_LINK_LIBRARIES", list(package.link.iter().map(|word| literal(word))));
+    set(&mut same, target, "INTERFACE_INCLUDE_DIRECTORIES", list(package.include.iter().map(|folder| literal(folder))));
+    set(&mut same, target, "INTERFACE_LINK_LIBRARIES", list(package.link.iter().map(|word| literal(word))));
     let mut text = format!("\nadd_library({target} INTERFACE IMPORTED)\n");
     let Some((recipe, prefix)) = package.cmake.as_ref().zip(package.prefix.as_ref()) else { return text + &same };
     let components = if recipe.components.is_empty() {
@@ -155,6 +152,6 @@ fn package_target(project: &str, package: &Package) -> String {
         list([literal(&paths::text(prefix))]),
         recipe.name
     );
-    set(&mut text, &target, "INTERFACE_LINK_LIBRARIES", list(&recipe.targets));
+    set(&mut text, target, "INTERFACE_LINK_LIBRARIES", list(&recipe.targets));
     text + "endif()\n"
 }

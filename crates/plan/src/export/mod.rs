@@ -132,6 +132,9 @@ impl Plan<'_> {
                 }
             }
         }
+        for (link, target) in files.goals().iter().flat_map(|file| self.package_links(file)) {
+            files.add(self.below_output(link), Component::Runtime, Content::Link(target.clone()))?;
+        }
         let linked = workspace
             .linked(libraries.iter())
             .into_iter()

@@ -55,9 +55,12 @@ impl Finder<'_> {
             ]);
         }
         variables.extend(self.cuda.as_ref().map(|cuda| ("CUDAToolkit_ROOT", paths::text(cuda.toolkit.root()))));
-        if let Place::Prefix(prefix) = place {
-            variables.push(("CMAKE_PREFIX_PATH", paths::text(prefix)));
-        }
+        let prefixes = if let Place::Prefix(prefix) = place {
+            vec![prefix.to_owned()]
+        } else {
+            super::folders_in("CMAKE_PREFIX_PATH")
+        };
+        variables.push(("CMAKE_PREFIX_PATH", prefixes.iter().map(paths::text).collect::<Vec<_>>().join(";")));
         let args = crate::words(["-S.", "-Bbuild", "-GNinja"])
             .into_iter()
             .chain(variables.iter().map(|(name, value)| format!("-D{name}={value}")));

@@ -1,7 +1,6 @@
 //! The toolkit's own libraries, which `uses` names as `cuda.NAME`.
 
 use super::plain;
-use crate::Session;
 use crate::tools::Cuda;
 use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::Linkage;
@@ -29,7 +28,7 @@ static LIBRARIES: [CudaLibrary; 16] = [
     library("cublas", "cublas", "cublas cublasLt", "cublas cublasLt culibos"),
     library("cublaslt", "cublas", "cublasLt", "cublasLt culibos"),
     library("cufft", "cufft", "cufft", "cufft culibos"),
-    library("culibos", "", "", "culibos"),
+    library("culibos", "culibos", "", "culibos"),
     library("curand", "curand", "curand", "curand culibos"),
     library(
         "cusolver",
@@ -97,9 +96,8 @@ impl CudaLibrary {
         if kind == Linkage::Static { self.archives } else { self.shared }.split_whitespace()
     }
 
-    /// Its files, which are installed first if need be. The driver's libraries are stubs.
-    pub fn files(&self, session: &Session, cuda: &Cuda, kind: Linkage) -> Result<Vec<String>> {
-        cuda.add(session, self.part, kind == Linkage::Static)?;
+    /// Its files. The driver's libraries are stubs.
+    pub fn files(&self, cuda: &Cuda, kind: Linkage) -> Result<Vec<String>> {
         // Where the toolkit is part of the system, nvcc names no folders.
         let system = plain::library_folders("/usr".as_ref()).map(|folder| [folder.join("stubs"), folder]).concat();
         let folders = || cuda.toolkit.library_dirs.iter().chain(system.iter().filter(|_| cuda.installed.is_none()));

@@ -1,6 +1,5 @@
 //! Packages whose names differ from one place to another.
 
-use cubinet_base::Version;
 use cubinet_manifest::{Dependency, Linkage};
 
 struct Known {
@@ -56,23 +55,34 @@ pub fn conda_specs(name: &str, range: &str, more: &[String]) -> Vec<String> {
         .collect()
 }
 
-pub fn specs_for(dependency: &Dependency, cuda: Option<&Version>) -> Vec<String> {
+/// Libraries that are built for one version of CUDA, and whose headers include its own.
+pub fn is_for_cuda(name: &str) -> bool {
+    ["nccl", "cudnn", "cutlass", "cutensor", "cusparselt", "nvshmem"].contains(&name)
+}
+
+/// False for those that one copy serves whatever the toolkit.
+pub fn may_need_cuda(name: &str) -> bool {
+    known(name).is_none() || name == "mpi"
+}
+
+/// MPI's version is the standard's, and conda-forge puts a number of its own before protobuf's.
+pub fn is_numbered_alike(name: &str) -> bool {
+    !["mpi", "protobuf"].contains(&name)
+}
+
+pub fn specs_for(dependency: &Dependency) -> Vec<String> {
     let name = dependency.name.value.as_str();
-    let mut range = dependency.version.as_ref().map(|range| range.for_conda()).unwrap_or_default();
-    let mut more = Vec::new();
-    if name == "nccl" {
-        more.extend(cuda.map(|cuda| format!("cuda-version {}.*", cuda.major())));
-    } else if name == "mpi" {
-        // Its version is the standard's, not that of the library.
-        range.clear();
-    } else if name == "protobuf" {
-        // conda-forge puts a number of its own before the version, so the range is checked afterwards.
-        range.clear();
-        more.extend((dependency.link == Some(Linkage::Static)).then(|| "libprotobuf-static".to_owned()));
-    }
+    let range = dependency
+        .version
+        .as_ref()
+        .filter(|_| is_numbered_alike(name))
+        .map(|range| range.for_conda())
+        .unwrap_or_default();
+    let more =
+        (name == "protobuf" && dependency.link == Some(Linkage::Static)).then(|| "libprotobuf-static".to_owned());
     match &dependency.conda {
         Some(spec) if spec.contains(' ') => vec![spec.clone()],
         Some(package) => vec![format!("{package} {range}").trim_end().to_owned()],
-        None => conda_specs(name, &range, &more),
+        None => conda_specs(name, &range, more.as_slice()),
     }
 }

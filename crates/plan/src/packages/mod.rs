@@ -65,6 +65,8 @@ pub struct Finder<'a> {
     pub python: Option<Python>,
     pub cython: Vec<String>,
     pub packages: Vec<Package>,
+    /// The parts of the toolkit whose headers the packages include.
+    pub parts: Vec<&'static str>,
 }
 
 impl<'a> Finder<'a> {
@@ -81,6 +83,7 @@ impl<'a> Finder<'a> {
             python: None,
             cython: Vec::new(),
             packages: Vec::new(),
+            parts: Vec::new(),
         }
     }
 
@@ -101,7 +104,7 @@ impl<'a> Finder<'a> {
 
     /// Whether GoogleTest can be had without a download.
     pub fn has_gtest(&self) -> bool {
-        self.session.home.installed_packages("gtest", &known::conda_specs("gtest", "", &[])).is_some()
+        self.session.home.has_packages("gtest", &known::conda_specs("gtest", "", &[]))
     }
 
     pub fn dependency(&mut self, dependency: &Dependency) -> Result<Option<usize>> {
@@ -157,12 +160,8 @@ impl<'a> Finder<'a> {
     }
 
     fn in_users_prefixes(&mut self, dependency: &Dependency) -> Result<Option<Package>> {
-        let lists = PREFIX_VARIABLES.into_iter().filter_map(variable).collect::<Vec<_>>().join(":");
-        let folders: Vec<PathBuf> = lists
-            .split(':')
-            .filter(|folder| !folder.is_empty())
-            .filter_map(|folder| Path::new(folder).canonicalize().ok())
-            .collect();
+        let folders: Vec<PathBuf> =
+            PREFIX_VARIABLES.into_iter().flat_map(folders_in).filter_map(|folder| folder.canonicalize().ok()).collect();
         if folders.is_empty() {
             return Ok(None);
         }
@@ -177,25 +176,20 @@ impl<'a> Finder<'a> {
     }
 
     fn on_conda_forge(&mut self, dependency: &Dependency) -> Result<Answer> {
-        let (home, name) = (self.session.home, &dependency.name.value);
-        let specs = known::specs_for(dependency, self.cuda.as_ref().map(|cuda| &cuda.toolkit.version));
-        // Otherwise a package that only the system has would cost a query in every build.
-        let key = cubinet_base::Hasher::new("not on conda-forge").field(&home.channel).list(&specs).finish();
-        let store = &self.session.engine.store;
-        if let Some(reason) = store.record(&key) {
-            return Ok(Err(reason));
-        }
-        let prefix = match home.packages(name, &specs) {
-            Ok(prefix) => prefix,
-            Err(error) if error.blame == cubinet_base::Blame::Usage => {
-                let reason = format!("nothing meets `{}`", specs.join(", "));
-                let _ = store.put_record(&key, &reason);
-                return Ok(Err(reason));
-            }
-            Err(error) => return Ok(Err(error.message)),
+        let name = &dependency.name.value;
+        let cuda = self.cuda.as_ref().map(|cuda| &cuda.toolkit.version).filter(|_| known::may_need_cuda(name));
+        let (prefix, version) = match self.session.home.dependency(name, &known::specs_for(dependency), cuda)? {
+            Ok(installed) => installed,
+            Err(reason) => return Ok(Err(reason)),
         };
-        let found = self.look(dependency, Place::Prefix(&prefix))?;
-        Ok(found.map(|package| self.with_its_runtime(package, &prefix)))
+        // conda-forge has held its own number against the range already.
+        let is_checked = known::is_numbered_alike(name);
+        let dependency =
+            Dependency { version: dependency.version.clone().filter(|_| !is_checked), ..dependency.clone() };
+        let found = self.look(&dependency, Place::Prefix(&prefix))?;
+        Ok(found.map(|package| {
+            self.with_its_runtime(Package { version: package.version.clone().or(version), ..package }, &prefix)
+        }))
     }
 
     /// conda-forge's libraries may need a newer libstdc++ than the compiler has, and come with one.
@@ -228,15 +222,27 @@ impl<'a> Finder<'a> {
             if dependency.pkg_config.is_some() || !for_cmake {
                 found = self.by_pkg_config(dependency, place)?;
             }
-            if found.is_err() && dependency.pkg_config.is_none() {
+            if found.is_err()
+                && dependency.pkg_config.is_none()
+                && (for_cmake || !known::is_for_cuda(name) || matches!(place, Place::System))
+            {
                 found = self.by_cmake(dependency, place)?;
             }
             if let (Err(_), Place::Prefix(prefix), false) = (&found, place, for_cmake) {
-                found = plain::library(name, prefix).ok_or_else(|| found.err().unwrap_or_default());
+                let plain = plain::library(name, prefix)
+                    .map(|package| Package { needs_cuda: known::is_for_cuda(name), ..package });
+                found = plain.ok_or_else(|| found.err().unwrap_or_default());
             }
         }
         Ok(found.and_then(|package| checked(dependency, Package { name: name.to_owned(), ..package })))
     }
+}
+
+/// The folders that a variable lists. They are made absolute, as probes run elsewhere.
+fn folders_in(list: &str) -> Vec<PathBuf> {
+    variable(list).map_or(Vec::new(), |list| {
+        std::env::split_paths(&list).filter_map(|folder| std::path::absolute(folder).ok()).collect()
+    })
 }
 
 /// The package as the dependency asks for it, if it can be.

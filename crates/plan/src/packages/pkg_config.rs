@@ -13,9 +13,7 @@ impl Finder<'_> {
         let mut env = Vec::new();
         let prefixes: Vec<PathBuf> = match place {
             Place::Prefix(prefix) => vec![prefix.to_owned()],
-            Place::System => {
-                crate::variable("CMAKE_PREFIX_PATH").map_or(Vec::new(), |list| std::env::split_paths(&list).collect())
-            }
+            Place::System => super::folders_in("CMAKE_PREFIX_PATH"),
         };
         let below = |prefix: &PathBuf| {
             plain::library_folders(prefix)
@@ -29,9 +27,10 @@ impl Finder<'_> {
         {
             return Ok(absent);
         }
-        let search: Vec<String> = folders.iter().map(paths::text).chain(crate::variable("PKG_CONFIG_PATH")).collect();
+        let search: Vec<String> =
+            folders.into_iter().chain(super::folders_in("PKG_CONFIG_PATH")).map(paths::text).collect();
         env.push(("PKG_CONFIG_PATH".to_owned(), search.join(":")));
-        let Ok(program) = which::which("pkg-config").or_else(|_| self.session.home.tool("pkgconf", "pkgconf")) else {
+        let Ok(program) = self.session.home.tool("pkg-config", "pkg-config") else {
             return Ok(absent);
         };
         let ask = |options: &[&str]| {

@@ -81,11 +81,12 @@ impl Finder<'_> {
             // A source tree of NCCL has them under `build`.
             Place::Prefix(prefix) => in_prefixes(vec![prefix.to_owned(), prefix.join("build")]),
             Place::System => {
-                let users = crate::variable(PREFIX_VARIABLES[0])
-                    .map_or(Vec::new(), |list| std::env::split_paths(&list).collect());
+                let users = super::folders_in(PREFIX_VARIABLES[0]);
                 let toolkit = self.cuda.as_ref().map(|cuda| cuda.toolkit.root().to_owned());
                 in_prefixes(users.into_iter().chain(toolkit).chain(["/usr/local", "/usr"].map(PathBuf::from)).collect())
-                    .or_else(|| in_prefixes(self.python().ok()?.nvidia_folders()))
+                    .or_else(|| {
+                        in_prefixes(which::which("python3").ok().and_then(|_| self.python().ok())?.nvidia_folders())
+                    })
             }
         };
         found.ok_or_else(|| "no one folder has both include/nccl.h and lib/libnccl".to_owned())

@@ -55,8 +55,7 @@ impl Python {
 impl Finder<'_> {
     fn describe<T: Serialize + DeserializeOwned>(&self, program: &Path, what: &str) -> Result<T> {
         let files = &[("describe.py", include_str!("describe.py"))];
-        // Version managers choose the interpreter by the last two.
-        let variables = &["PYTHONPATH", "PYTHONHOME", "PYTHONNOUSERSITE", "PYENV_VERSION", "ASDF_PYTHON_VERSION"];
+        let variables = &["PYTHONPATH", "PYTHONHOME", "PYTHONNOUSERSITE"];
         let probe = Probe { files, variables, ..Probe::of(program, words(["-B", "describe.py", what])) };
         self.session.ask(probe, |finished, _| {
             let last_line = finished.stdout.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -75,13 +74,42 @@ impl Finder<'_> {
             .map(|prefix| format!("{prefix}/bin/python3"))
             .find(|path| Path::new(path).is_file());
         let name = self.named_python.as_ref().map(|name| name.value.clone()).or(active).unwrap_or("python3".to_owned());
-        let name = if name.parse::<Version>().is_ok() { format!("python{name}") } else { name };
-        let program = which::which_in(&name, std::env::var_os("PATH"), &self.folder).map_err(|_| {
-            let error = Diagnostic::usage(format!("there is no `{name}`"))
-                .at(self.named_python.as_ref().map(|name| &name.place));
-            error.help("activate a virtual environment, or set `python` under [toolchain] to an interpreter's path")
-        })?;
+        let place = self.named_python.as_ref().map(|name| name.place.clone());
+        let version = name.parse::<Version>().ok();
+        let found = self.interpreter(&if version.is_some() { format!("python{name}") } else { name.clone() });
+        let specs = [format!("python {}.*", version.as_ref().map_or("3".to_owned(), Version::to_string))];
+        let program = match found {
+            Some(found) => self.session.home.keep_in_reserve("python", &specs).map(|()| found),
+            None if version.is_some() || self.named_python.is_none() => {
+                self.session.home.packages("python", &specs).map(|folder| folder.join("bin/python3"))
+            }
+            None => Err(Diagnostic::usage(format!("there is no `{name}`"))
+                .help("give an interpreter's path, or a version such as \"3.12\"")),
+        };
+        let program = program.map_err(|error| error.at(place.as_ref()))?;
         Ok(self.python.insert(Python { program: program.clone(), ..self.describe(&program, "setup")? }).clone())
+    }
+
+    /// A version manager's script is asked which interpreter it stands for in the project's folder.
+    fn interpreter(&self, name: &str) -> Option<PathBuf> {
+        let (found, mut start) = (which::which_in(name, std::env::var_os("PATH"), &self.folder).ok()?, [0; 2]);
+        std::io::Read::read_exact(&mut std::fs::File::open(&found).ok()?, &mut start).ok()?;
+        if start != *b"#!" {
+            return Some(found);
+        }
+        let mut probe = Probe {
+            variables: &["PYENV_VERSION", "ASDF_PYTHON_VERSION"],
+            ..Probe::of(&found, words(["-IS", "-c", "import sys; print(sys.executable)"]))
+        };
+        probe.command.cwd = self.folder.clone();
+        self.session
+            .ask(probe, |finished, _| {
+                Ok(finished
+                    .status
+                    .is_success()
+                    .then(|| PathBuf::from(String::from_utf8_lossy(&finished.stdout).trim())))
+            })
+            .ok()?
     }
 
     /// Finds Python if the command names it.
@@ -95,23 +123,33 @@ impl Finder<'_> {
     pub fn prepare_cython(&mut self) -> Result<()> {
         let python = self.python()?;
         let program = match python.modules.contains_key("Cython") {
-            true => python.program,
+            true => self.session.home.keep_in_reserve("cython", &words(["cython"])).map(|()| python.program)?,
             false => self.session.home.packages("cython", &words(["cython"]))?.join("bin/python"),
         };
         self.cython = words([&paths::text(program), "-m", "cython"]);
         Ok(())
     }
 
+    /// The version of the torch in use, and of the CUDA that it is built for.
+    pub fn torch_versions(&mut self) -> Result<Option<(String, Option<Version>)>> {
+        let Some(python) = self.python().ok() else { return Ok(None) };
+        let Some((_, version)) = python.modules.get("torch") else { return Ok(None) };
+        Ok(Some((
+            version.clone(),
+            self.describe::<Torch>(&python.program, "torch")?.cuda.as_deref().and_then(Version::leading),
+        )))
+    }
+
     /// The toolkit that the torch in use was built with, if it is there.
     pub fn torch_cuda(&mut self, is_optional: bool) -> Result<Option<CudaChoice>> {
-        let Some(python) = self.python().ok().filter(|python| python.modules.contains_key("torch")) else {
-            return Ok(None);
-        };
-        Ok(match self.describe::<Torch>(&python.program, "torch")?.cuda {
+        let Some((_, cuda)) = self.torch_versions()? else { return Ok(None) };
+        Ok(match cuda.map(|release| release.release().to_string()) {
             Some(release) => {
                 // Any toolkit of the same major version will do, and one that is here spares a download.
-                let major = Version::leading(&release).map(|release| release.major());
-                let system = self.session.cuda(Some(&CudaChoice::System)).ok().flatten();
+                let (major, pins) =
+                    (Version::leading(&release).map(|release| release.major()), &self.session.home.pins);
+                let system =
+                    self.session.system_cuda().ok().filter(|_| !pins.is_thorough() && pins.toolkit(&release).is_none());
                 Some(if system.is_some_and(|system| Some(system.toolkit.version.major()) == major) {
                     CudaChoice::System
                 } else {
@@ -173,7 +211,7 @@ impl Finder<'_> {
     /// From the Python in use, or else from conda-forge: they are sources, and suit any Python.
     fn binding_library(&mut self, name: &str, mut package: Package) -> Result<Package> {
         let (folder, version) = match self.python()?.modules.remove(name) {
-            Some(found) => found,
+            Some(found) => self.session.home.keep_in_reserve(name, &words([name])).map(|()| found)?,
             None => {
                 let program = self.session.home.packages(name, &words([name]))?.join("bin/python");
                 let found = self.describe::<Python>(&program, "setup")?.modules.remove(name);
@@ -219,9 +257,7 @@ impl Finder<'_> {
                 .map(|prefix| prefix.join("include"))
                 .filter(|folder| folder.is_dir())
                 .collect();
-            for part in ["cublas", "cusparse", "cusolver"].into_iter().filter(|_| wheels.is_empty()) {
-                self.cuda.iter().try_for_each(|cuda| cuda.add(&self.session, part, false))?;
-            }
+            self.parts.extend(["cublas", "cusparse", "cusolver"].into_iter().filter(|_| wheels.is_empty()));
             include.extend(wheels);
         }
         Ok(Ok(Package {

@@ -62,7 +62,6 @@ impl Plan<'_> {
         let (layout, observer) = (&self.workspace.layout, self.session.observer);
         let state = BuildState::load(self.session.engine, layout);
         state.remove_leftovers(self)?;
-        self.write_database()?;
         let reason_to_run = |step: &Step| {
             let reason = state.reason_to_run(step).or_else(|| make_links(step).is_err().then_some(Reason::Unrecorded));
             reason.or_else(|| {
@@ -70,7 +69,9 @@ impl Plan<'_> {
                 None
             })
         };
-        let mut chosen = self.outdated(goals, |step| reason_to_run(step).is_none())?;
+        let mut chosen = state.with_help(|| {
+            self.write_database().and_then(|()| self.outdated(goals, |step| reason_to_run(step).is_none()))
+        })?;
         chosen.sort_unstable();
         observer.planned(chosen.len());
         let graph = self.graph(&chosen)?;

@@ -70,7 +70,8 @@ impl Plan<'_> {
 
     fn run_command(&self, step: &Step, command: &Command, outcome: &mut StepOutcome) -> io::Result<Option<Inputs>> {
         let (engine, roots) = (self.session.engine, Roots::default().with(b'p', &command.cwd));
-        let outputs: Vec<PathBuf> = step.outputs.iter().map(PathBuf::from).collect();
+        let outputs: Vec<PathBuf> = step.outputs.iter().map(PathBuf::from).chain(mirrored_outputs(step)).collect();
+        outputs.iter().try_for_each(|output| paths::create_parent(output))?;
         // `ar` would add to an old archive, and a program that is running cannot be written to.
         outputs.iter().try_for_each(|output| paths::remove(output))?;
         // A file written a moment ago must not look like one that changed while the command ran.
@@ -87,17 +88,23 @@ impl Plan<'_> {
         let guess = Cost { millis: 500, memory: 300 << 20 };
         let mut job = Job::new(command.clone(), Streams::Traced, guess);
         job.identity = Hasher::new("step").field(roots.hide_path(&step.outputs[0])).finish();
-        job.command.env.push(("TMPDIR".to_owned(), paths::text(scratch.path())));
+        job.command.env.extend([
+            ("TMPDIR".to_owned(), paths::text(scratch.path())),
+            ("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned()),
+        ]);
         let settle = |finished: &mut Finished| match &step.work {
-            Work::Generate(_, folder) => settle_generator(finished, folder.as_ref(), &outputs),
+            Work::Generate(_, folder) => settle_generator(finished, folder.as_ref(), &outputs, step.outputs.len()),
             _ => Ok(()),
         };
         if matches!(step.work, Work::Link(_)) {
             shorten(&mut job.command, scratch.path())?;
         }
         // An output that names this checkout is of no use in another.
-        let is_portable =
-            || !outputs.iter().any(|output| cubinet_toolchain::holds_text(output, &paths::text(&command.cwd)));
+        let is_portable = || {
+            !outputs
+                .iter()
+                .any(|output| output.exists() && cubinet_toolchain::holds_text(output, &paths::text(&command.cwd)))
+        };
         let facts_to_keep =
             |seen: &Inputs| (declared.clone().merge(seen.clone()).is_ok() && is_portable()).then(|| seen.clone());
         let performed = engine.perform(&Action {
@@ -125,14 +132,33 @@ impl Plan<'_> {
     }
 }
 
+/// Tools such as `protoc` repeat an input's folder below `{out}`. These are the outputs' places if so.
+fn mirrored_outputs(step: &Step) -> Vec<PathBuf> {
+    let Work::Generate(command, folder) = &step.work else { return Vec::new() };
+    let sources = step.inputs.iter().filter_map(|input| Path::new(input).strip_prefix(&command.cwd).ok()?.parent());
+    let folders =
+        crate::unique(sources.filter(|source| !source.as_os_str().is_empty() && !source.starts_with("build")));
+    let names = || step.outputs.iter().filter_map(|output| Path::new(output).strip_prefix(folder).ok());
+    folders.into_iter().flat_map(|source| names().map(move |name| Path::new(folder).join(source).join(name))).collect()
+}
+
 /// Holds a generator to its declared outputs, so that a result from the cache is the same as a run.
-fn settle_generator(finished: &mut Finished, folder: &Path, outputs: &[PathBuf]) -> io::Result<()> {
-    finished.trace.iter_mut().for_each(|trace| trace.forget_writes());
+fn settle_generator(finished: &mut Finished, folder: &Path, outputs: &[PathBuf], declared: usize) -> io::Result<()> {
+    if let Some(trace) = &mut finished.trace {
+        trace.forget_writes();
+        trace.note_contents();
+    }
     if !finished.status.is_success() {
         return Ok(());
     }
     let name = |path: &Path| paths::text(path.strip_prefix(folder).unwrap_or(path));
-    for missing in outputs.iter().filter(|output| !output.is_file()) {
+    for missing in outputs[..declared].iter().filter(|output| !output.is_file()) {
+        if let Some(mirrored) =
+            outputs[declared..].iter().find(|other| other.ends_with(name(missing)) && other.is_file())
+        {
+            fs::copy(mirrored, missing)?;
+            continue;
+        }
         finished.stderr.extend(
             format!("error: the command did not write {} in {{out}}; correct `run` or `outputs`\n", name(missing))
                 .bytes(),

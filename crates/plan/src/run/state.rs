@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 type Environment = BTreeMap<String, String>;
@@ -90,10 +91,12 @@ fn key(layout: &Layout) -> Digest {
 
 fn words(step: &Step) -> impl Iterator<Item = &str> {
     let text = if let Work::Write(text) = &step.work { text.as_str() } else { "" };
-    let command = step
-        .command()
-        .into_iter()
-        .flat_map(|command| command.program.to_str().into_iter().chain(command.args.iter().map(String::as_str)));
+    let command = step.command().into_iter().flat_map(|command| {
+        [&command.cwd, &command.program]
+            .into_iter()
+            .filter_map(|path| path.to_str())
+            .chain(command.args.iter().map(String::as_str))
+    });
     // A generator's inputs and outputs need not stand in its command.
     let files = step.inputs.iter().chain(&step.outputs).filter(|_| matches!(step.work, Work::Generate(..)));
     text.lines().chain(command).chain(files.map(String::as_str))
@@ -149,11 +152,30 @@ impl<'a> BuildState<'a> {
             .or_else(|| altered().map(|(path, _)| Reason::OutputChanged { path: self.layout.short(path) }))
     }
 
-    fn first_broken(&self, set: u32) -> Option<u32> {
-        let is_broken = |index: &u32| {
-            let (path, fact) = &self.old.facts[*index as usize];
-            self.confirmed[*index as usize].get_or_init(|| self.engine.confirm(path, fact.clone())).is_none()
+    fn holds(&self, index: usize) -> bool {
+        let (path, fact) = &self.old.facts[index];
+        self.confirmed[index].get_or_init(|| self.engine.confirm(path, fact.clone())).is_some()
+    }
+
+    /// Runs `work` while another thread checks the facts that no step can change, last first to meet it halfway.
+    pub fn with_help<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (is_done, output) = (AtomicBool::new(false), paths::text(&self.layout.output));
+        let help = || {
+            let outside = (0..self.old.facts.len()).rev().filter(|index| {
+                !self.old.facts[*index].0.contains("/../") && !self.old.facts[*index].0.starts_with(&output)
+            });
+            outside.take_while(|_| !is_done.load(Ordering::Relaxed)).for_each(|index| _ = self.holds(index));
         };
+        std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, help);
+            let result = work();
+            is_done.store(true, Ordering::Relaxed);
+            result
+        })
+    }
+
+    fn first_broken(&self, set: u32) -> Option<u32> {
+        let is_broken = |index: &u32| !self.holds(*index as usize);
         *self.broken[set as usize].get_or_init(|| self.old.sets[set as usize].iter().copied().find(is_broken))
     }
 
@@ -199,7 +221,7 @@ impl<'a> BuildState<'a> {
         let links: std::collections::HashSet<&String> = plan.steps.iter().flat_map(link_names).collect();
         let made =
             self.old.records.iter().flat_map(|record| record.outputs.iter().map(|(path, _)| path).chain(&record.links));
-        made.filter(|path| !plan.writes(path) && !links.contains(path))
+        made.filter(|path| !plan.keeps(path) && !links.contains(path))
             .try_for_each(|path| paths::remove(path.as_ref()).cannot("remove", path.as_ref()))
     }
 
@@ -207,12 +229,14 @@ impl<'a> BuildState<'a> {
         let mut next = std::mem::take(&mut *lock(&self.next));
         let today =
             |index: usize| self.confirmed[index].get().and_then(Option::as_ref).unwrap_or(&self.old.facts[index].1);
-        let is_planned = |record: &&Record| plan.writes(&record.outputs[0].0);
+        let is_planned = |record: &&Record| plan.keeps(&record.outputs[0].0);
         let is_unchanged = next.records.is_empty()
             && next.links.is_empty()
             && self.old.records.iter().all(|record| is_planned(&record));
         // A file that was only touched has a new stamp, and keeping that spares hashing it next time.
         if is_unchanged && self.old.facts.iter().enumerate().all(|(index, (_, fact))| today(index) == fact) {
+            // Freeing it piece by piece would be a tenth of a build with nothing to do.
+            std::mem::forget(self);
             return Ok(());
         }
         let mut moved_sets = vec![None; self.old.sets.len()];

@@ -73,13 +73,18 @@ impl Plan<'_> {
                     inherited.include.push(self.generator_folder(index));
                     inherited.generated.extend(self.generator_outputs(index));
                 }
-                Use::Cuda(library) => {
-                    inherited.sees_cuda = true;
-                    workspace.cuda.iter().try_for_each(|cuda| cuda.add(&self.session, library.part, false))?;
-                }
+                Use::Cuda(_) => inherited.sees_cuda = true,
                 Use::Package(index) => {
                     let package = &workspace.packages[index];
-                    inherited.system_include.extend(package.include.iter().cloned());
+                    // nvcc searches the toolkit before any system folder, and another NCCL may be installed there.
+                    let is_shadowed = package.name == "nccl"
+                        && workspace
+                            .cuda
+                            .iter()
+                            .flat_map(|cuda| &cuda.toolkit.include_dirs)
+                            .any(|folder| folder.join("nccl.h").exists());
+                    if is_shadowed { &mut inherited.include } else { &mut inherited.system_include }
+                        .extend(package.include.iter().cloned());
                     inherited.defines.extend(package.defines.iter().cloned());
                     inherited.host.extend(package.host_flags.iter().cloned());
                     inherited.cuda.extend(package.cuda_flags.iter().cloned());
@@ -99,6 +104,21 @@ impl Plan<'_> {
                 .defines
                 .extend((binding.value == Binding::Torch).then(|| format!("TORCH_EXTENSION_NAME={module}")));
         }
+        // Through `__FILE__` in their headers, the home folder's path would reach the program.
+        let (home, has_cuda) = (
+            &self.session.home.folder,
+            inherited.sees_cuda || unit.sources.iter().any(|source| source.value.ends_with(".cu")),
+        );
+        let toolkit = workspace
+            .cuda
+            .iter()
+            .filter(|cuda| has_cuda && cuda.installed.is_some())
+            .map(|cuda| (cuda.toolkit.root().to_owned(), "cuda"));
+        let has_packages = workspace.host.programs.installed.is_some()
+            || inherited.system_include.iter().any(|folder| Path::new(folder).starts_with(home));
+        for (folder, name) in toolkit.chain(has_packages.then(|| (home.join("packages"), "packages"))) {
+            inherited.host.push(format!("-fmacro-prefix-map={}={name}", folder.display()));
+        }
         if matches!(unit.target.kind, TargetKind::Library(_) | TargetKind::Extension(_)) {
             inherited.host.push("-fPIC".to_owned());
         }
@@ -116,7 +136,10 @@ impl Plan<'_> {
         let (workspace, cwd) = (self.workspace, self.folder_of(unit));
         let own = Self::folders(cwd, &flags.include)?;
         let include = unique(own.iter().chain(&inherited.include).map(|folder| self.shown(folder, cwd)));
-        let defines = unique(inherited.defines.iter().cloned().chain(values(&flags.defines)));
+        // Of two values for a macro the last counts, so the last of equal ones is kept.
+        let mut defines =
+            unique(inherited.defines.iter().chain(flags.defines.iter().map(|define| &define.value)).rev());
+        defines.reverse();
         if let Some(wrong) = flags.defines.iter().find(|define| {
             !define.value.starts_with(|c: char| c.is_alphabetic() || c == '_') || define.value.contains(['\n', '\r'])
         }) {

@@ -80,7 +80,9 @@ impl Plan<'_> {
         };
         let built = Some(paths::tidy(&cwd.join(name)))
             .filter(|path| files.contains(&paths::text(path)) && path.starts_with(&self.output));
-        let program = built.or_else(|| which::which_in(name, std::env::var_os("PATH"), cwd).ok()).ok_or_else(|| {
+        let program = built.or_else(|| which::which_in(name, std::env::var_os("PATH"), cwd).ok());
+        // A test's program is missed only when the test runs.
+        let program = program.or_else(|| values("test").map(|_| name.into())).ok_or_else(|| {
             let help = "give the program and each argument as a string of its own; a script must be executable, or follow its interpreter";
             Diagnostic::usage(format!("there is no program `{name}`")).at(place).help(help)
         })?;
@@ -99,7 +101,16 @@ impl Plan<'_> {
                 .units
                 .iter()
                 .find(|unit| unit.project == project && unit.section() == "bin" && unit.name() == name);
-            found.map(|unit| self.product(unit, Linkage::Static))
+            // What it does depends on its shared libraries too.
+            found.map(|unit| {
+                let shared = workspace.needed(unit.uses()).into_iter().filter_map(|used| match used {
+                    Use::Library(library, Linkage::Shared) => {
+                        Some(&workspace.units[library]).filter(|library| !workspace.is_header_only(library))
+                    }
+                    _ => None,
+                });
+                [unit].into_iter().chain(shared).map(|unit| self.product(unit, Linkage::Shared)).collect::<Vec<_>>()
+            })
         };
         let unknown = |what: &str| {
             Diagnostic::usage(format!("`{{{name}}}` names no {what} of this build"))
@@ -115,7 +126,7 @@ impl Plan<'_> {
         let first_use = |name: &str| project.names.get(name).map(|uses| uses.first().copied());
         match (owner, first_use(owner)) {
             ("bin", _) => {
-                program(index, member).map_or(Err(unknown("program")), |path| built(path.clone(), vec![path]))
+                program(index, member).map_or(Err(unknown("program")), |files| built(files[0].clone(), files))
             }
             ("generate", _) => match first_use(name) {
                 Some(Some(Use::Generator(other))) => built(self.generator_folder(other), self.generator_outputs(other)),
@@ -127,7 +138,7 @@ impl Plan<'_> {
                 .ok_or(unknown("program")),
             (_, Some(_)) => {
                 let other = project.others.get(owner).and_then(|other| program(*other, member));
-                other.map_or(Err(unknown("program")), |path| built(path.clone(), vec![path]))
+                other.map_or(Err(unknown("program")), |files| built(files[0].clone(), files))
             }
             (_, None) => Ok(None),
         }

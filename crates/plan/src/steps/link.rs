@@ -13,6 +13,9 @@ use std::path::Path;
 /// What the static CUDA runtime needs on systems before glibc 2.34.
 const SYSTEM_LIBRARIES: [&str; 3] = ["-ldl", "-lrt", "-lpthread"];
 
+/// In `lib`: a link to the folder of each installed package that is needed at run time.
+const PACKAGE_LINKS: &str = ".packages";
+
 /// All that is linked with a target's own objects.
 #[derive(Debug, Default)]
 pub struct Closure {
@@ -45,9 +48,7 @@ impl Plan<'_> {
                 Use::Library(library, kind) => {
                     let is_header_only = self.objects[library].all.is_empty();
                     if is_header_only || kind == Linkage::Static {
-                        closure.flags.extend(
-                            workspace.units[library].target.settings.link_flags.iter().map(|flag| flag.value.clone()),
-                        );
+                        closure.flags.extend(self.passed_on(&workspace.units[library]));
                     }
                     if kind == Linkage::Static { &mut closure.archives } else { &mut closure.shared }
                         .extend((!is_header_only).then_some(library));
@@ -85,14 +86,28 @@ impl Plan<'_> {
             .collect();
         for library in unique(cuda) {
             let kind = library.linkage(wish);
-            let files =
-                library.files(&self.session, toolkit, kind).map_err(|error| error.at(&unit.target.name.place))?;
+            let files = library.files(toolkit, kind).map_err(|error| error.at(&unit.target.name.place))?;
             device_archives.extend(files.first().filter(|_| library.needs_device_link(kind)).cloned());
             closure.cuda_files.extend(files);
             closure.cuda.push((library, kind));
         }
         closure.cuda_files.extend(words(SYSTEM_LIBRARIES).into_iter().filter(|_| needs_runtime));
         Ok(Closure { device_archives, needs_device_link: is_relocatable, ..closure })
+    }
+
+    /// The `link-flags` that a library's objects need wherever they are linked. Others are for its own link.
+    fn passed_on(&self, library: &Unit) -> impl Iterator<Item = String> {
+        let absolute = |path: &str| paths::text(paths::tidy(&self.folder_of(library).join(path)));
+        library.target.settings.link_flags.iter().filter_map(move |flag| match flag.value.as_str() {
+            flag if ["-l", "-pthread", "-fopenmp", "-fsanitize"].iter().any(|start| flag.starts_with(start)) => {
+                Some(flag.to_owned())
+            }
+            flag if !flag.starts_with('-') && (flag.ends_with(".a") || flag.contains(".so")) => Some(absolute(flag)),
+            flag => flag
+                .strip_prefix("-L")
+                .filter(|folder| !folder.is_empty())
+                .map(|folder| format!("-L{}", absolute(folder))),
+        })
     }
 
     pub(super) fn link_all(&mut self) -> Result<()> {
@@ -102,8 +117,12 @@ impl Plan<'_> {
             .enumerate()
             .map(|(index, unit)| self.closure(index, unit.uses(), true))
             .collect::<Result<Vec<_>>>()?;
-        let linked_statically: HashSet<usize> =
-            closures.iter().flat_map(|closure| closure.archives.iter().copied()).collect();
+        let linked_statically: HashSet<usize> = closures
+            .iter()
+            .zip(units)
+            .filter(|(_, unit)| unit.section() != "test")
+            .flat_map(|(closure, _)| closure.archives.iter().copied())
+            .collect();
         for ((index, unit), closure) in units.iter().enumerate().zip(&closures) {
             self.goals[index] = match &unit.target.kind {
                 TargetKind::Library(_) if self.objects[index].all.is_empty() => Vec::new(),
@@ -179,12 +198,12 @@ impl Plan<'_> {
     }
 
     fn link_step(&self, index: usize, program: &Path, args: Vec<String>, output: &str) -> Step {
-        let cwd = &self.workspace.layout.root;
+        let cwd = self.folder_of(&self.workspace.units[index]);
         let args = args
             .into_iter()
             .map(|arg| if arg.starts_with(&self.output) { self.shown(&arg, cwd) } else { arg })
             .collect();
-        let command = Command { program: program.to_owned(), args, cwd: cwd.clone(), env: Vec::new() };
+        let command = Command { program: program.to_owned(), args, cwd: cwd.to_owned(), env: Vec::new() };
         let label = output.strip_prefix(&self.output).map_or(output, |rest| rest.trim_start_matches('/')).to_owned();
         Step {
             owners: vec![index],
@@ -235,7 +254,8 @@ impl Plan<'_> {
         );
         // The driver is not there at build time, and libraries that need it cannot be checked.
         args.extend(words(["-Wl,--allow-shlib-undefined", "-Wl,--enable-new-dtags", "-Wl,--no-as-needed"]));
-        let run_paths = self.run_paths(unit, &output, closure, libraries.iter().chain(&closure.cuda_files));
+        args.extend(workspace.host.programs.installed.iter().map(|(specs, _)| format!("-specs={}", specs.display())));
+        let run_paths = self.run_paths(unit, &output, closure, libraries.iter().chain(&closure.cuda_files), &mut links);
         args.extend(run_paths.iter().flat_map(|folder| words(["-Xlinker", "-rpath", "-Xlinker", folder])));
         args.extend(
             inputs
@@ -257,30 +277,57 @@ impl Plan<'_> {
         self.add(Step { inputs, links, ..step }).map(|()| output)
     }
 
-    /// `lib` by a path from the file itself, which holds once installed too; then the folders of packages.
+    /// `lib`, then the folders of packages. Those that Cubinet installed are reached through `links` in `lib`, so that
+    /// a binary is the same whichever home folder they are in.
     fn run_paths<'w>(
         &self,
         unit: &Unit,
         output: &str,
         closure: &Closure,
         libraries: impl Iterator<Item = &'w String>,
+        links: &mut Vec<(String, String)>,
     ) -> Vec<String> {
-        let own = Path::new(output).parent().filter(|_| !closure.shared.is_empty()).map(|folder| {
-            paths::text(Path::new("$ORIGIN").join(paths::relative(folder, &Path::new(&self.output).join("lib"))))
-                .trim_end_matches('/')
-                .to_owned()
-        });
+        let (workspace, own) = (self.workspace, Path::new(&self.output).join("lib"));
+        let from_itself = |folder: &Path| {
+            let way = paths::relative(&Path::new(output).with_file_name(""), folder);
+            paths::text(Path::new("$ORIGIN").join(way)).trim_end_matches('/').to_owned()
+        };
         // A program loads libstdc++ for all its libraries, so it must find the newest that any of them needs.
-        let indirect = self.workspace.needed(unit.uses()).into_iter().flat_map(|used| match used {
+        let indirect = workspace.needed(unit.uses()).into_iter().filter_map(|used| match used {
             Use::Package(package) => {
-                self.workspace.packages[package].link.iter().rfind(|word| word.contains("/libstdc++"))
+                packages::run_path(workspace.packages[package].link.iter().rfind(|word| word.contains("/libstdc++"))?)
             }
             _ => None,
         });
-        let folders: Vec<String> = libraries
-            .filter_map(|word| packages::run_path(word))
-            .chain(indirect.filter_map(|word| packages::run_path(word)))
-            .collect();
-        unique(own.into_iter().chain(folders))
+        let compilers = workspace
+            .host
+            .programs
+            .installed
+            .iter()
+            .filter(|_| !workspace.host.static_runtime)
+            .map(|(_, folder)| paths::text(folder));
+        let folders = unique(libraries.filter_map(|word| packages::run_path(word)).chain(indirect).chain(compilers));
+        let reach = |folder: String| {
+            let tree =
+                Path::new(&folder).strip_prefix(&self.session.home.folder).ok().and_then(|inner| inner.iter().nth(1));
+            let Some(link) = tree.map(|tree| own.join(PACKAGE_LINKS).join(tree)) else { return folder };
+            match links.iter().find(|(known, _)| Path::new(known) == link) {
+                Some((_, target)) if *target != folder => return folder,
+                Some(_) => {}
+                None => links.push((paths::text(&link), folder)),
+            }
+            from_itself(&link)
+        };
+        (!closure.shared.is_empty())
+            .then(|| from_itself(&own))
+            .into_iter()
+            .chain(folders.into_iter().map(reach))
+            .collect()
+    }
+
+    /// The links through which the file at `path` reaches packages.
+    pub(crate) fn package_links(&self, path: &str) -> impl Iterator<Item = &(String, String)> {
+        let links = self.writers.get(path).into_iter().flat_map(|step| &self.steps[*step].links);
+        links.filter(|(link, _)| Path::new(link).parent().is_some_and(|folder| folder.ends_with(PACKAGE_LINKS)))
     }
 }

@@ -260,7 +260,16 @@ impl<'a> Plan<'a> {
         (0..is_needed.len()).filter(|step| is_needed[*step]).collect()
     }
 
-    pub(crate) fn writes(&self, path: &str) -> bool {
+    /// Whether a file that an earlier build made still belongs in the build folder.
+    pub(crate) fn keeps(&self, path: &str) -> bool {
+        let is_of_test = || {
+            path.strip_prefix(&self.output)
+                .is_some_and(|rest| rest.starts_with("/tests/") || rest.starts_with("/obj/test."))
+        };
+        self.writes(path) || self.workspace.lacks_tests && is_of_test()
+    }
+
+    fn writes(&self, path: &str) -> bool {
         self.writers.contains_key(path)
     }
 }

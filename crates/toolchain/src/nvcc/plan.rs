@@ -104,7 +104,7 @@ impl Plan {
 
     /// Whether shortcuts that rest on undocumented behaviour have been compared with plain nvcc for this toolkit.
     pub fn is_known_release(&self) -> bool {
-        (Version(vec![12, 0])..=Version(vec![13, 2])).contains(&self.version)
+        (Version(vec![12, 0])..=Version(vec![13, 5])).contains(&self.version)
     }
 
     /// Whether the device code holds line numbers and paths.

@@ -12,6 +12,19 @@ use std::process::Command;
 /// The last release that builds for architectures below each number.
 const REMOVALS: [(u16, &str, &str); 2] = [(50, "12.0", "11.8"), (75, "13.0", "12.9")];
 
+/// Each release, and the architectures that it added.
+const ADDITIONS: [([u32; 2], &str); 5] = [
+    ([11, 8], "35 37 50 52 53 60 61 62 70 72 75 80 86 87 89 90"),
+    ([12, 0], "90a"),
+    ([12, 8], "100 100a 101 101a 120 120a"),
+    ([12, 9], "100f 101f 103 103a 103f 120f 121 121a 121f"),
+    ([13, 0], "88 110 110a 110f"),
+];
+
+/// Each release, and the newest gcc from then on.
+const NEWEST_GCC: [([u32; 2], u32); 6] =
+    [([11, 8], 11), ([12, 0], 12), ([12, 4], 13), ([12, 8], 14), ([13, 0], 15), ([13, 3], 16)];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Toolkit {
     pub nvcc: PathBuf,
@@ -22,6 +35,9 @@ pub struct Toolkit {
     /// The stubs of the driver's libraries come last.
     pub library_dirs: Vec<PathBuf>,
     pub newest_gcc: Option<u32>,
+    /// A classic tree that stands for it, if its own folder may be none.
+    #[serde(skip)]
+    pub classic: Option<PathBuf>,
 }
 
 fn ask(program: &Path, args: &[&str]) -> Result<String> {
@@ -37,6 +53,47 @@ impl Toolkit {
             .store
             .record(&key)
             .map_or_else(|| Self::ask_nvcc(nvcc).inspect(|toolkit| drop(engine.store.put_record(&key, toolkit))), Ok)
+    }
+
+    /// What a release that is not installed should be able to do. Once it is, it is asked.
+    pub fn expected(release: &Version) -> Self {
+        let is_reached = |since: &[u32; 2]| *release >= Version(since.to_vec());
+        let is_removed = |arch: &Arch| {
+            REMOVALS.iter().any(|(below, removal, _)| {
+                arch.number < *below && removal.parse().is_ok_and(|removal| *release >= removal)
+            })
+        };
+        let added = ADDITIONS
+            .iter()
+            .filter(|(since, _)| is_reached(since))
+            .flat_map(|(_, archs)| archs.split(' ').filter_map(Arch::parse));
+        let mut archs: Vec<Arch> = added.filter(|arch| !is_removed(arch)).collect();
+        archs.sort();
+        let newest_gcc = NEWEST_GCC.iter().rfind(|(since, _)| is_reached(since)).map(|(_, gcc)| *gcc);
+        Self {
+            nvcc: PathBuf::new(),
+            version: release.clone(),
+            archs,
+            include_dirs: Vec::new(),
+            library_dirs: Vec::new(),
+            newest_gcc,
+            classic: None,
+        }
+    }
+
+    /// Fails for architectures that other releases are known to have, and this one not. The error names them all,
+    /// and comes with the position of the first.
+    pub fn foresee(&self, requests: impl Iterator<Item = ArchRequest>) -> Result<(), (usize, Diagnostic)> {
+        let is_known = |arch: Arch| {
+            ADDITIONS.iter().any(|(_, archs)| archs.split(' ').any(|known| Arch::parse(known) == Some(arch)))
+        };
+        let is_lacking = |arch: Arch| is_known(arch) && !self.archs.is_empty() && !self.archs.contains(&arch);
+        let lacking = requests.enumerate().filter_map(|(index, request)| match request {
+            ArchRequest::Code(code) if is_lacking(code.arch) => Some((index, code.arch)),
+            _ => None,
+        });
+        let (positions, archs): (Vec<usize>, Vec<Arch>) = lacking.unzip();
+        positions.first().map_or(Ok(()), |first| Err((*first, self.cannot_build(&archs))))
     }
 
     fn ask_nvcc(nvcc: &Path) -> Result<Self> {
@@ -57,7 +114,6 @@ impl Toolkit {
         archs.sort();
         archs.dedup();
 
-        // nvcc prints its folders before it looks for a host compiler, so this works without one.
         let dry_run = ask(nvcc, &["--dryrun", "-E", "-x", "cu", "/dev/null"])?;
         let variables: Vec<&str> =
             dry_run.lines().filter(|line| line.contains("INCLUDES=") || line.contains("LIBRARIES=")).collect();
@@ -66,7 +122,17 @@ impl Toolkit {
             let words = variables.iter().filter_map(|name| shlex::split(listing.variable(name)?)).flatten();
             words.filter_map(|word| Path::new(&word[word.find('/')?..]).canonicalize().ok()).collect()
         };
-        let (include_dirs, mut library_dirs) = (folders(&["INCLUDES", "SYSTEM_INCLUDES"]), folders(&["LIBRARIES"]));
+        let (mut include_dirs, mut library_dirs) = (folders(&["INCLUDES", "SYSTEM_INCLUDES"]), folders(&["LIBRARIES"]));
+        // Without a host compiler nvcc prints nothing, so they are looked for where toolkits keep them.
+        if variables.is_empty() {
+            let (root, target) = (
+                nvcc.with_file_name(".."),
+                format!("targets/{}-linux", std::env::consts::ARCH.replace("aarch64", "sbsa")),
+            );
+            let top = Some(root.join(target)).filter(|top| top.is_dir()).unwrap_or(root);
+            let present = |names: &[&str]| names.iter().filter_map(|name| top.join(name).canonicalize().ok()).collect();
+            (include_dirs, library_dirs) = (present(&["include", "include/cccl"]), present(&["lib", "lib/stubs"]));
+        }
         library_dirs.sort_by_key(|folder| folder.ends_with("stubs"));
         let config = include_dirs
             .iter()
@@ -76,12 +142,12 @@ impl Toolkit {
             .split_once("#if __GNUC__ > ")
             .and_then(|(_, rest)| Version::leading(rest))
             .map(|version| version.major());
-        Ok(Self { nvcc: nvcc.to_owned(), version, archs, include_dirs, library_dirs, newest_gcc })
+        Ok(Self { nvcc: nvcc.to_owned(), version, archs, include_dirs, library_dirs, newest_gcc, classic: None })
     }
 
     /// The folder that `CUDA_HOME` would name.
     pub fn root(&self) -> &Path {
-        self.nvcc.ancestors().nth(2).unwrap_or(&self.nvcc)
+        self.classic.as_deref().or(self.nvcc.ancestors().nth(2)).unwrap_or(&self.nvcc)
     }
 
     /// Whether nvcc takes `--Ofast-compile`.
@@ -123,13 +189,15 @@ impl Toolkit {
                 .help("name the architectures, as in `--arch 90` or `arch = [90]` under [build]"));
         }
         match codes.iter().find(|code| !self.archs.contains(&code.arch)) {
-            Some(code) => Err(self.cannot_build(code.arch)),
+            Some(code) => Err(self.cannot_build(&[code.arch])),
             None => Ok(arch::merge(codes)),
         }
     }
 
-    fn cannot_build(&self, arch: Arch) -> Diagnostic {
-        let error = Diagnostic::usage(format!("CUDA {} cannot build for sm_{arch}", self.version.release()));
+    fn cannot_build(&self, archs: &[Arch]) -> Diagnostic {
+        let (arch, names) = (archs[0], archs.iter().map(|arch| format!("sm_{arch}")).collect::<Vec<_>>());
+        let error =
+            Diagnostic::usage(format!("CUDA {} cannot build for {}", self.version.release(), names.join(" or ")));
         let is_too_old = self.archs.first().is_some_and(|oldest| arch < *oldest);
         match REMOVALS.iter().find(|(below, ..)| is_too_old && arch.number < *below) {
             Some((_, removal, last)) => error.help(format!(

@@ -1,0 +1,122 @@
+//! This machine's driver and GPUs, and whether a build's code runs on them.
+
+use crate::Workspace;
+use cubinet_base::arch::{Arch, Code};
+use cubinet_base::{Diagnostic, Version};
+use std::process::Command;
+
+#[derive(Debug)]
+pub struct Driver {
+    pub version: String,
+    /// The newest release whose PTX it can compile.
+    pub cuda: Option<Version>,
+    pub gpus: Vec<(String, Arch)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fit {
+    MachineCode,
+    Ptx,
+    PtxTooNew,
+    NoCode,
+}
+
+impl Driver {
+    pub fn of_this_machine() -> Option<Self> {
+        let ask = |args: &[&str]| {
+            let output =
+                Command::new("nvidia-smi").args(args).output().ok().filter(|output| output.status.success())?;
+            Some(String::from_utf8_lossy(&output.stdout).into_owned())
+        };
+        let listing = ask(&["--query-gpu=driver_version,compute_cap,name", "--format=csv,noheader"])?;
+        let rows: Vec<Vec<&str>> = listing.lines().map(|line| line.splitn(3, ", ").collect()).collect();
+        let gpus = crate::unique(
+            rows.iter().filter_map(|row| Some((row.get(2)?.to_string(), Arch::parse(row.get(1)?)?.number))),
+        );
+        let cuda = ask(&[]).and_then(|page| Version::leading(page.split_once("CUDA")?.1.split_once("Version: ")?.1));
+        Some(Self {
+            version: rows.first()?.first()?.to_string(),
+            cuda,
+            gpus: gpus.into_iter().map(|(name, number)| (name, Arch::plain(number))).collect(),
+        })
+    }
+
+    /// How `gpu` would run `codes` from this toolkit.
+    pub fn fit(&self, gpu: Arch, codes: &[Code], toolkit: &Version) -> Fit {
+        let in_family = |arch: Arch| {
+            if arch.suffix == Some('a') {
+                arch.number == gpu.number
+            } else {
+                arch.number / 10 == gpu.number / 10 && arch.number <= gpu.number
+            }
+        };
+        let has_ptx = codes.iter().any(|code| {
+            code.ptx && if code.arch.suffix.is_some() { in_family(code.arch) } else { code.arch.number <= gpu.number }
+        });
+        match has_ptx {
+            _ if codes.iter().any(|code| code.machine && in_family(code.arch)) => Fit::MachineCode,
+            true if self.cuda.as_ref().is_some_and(|newest| toolkit.release() > *newest) => Fit::PtxTooNew,
+            true => Fit::Ptx,
+            false => Fit::NoCode,
+        }
+    }
+
+    pub fn ptx_too_new(&self, name: &str, gpu: Arch, toolkit: &Version) -> Diagnostic {
+        Diagnostic::usage(format!(
+            "{name} would need PTX from CUDA {}, which driver {} cannot compile",
+            toolkit.release(),
+            self.version
+        ))
+        .help(format!("add {gpu} to `arch` for machine code, or update the driver"))
+    }
+}
+
+impl Workspace {
+    /// One for each local GPU that would depend on PTX too new for its driver.
+    pub fn ptx_warnings(&self) -> Vec<Diagnostic> {
+        let with_ptx = || {
+            self.units.iter().filter(|unit| {
+                unit.codes.iter().any(|code| code.ptx)
+                    && unit.sources.iter().any(|source| source.value.ends_with(".cu"))
+            })
+        };
+        let Some((cuda, driver)) = self.cuda.as_ref().zip(with_ptx().next().and_then(|_| Driver::of_this_machine()))
+        else {
+            return Vec::new();
+        };
+        let version = &cuda.toolkit.version;
+        let failing = driver
+            .gpus
+            .iter()
+            .filter(|(_, gpu)| with_ptx().any(|unit| driver.fit(*gpu, &unit.codes, version) == Fit::PtxTooNew));
+        failing.map(|(name, gpu)| driver.ptx_too_new(name, *gpu, version)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cubinet_base::arch::{ArchRequest, parse_list};
+
+    #[test]
+    fn code_runs_within_its_generation_and_ptx_on_later_ones() {
+        let driver = Driver { version: "580".to_owned(), cuda: "13.0".parse().ok(), gpus: Vec::new() };
+        let cases = [
+            (89, "80", "13.2", Fit::MachineCode),
+            (80, "86", "13.0", Fit::NoCode),
+            (90, "80", "13.0", Fit::NoCode),
+            (90, "80+ptx", "13.0.88", Fit::Ptx),
+            (90, "80+ptx", "13.2", Fit::PtxTooNew),
+            (103, "100f", "13.0", Fit::MachineCode),
+            (103, "100a+ptx 120+ptx", "13.0", Fit::NoCode),
+        ];
+        for (gpu, list, toolkit, fit) in cases {
+            let codes: Vec<Code> = parse_list(list)
+                .unwrap()
+                .into_iter()
+                .filter_map(|request| if let ArchRequest::Code(code) = request { Some(code) } else { None })
+                .collect();
+            assert_eq!(driver.fit(Arch::plain(gpu), &codes, &toolkit.parse().unwrap()), fit, "{list} on {gpu}");
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! `cubinet.lock`: what it holds, and how it is read and written.
+
+use crate::Source;
+use cubinet_base::{Diagnostic, Digest, Place, Result, SourceFile, Version};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+use toml::{Spanned, Value};
+
+pub const LOCK_FILE: &str = "cubinet.lock";
+
+/// Raise it only with a migration from every earlier one.
+const FORMAT: i64 = 1;
+
+const REPAIR: &str = "restore it from version control, or remove it and run `cubinet lock`";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Platform {
+    #[serde(rename = "x86_64-linux")]
+    X86,
+    #[serde(rename = "aarch64-linux")]
+    Arm,
+}
+
+impl Platform {
+    pub const LOCAL: Self = if cfg!(target_arch = "aarch64") { Self::Arm } else { Self::X86 };
+    pub const ALL: [Self; 2] = [Self::X86, Self::Arm];
+
+    pub fn name(self) -> String {
+        format!("{}-linux", self.cpu())
+    }
+
+    pub(crate) fn cpu(self) -> &'static str {
+        self.pick("x86_64", "aarch64")
+    }
+
+    pub(crate) fn pick<T>(self, x86: T, arm: T) -> T {
+        if self == Self::X86 { x86 } else { arm }
+    }
+}
+
+/// A file to download. Its address is the public one, whichever mirror it comes from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Artifact {
+    pub url: String,
+    pub sha256: String,
+    pub size: u64,
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    url: String,
+    sha256: String,
+    size: u64,
+}
+
+impl TryFrom<Unchecked> for Artifact {
+    type Error = String;
+
+    fn try_from(Unchecked { url, sha256, size }: Unchecked) -> Result<Self, String> {
+        Self::new(url, &sha256, size)
+    }
+}
+
+impl Artifact {
+    pub fn new(url: String, sha256: &str, size: u64) -> Result<Self, String> {
+        let checksum = Digest::from_hex(sha256).ok_or_else(|| format!("{url} has no SHA-256 checksum"))?;
+        let is_known =
+            Source::ALL.iter().any(|source| url.starts_with(source.public_address())) && !url.contains("/../");
+        if is_known {
+            Ok(Self { url, sha256: checksum.to_string(), size })
+        } else {
+            Err("an address is not on conda-forge, PyPI or Debian".to_owned())
+        }
+    }
+
+    pub fn source(&self) -> Source {
+        Source::ALL.into_iter().find(|source| self.url.starts_with(source.public_address())).unwrap_or(Source::Conda)
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.url.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The package's name and version.
+    pub fn package(&self) -> (&str, &str) {
+        let name = self.file_name();
+        let split = match self.source() {
+            Source::Conda => name.rsplit_once('-').and_then(|(rest, _)| rest.rsplit_once('-')),
+            Source::Pypi => name.split_once('-').map(|(name, rest)| (name, rest.split('-').next().unwrap_or(rest))),
+            Source::Debian => name.split_once('_').map(|(name, rest)| (name, rest.split('_').next().unwrap_or(rest))),
+        };
+        split.unwrap_or((name, ""))
+    }
+}
+
+/// Something that a project needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Want {
+    /// `cuda`, one of its parts, or what `specs` are for.
+    pub name: String,
+    /// For the toolkit and its parts, the release. For packages, the major version that they must suit.
+    pub cuda: Option<String>,
+    pub source: Option<Source>,
+    #[serde(default, rename = "static")]
+    pub is_static: bool,
+    /// conda's; empty for the toolkit and its parts.
+    #[serde(default)]
+    pub specs: Vec<String>,
+}
+
+impl std::fmt::Display for Want {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.cuda.as_ref().filter(|_| self.specs.is_empty()) {
+            Some(release) if self.name == "cuda" => write!(f, "CUDA {release}"),
+            Some(release) => {
+                write!(f, "{}{} for CUDA {release}", if self.is_static { "static " } else { "" }, self.name)
+            }
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lock {
+    /// The release for each way in which a toolkit was asked for.
+    pub toolkits: BTreeMap<String, Version>,
+    /// The commit for each address and tag.
+    pub commits: BTreeMap<(String, String), String>,
+    /// No files means that conda-forge has no such package.
+    pub files: BTreeMap<(Want, Platform), Vec<Artifact>>,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    #[serde(default)]
+    toolkits: BTreeMap<String, Spanned<String>>,
+    #[serde(default)]
+    git: Vec<WrittenCommit>,
+    #[serde(default)]
+    install: Vec<WrittenFiles>,
+}
+
+#[derive(Deserialize)]
+struct WrittenCommit {
+    url: String,
+    tag: String,
+    commit: Spanned<String>,
+}
+
+#[derive(Deserialize)]
+struct WrittenFiles {
+    #[serde(flatten)]
+    want: Want,
+    platform: Platform,
+    files: Vec<Artifact>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    version: Spanned<i64>,
+}
+
+impl Lock {
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let file = Arc::new(SourceFile { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() });
+        let (text, wrong) =
+            (&file.text, |message: String, span| Diagnostic::usage(message).at(&Place { file: file.clone(), span }));
+        let damaged = |cause: &str, span| wrong(format!("{LOCK_FILE} is damaged: {cause}"), span).help(REPAIR);
+        let unreadable = |error: toml::de::Error| damaged(error.message(), error.span().unwrap_or_default());
+        if let Some((start, _)) =
+            text.match_indices("<<<<<<<").find(|(start, _)| *start == 0 || text[..*start].ends_with('\n'))
+        {
+            let help = format!("take one side, as with `git checkout --ours {LOCK_FILE}`, then run `cubinet lock`");
+            return Err(wrong(format!("{LOCK_FILE} has merge markers"), start..start + 7).help(help));
+        }
+        let version = toml::from_str::<Head>(text).map_err(unreadable)?.version;
+        if *version.get_ref() > FORMAT {
+            return Err(wrong(
+                format!("{LOCK_FILE} is from a newer Cubinet: its format is {version}, and this one reads {FORMAT}"),
+                version.span(),
+            )
+            .help("update Cubinet"));
+        }
+        let written: Written = toml::from_str(text).map_err(unreadable)?;
+        let release = |(asked, release): (String, Spanned<String>)| {
+            Ok((asked, release.get_ref().parse().map_err(|_| damaged("this is no version", release.span()))?))
+        };
+        let commit = |git: WrittenCommit| match git.commit.get_ref() {
+            commit if commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                Ok(((git.url, git.tag), commit.clone()))
+            }
+            _ => Err(damaged("this is no commit id", git.commit.span())),
+        };
+        Ok(Self {
+            toolkits: written.toolkits.into_iter().map(release).collect::<Result<_>>()?,
+            commits: written.git.into_iter().map(commit).collect::<Result<_>>()?,
+            files: written.install.into_iter().map(|entry| ((entry.want, entry.platform), entry.files)).collect(),
+        })
+    }
+
+    /// Sorted, with one file to a line, so that a diff shows what changed.
+    pub fn to_text(&self) -> String {
+        // JSON's strings are TOML's too, and never span lines.
+        let quoted = |text: &str| serde_json::to_string(text).unwrap_or_default().replace('\x7f', "\\u007f");
+        let mut text =
+            format!("# Written by Cubinet. Commit it; `cubinet lock --update` renews it.\nversion = {FORMAT}\n");
+        text += if self.toolkits.is_empty() { "" } else { "\n[toolkits]\n" };
+        for (asked, release) in &self.toolkits {
+            let _ = writeln!(text, "{} = \"{release}\"", quoted(asked));
+        }
+        for ((url, tag), commit) in &self.commits {
+            let _ = write!(text, "\n[[git]]\nurl = {}\ntag = {}\ncommit = \"{commit}\"\n", quoted(url), quoted(tag));
+        }
+        for ((want, platform), files) in &self.files {
+            let keys = [
+                ("name", Some(quoted(&want.name))),
+                ("cuda", want.cuda.as_deref().map(quoted)),
+                ("source", want.source.map(|source| quoted(source.name()))),
+                ("static", want.is_static.then(|| true.to_string())),
+                ("specs", (!want.specs.is_empty()).then(|| Value::from(want.specs.clone()).to_string())),
+                ("platform", Some(quoted(&platform.name()))),
+            ];
+            let keys: String =
+                keys.iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value.as_ref()?))).collect();
+            let line = |file: &Artifact| {
+                format!("  {{ url = {}, sha256 = \"{}\", size = {} }},\n", quoted(&file.url), file.sha256, file.size)
+            };
+            let _ = write!(text, "\n[[install]]\n{keys}files = [\n{}]\n", files.iter().map(line).collect::<String>());
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    /// As the first release wrote it. Every later one must read it.
+    const FIRST_FORMAT: &str = include_str!("../tests/format-1.lock");
+
+    fn parse(text: &str) -> Result<Lock> {
+        Lock::parse(LOCK_FILE.as_ref(), text)
+    }
+
+    #[test]
+    fn the_first_format_is_read_whole_however_it_was_saved() {
+        let lock = parse(FIRST_FORMAT).unwrap();
+        assert_eq!(lock.to_text(), FIRST_FORMAT);
+        assert_eq!(parse(&format!("\u{feff}{}", FIRST_FORMAT.replace('\n', "\r\n"))).unwrap(), lock);
+        let packages: Vec<_> = lock.files.values().flatten().map(Artifact::package).collect();
+        assert_eq!(packages, [("libcub-dev", "1.17.2-2"), ("nvidia_nvvm", "13.5.79"), ("libnpp-static", "12.4.1.87")]);
+    }
+
+    #[test]
+    fn only_public_addresses_are_taken() {
+        assert!(parse(&FIRST_FORMAT.replace("deb.debian.org", "deb.example.org")).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(12), ..Default::default() })]
+
+        #[test]
+        fn any_text_is_written_as_text(text in "[a\"'\\\\\n\x7f#<é]{0,9}") {
+            let want = Want { name: text.clone(), specs: vec![text.clone()], ..Want::default() };
+            let commits = [((text.clone(), text), "0".repeat(40))].into();
+            let lock = Lock { commits, files: [((want, Platform::X86), Vec::new())].into(), ..Lock::default() };
+            prop_assert_eq!(parse(&lock.to_text()).unwrap(), lock);
+        }
+
+        #[test]
+        fn a_cut_file_is_read_or_refused_at_a_place(end in 0..FIRST_FORMAT.len()) {
+            prop_assert!(parse(&FIRST_FORMAT[..end]).err().is_none_or(|error| error.place.is_some()));
+        }
+    }
+}

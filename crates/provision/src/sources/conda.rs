@@ -1,0 +1,186 @@
+//! conda-forge: toolkits from 12.0 on, compilers, libraries and tools.
+
+use super::lacks;
+use crate::lock::{Artifact, Platform};
+use crate::{Home, Source, ToolkitPart, explain};
+use cubinet_base::{Diagnostic, IoContext, Result, Version};
+use rattler::install::{InstallDriver, InstallOptions, PythonInfo, link_package};
+use rattler_conda_types::package::{IndexJson, PackageFile, PathsJson};
+use rattler_conda_types::prefix::Prefix;
+use rattler_conda_types::{
+    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir,
+};
+use rattler_repodata_gateway::{Gateway, RepoDataQueryOutput};
+use rattler_solve::{SolverImpl, SolverTask, resolvo};
+use std::path::{Component, Path, PathBuf};
+
+/// Packages are chosen to run on any system at least this recent, and so alike on all of them.
+const ASSUMED_SYSTEM: [(&str, &str); 3] = [("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28")];
+
+const COMPILER: [&str; 4] = ["cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl"];
+
+/// They show what a binary holds. A channel may lack them for a release.
+const INSPECTORS: [&str; 2] = ["cuda-cuobjdump", "cuda-nvdisasm"];
+
+/// In a spec, this stands for conda's name of the platform.
+pub const PLATFORM: &str = "PLATFORM";
+
+pub const DRIVER_STUB: &str = "cuda-driver-dev_PLATFORM";
+
+fn subdir(platform: Platform) -> Subdir {
+    platform.pick(Subdir::Linux64, Subdir::LinuxAarch64)
+}
+
+fn parse(specs: &[String], platform: Platform) -> Result<Vec<MatchSpec>> {
+    let parse = |spec: &String| {
+        let parsed = MatchSpec::from_str(&spec.replace(PLATFORM, subdir(platform).as_str()), ParseStrictness::Lenient);
+        parsed.map_err(|error| Diagnostic::usage(explain(&format!("`{spec}` names no package"), &error).message))
+    };
+    specs.iter().map(parse).collect()
+}
+
+/// The packages that may meet `specs`, and with `recursive` all that those may need.
+fn query(home: &Home, specs: &[String], platform: Platform, recursive: bool) -> Result<RepoDataQueryOutput> {
+    let (network, specs) = (home.network("the list of packages")?, parse(specs, platform)?);
+    let unreachable = |error: &(dyn std::error::Error + 'static)| {
+        explain("cannot read conda-forge's list of packages", error)
+            .help("check the network, or name a mirror in CUBINET_CONDA_CHANNEL")
+    };
+    let channel = Channel::from_str(
+        network.conda.trim_end_matches('/'),
+        &ChannelConfig::default_with_root_dir(home.folder.clone()),
+    )
+    .map_err(|error| unreachable(&error))?;
+    network.runtime.block_on(async {
+        let gateway =
+            Gateway::builder().with_client(network.client.clone()).with_cache_dir(home.folder.join("index")).finish();
+        gateway
+            .query([channel], [subdir(platform), Subdir::NoArch], specs)
+            .recursive(recursive)
+            .await
+            .map_err(|error| unreachable(&error))
+    })
+}
+
+fn artifact(record: &RepoDataRecord) -> Result<Artifact> {
+    let path: Vec<&str> = record.url.path().rsplitn(3, '/').take(2).collect();
+    let url = format!("{}{}", Source::Conda.public_address(), path.into_iter().rev().collect::<Vec<_>>().join("/"));
+    let checksum = record.package_record.sha256.as_ref().map(hex::encode).unwrap_or_default();
+    Artifact::new(url, &checksum, record.package_record.size.unwrap_or(0)).map_err(Diagnostic::failure)
+}
+
+/// Each build of `package` with its version, oldest first.
+fn builds(home: &Home, package: &str, platform: Platform) -> Result<Vec<(Version, Artifact)>> {
+    let found = query(home, &[package.to_owned()], platform, false)?;
+    let build = |record: &RepoDataRecord| {
+        Some((Version::leading(&record.package_record.version.to_string())?, artifact(record).ok()?))
+    };
+    let mut builds: Vec<_> = found.iter().flat_map(|repodata| repodata.iter()).filter_map(build).collect();
+    builds.sort();
+    Ok(builds)
+}
+
+pub fn releases(home: &Home) -> Result<Vec<Version>> {
+    Ok(builds(home, COMPILER[0], Platform::LOCAL)?.iter().map(|(version, _)| version.release()).collect())
+}
+
+/// The newest packages that meet `specs`, with all that they need. Those that need CUDA get this version of it.
+pub fn solve(home: &Home, specs: &[String], cuda: Option<&str>, platform: Platform) -> Result<Vec<Artifact>> {
+    let found = query(home, specs, platform, true)?;
+    let system = |(name, version): (&str, &str)| {
+        Some(GenericVirtualPackage {
+            name: name.parse().ok()?,
+            version: version.parse().ok()?,
+            build_string: "0".parse().ok()?,
+        })
+    };
+    let task = SolverTask {
+        specs: parse(specs, platform)?,
+        constraints: parse(cuda.map(|cuda| format!("cuda-version {cuda}.*")).as_slice(), platform)?,
+        virtual_packages: ASSUMED_SYSTEM.into_iter().filter_map(system).collect(),
+        ..found.iter().collect()
+    };
+    let solved = resolvo::Solver.solve(task).map_err(|error| {
+        Diagnostic::usage(explain(&format!("conda-forge cannot supply {}", specs.join(", ")), &error).message)
+    })?;
+    solved.records.iter().map(artifact).collect()
+}
+
+pub fn toolkit(
+    home: &Home,
+    release: &Version,
+    part: Option<ToolkitPart>,
+    is_static: bool,
+    platform: Platform,
+) -> Result<Vec<Artifact>> {
+    let solve = |packages: Vec<String>| {
+        solve(home, &[packages, vec![format!("cuda-version {release}.*")]].concat(), None, platform)
+    };
+    if let Some(part) = part {
+        let package = part.conda.ok_or_else(|| lacks(part.name))?;
+        return solve(
+            [Some("dev"), is_static.then_some("static")]
+                .iter()
+                .flatten()
+                .map(|kind| format!("{package}-{kind}"))
+                .collect(),
+        );
+    }
+    let offered = query(home, &INSPECTORS.map(|name| format!("{name} {release}.*")), platform, false)?;
+    let inspectors = offered
+        .iter()
+        .flat_map(|repodata| repodata.iter())
+        .map(|record| record.package_record.name.as_normalized().to_owned());
+    let files = solve(
+        COMPILER.map(str::to_owned).into_iter().chain(inspectors.collect::<std::collections::BTreeSet<_>>()).collect(),
+    )?;
+    Ok(files.into_iter().chain(stub(home, DRIVER_STUB, release, platform)?).collect())
+}
+
+/// A stub only lists the driver's functions, so that of the nearest release will do.
+pub fn stub(home: &Home, package: &str, release: &Version, platform: Platform) -> Result<Option<Artifact>> {
+    let stubs = builds(home, package, platform)?.into_iter().filter(|(version, _)| version.major() == release.major());
+    Ok(stubs.rev().min_by_key(|(version, _)| version.part(1).abs_diff(release.part(1))).map(|(_, stub)| stub))
+}
+
+/// Links unpacked packages into `folder`, made to work once it is moved to `place`. No script of theirs runs.
+pub fn link(packages: &[PathBuf], folder: &Path, place: &Path) -> Result<()> {
+    let subdir = subdir(Platform::LOCAL);
+    let read = |package: &PathBuf| {
+        Ok((
+            IndexJson::from_package_directory(package)?,
+            PathsJson::from_package_directory_with_deprecated_fallback(package)?,
+        ))
+    };
+    let described = packages.iter().map(|package| read(package).cannot("read", package)).collect::<Result<Vec<_>>>()?;
+    let python = described.iter().map(|(index, _)| index).find(|index| index.name.as_normalized() == "python");
+    let python_info = python.and_then(|python| {
+        PythonInfo::from_version(&python.version, python.python_site_packages_path.as_deref(), subdir).ok()
+    });
+    let (prefix, runtime) = (
+        Prefix::create(folder).cannot("create", folder)?,
+        tokio::runtime::Runtime::new().cannot("install into", folder)?,
+    );
+    let driver = InstallDriver::default();
+    for (package, (index, mut files)) in packages.iter().zip(described) {
+        // Unpacking has dropped the links that lead out; a path that does is dropped here.
+        let is_inside = |path: &Path| {
+            path.components().all(|part| matches!(part, Component::Normal(_)))
+                && package.join(path).symlink_metadata().is_ok()
+        };
+        files.paths.retain(|entry| is_inside(&entry.relative_path));
+        let name = index.name.as_normalized().to_owned();
+        let options = InstallOptions {
+            target_prefix: Some(place.to_owned()),
+            platform: Some(subdir),
+            python_info: python_info.clone(),
+            index_json: Some(index),
+            paths_json: Some(files),
+            ..InstallOptions::default()
+        };
+        runtime
+            .block_on(link_package(package, &prefix, &driver, options))
+            .map_err(|error| explain(&format!("cannot install {name}"), &error))?;
+    }
+    Ok(())
+}

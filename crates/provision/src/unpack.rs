@@ -1,0 +1,117 @@
+//! Unpacks conda packages, wheels and debs. Nothing lands outside the folder, and no link leads out of it.
+
+use crate::Source;
+use cubinet_base::paths;
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::Path;
+use walkdir::WalkDir;
+
+/// The name of `archive` tells conda's two formats apart.
+pub fn unpack(source: Source, archive: &Path, folder: &Path) -> io::Result<()> {
+    match source {
+        Source::Conda => rattler_package_streaming::fs::extract(archive, folder).map(drop).map_err(io::Error::other)?,
+        Source::Pypi => zip::ZipArchive::new(BufReader::new(File::open(archive)?))?.extract(folder)?,
+        Source::Debian => unpack_deb(archive, folder)?,
+    }
+    remove_links_that_lead_out(folder)
+}
+
+fn unpack_deb(archive: &Path, folder: &Path) -> io::Result<()> {
+    let mut members = ar::Archive::new(BufReader::new(File::open(archive)?));
+    while let Some(member) = members.next_entry().transpose()? {
+        if member.header().identifier() == b"data.tar.xz" {
+            let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8)) as u32;
+            let stream = liblzma::stream::MtStreamBuilder::new()
+                .threads(threads)
+                .memlimit_threading(1 << 30)
+                .memlimit_stop(u64::MAX)
+                .decoder()?;
+            return tar::Archive::new(liblzma::read::XzDecoder::new_stream(member, stream)).unpack(folder);
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::InvalidData, "it holds no data.tar.xz"))
+}
+
+/// Another package's files could otherwise be written through them.
+fn remove_links_that_lead_out(folder: &Path) -> io::Result<()> {
+    let top = folder.canonicalize()?;
+    for link in
+        WalkDir::new(&top).into_iter().filter(|entry| entry.as_ref().map_or(true, walkdir::DirEntry::path_is_symlink))
+    {
+        let link = link?.into_path();
+        let target = link
+            .canonicalize()
+            .or_else(|_| fs::read_link(&link).map(|target| paths::tidy(&link.with_file_name("").join(target))))?;
+        if !target.starts_with(&top) {
+            fs::remove_file(link)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    /// Each entry's name, and where it leads if it is a link.
+    fn tar_of(entries: &[(&str, Option<&Path>)]) -> Vec<u8> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (name, target) in entries {
+            let mut header = tar::Header::new_gnu();
+            // The crate's own setter refuses such names.
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.set_size(0);
+            header.set_mode(0o644);
+            header.set_entry_type(if target.is_some() { tar::EntryType::Symlink } else { tar::EntryType::Regular });
+            target.inspect(|target| header.set_link_name(target).unwrap());
+            header.set_cksum();
+            archive.append(&header, io::empty()).unwrap();
+        }
+        archive.into_inner().unwrap()
+    }
+
+    fn zip_of(files: &[(&str, &[u8])]) -> Vec<u8> {
+        let mut archive = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+        for (name, bytes) in files {
+            archive
+                .start_file(
+                    *name,
+                    zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+                )
+                .unwrap();
+            archive.write_all(bytes).unwrap();
+        }
+        archive.finish().unwrap().into_inner()
+    }
+
+    #[test]
+    fn no_archive_writes_outside_its_folder() {
+        let top = tempfile::tempdir().unwrap();
+        let (outside, folder) = (top.path().join("outside"), top.path().join("folder"));
+        fs::create_dir(&outside).unwrap();
+        let mut archives = vec![(Source::Pypi, "a.whl", zip_of(&[("../outside/x", b"")]))];
+        for tar in [
+            tar_of(&[("../outside/x", None)]),
+            tar_of(&[("door", Some(&outside)), ("door/x", None)]),
+            tar_of(&[("door", Some("../outside".as_ref()))]),
+        ] {
+            let (data, mut deb) = (liblzma::encode_all(&tar[..], 1).unwrap(), ar::Builder::new(Vec::new()));
+            deb.append(&ar::Header::new(b"data.tar.xz".into(), data.len() as u64), &data[..]).unwrap();
+            archives.push((Source::Debian, "a.deb", deb.into_inner().unwrap()));
+            archives.push((
+                Source::Conda,
+                "a-1-0.conda",
+                zip_of(&[("pkg-a-1-0.tar.zst", &zstd::encode_all(&tar[..], 1).unwrap())]),
+            ));
+        }
+        for (source, name, bytes) in archives {
+            fs::write(top.path().join(name), bytes).unwrap();
+            paths::remove(&folder).and_then(|()| fs::create_dir(&folder)).unwrap();
+            let is_unpacked = unpack(source, &top.path().join(name), &folder).is_ok();
+            assert_eq!(fs::read_dir(&outside).unwrap().count(), 0, "{name}");
+            assert!(!is_unpacked || !folder.join("door").is_symlink(), "{name}");
+        }
+    }
+}
