@@ -86,4 +86,46 @@ def launcher(tools: Tools, top: Path) -> str:
     return f"The launcher's own peak memory: {kilobytes / 1024:.0f} MiB"
 
 
-LIMITS = {"growth": growth, "lookup": lookup, "budget": budget, "launcher": launcher}
+def install(tools: Tools, top: Path) -> str:
+    """Both start from nothing, three times in turn. Then a build with nothing to do, with and without a lock file."""
+    home, micromamba = top / "home", tools.program("micromamba")
+    packages = [
+        "cuda-nvcc-impl",
+        "cuda-cudart-dev",
+        "cuda-cudart-static",
+        "cuda-cccl",
+        "cuda-cuobjdump",
+        "cuda-nvdisasm",
+    ]
+    create: Command = [
+        micromamba,
+        "create",
+        "-qy",
+        "-p",
+        home / "env",
+        "-c",
+        "conda-forge",
+        "cuda-version=12.9",
+        *packages,
+    ]
+    commands: dict[str, Command] = {"micromamba": create, "Cubinet": [tools.cubinet, "toolkit", "install", "12.9"]}
+    environment = {
+        name: str(home) for name in ("CUBINET_HOME", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS", "XDG_CACHE_HOME")
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in commands}
+    for name in [*commands] * 3:
+        shutil.rmtree(home, ignore_errors=True)
+        seconds[name].append(measure([commands[name]], top, environment).wall)
+    rows = [
+        [f"Installing CUDA 12.9 with {name}", f"{statistics.median(times):.1f} s"] for name, times in seconds.items()
+    ]
+    run([tools.cubinet, "new", "project"], top, {})
+    shutil.copytree(home / "toolkits/12.9", top / "system", symlinks=True)
+    for name, cuda in (("locked toolkit", "12.9"), ("system's toolkit", "system")):
+        build: Command = [tools.cubinet, "-C", "project", "build", "--arch", "90", "--cuda", cuda]
+        settings = {**environment, "CUDACXX": str(top / "system/bin/nvcc")}
+        rows.append([f"No-op with the {name}", milliseconds(build, top, settings)])
+    return table(["Task", "Time"], rows)
+
+
+LIMITS = {"install": install, "growth": growth, "lookup": lookup, "budget": budget, "launcher": launcher}

@@ -3,6 +3,7 @@
 use crate::Limits;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
@@ -18,6 +19,8 @@ pub struct Claim {
     pub serial: u32,
     pub priority: u64,
     pub memory: u64,
+    /// What the process that asks takes itself, whether it runs a command or waits.
+    pub own_memory: u64,
     /// The limits of the process that asks.
     pub limits: Limits,
     /// When the holder last showed that it is not suspended, in seconds.
@@ -33,7 +36,8 @@ fn leases(claims: &[Claim]) -> impl Iterator<Item = (u64, &Claim)> {
 }
 
 fn leased_memory(claims: &[Claim]) -> u64 {
-    leases(claims).fold(0, |sum, (_, claim)| sum.saturating_add(claim.memory))
+    let holders: HashMap<u64, u64> = claims.iter().map(|claim| (claim.holder, claim.own_memory)).collect();
+    leases(claims).fold(holders.values().sum(), |sum, (_, claim)| sum.saturating_add(claim.memory))
 }
 
 /// Starts waiting claims, highest priority first, and returns their indices.
@@ -49,7 +53,8 @@ pub fn grant(claims: &mut [Claim]) -> Vec<usize> {
             continue;
         }
         // One that is larger than the whole budget runs alone. Nothing overtakes, or large claims would starve.
-        if running > 0 && memory.saturating_add(claim.memory) > claim.limits.memory {
+        // A tenth is left for commands that outgrow their estimates.
+        if running > 0 && memory.saturating_add(claim.memory) > claim.limits.memory - claim.limits.memory / 10 {
             break;
         }
         (running, memory, order) = (running + 1, memory.saturating_add(claim.memory), order + 1);
@@ -72,7 +77,16 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     fn claim(serial: usize, priority: u64, memory: u64, limits: Limits) -> Claim {
-        Claim { holder: 0, serial: serial as u32, priority, memory, limits, seen: 0, state: State::Waiting }
+        Claim {
+            holder: 0,
+            serial: serial as u32,
+            priority,
+            memory,
+            own_memory: 0,
+            limits,
+            seen: 0,
+            state: State::Waiting,
+        }
     }
 
     #[test]
@@ -85,6 +99,14 @@ mod tests {
         assert!(must_yield(&claims, &claims[0]) && !must_yield(&claims, &claims[1]));
         claims.remove(0);
         assert!(!must_yield(&claims, &claims[0]));
+    }
+
+    #[test]
+    fn waiting_launchers_take_their_share() {
+        let limits = Limits { jobs: 8, memory: 100 };
+        let mut claims: Vec<Claim> =
+            (0..4).map(|n| Claim { holder: n as u64, own_memory: 10, ..claim(n, 1, 20, limits) }).collect();
+        assert_eq!(grant(&mut claims), [0, 1]);
     }
 
     proptest! {

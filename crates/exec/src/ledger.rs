@@ -73,7 +73,16 @@ impl Ledger {
         is_cancelled: &dyn Fn() -> bool,
     ) -> io::Result<Option<Lease<'_>>> {
         let serial = self.serials.fetch_add(1, Ordering::Relaxed);
-        let claim = Claim { holder: self.holder, serial, priority, memory, limits, seen: 0, state: State::Waiting };
+        let claim = Claim {
+            holder: self.holder,
+            serial,
+            priority,
+            memory,
+            own_memory: crate::process::own_memory(),
+            limits,
+            seen: 0,
+            state: State::Waiting,
+        };
         let mut lease = Lease { ledger: self, claim, renewed: Instant::now() };
         loop {
             let rings = self.rings()?;

@@ -142,6 +142,13 @@ pub(crate) fn resident_memory(root: i32) -> u64 {
     family(root, |pid| pid >= root).iter().map(|(_, bytes)| bytes).sum()
 }
 
+/// The memory that this process holds now.
+pub(crate) fn own_memory() -> u64 {
+    let pages =
+        std::fs::read_to_string("/proc/self/statm").ok().and_then(|sizes| sizes.split(' ').nth(1)?.parse::<u64>().ok());
+    pages.unwrap_or(0) * rustix::param::page_size() as u64
+}
+
 /// Children stay in our process group, where a terminal's keys reach them, so they are found by descent.
 fn kill_family(root: i32) {
     let send = |pid, signal| Pid::from_raw(pid).map(|pid| kill_process(pid, signal));

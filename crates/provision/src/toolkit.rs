@@ -236,6 +236,8 @@ fn make_classic(folder: &Path, source: Source) -> io::Result<()> {
     if source == Source::Conda {
         return Ok(());
     }
+    // For device LTO, nvlink loads `libnvvm.so` from there.
+    paths::link(&Path::new("..").join(TARGET).join("lib"), &folder.join("nvvm/lib64"))?;
     let cccl = if folder.join("include/cccl").is_dir() {
         format!("SYSTEM_INCLUDES += \"-isystem\" \"$(TOP)/{TARGET}/include/cccl\" $(_SPACE_)\n")
     } else {

@@ -12,6 +12,12 @@ fn one_example_builds_with_every_toolkit_as_plain_nvcc_would() {
         sandbox.ok(&format!("build --cuda {asked} --arch 80,90+ptx")).says(&format!("(CUDA {version}"));
         assert_eq!(sandbox.stats()["fallbacks"], json!({}), "{asked}");
         assert_eq!(sandbox.gpu_code("build/release/bin/saxpy"), ["ptx_90", "sm_80", "sm_90"]);
+        sandbox.write(
+            "lto/cubinet.toml",
+            "project.name = 'a'\n[bin.a]\nsources = '../saxpy.cu'\narch = 80\ndevice-lto = true",
+        );
+        sandbox.ok(&format!("-C lto build --cuda {asked}"));
+        assert_eq!(sandbox.gpu_code("lto/build/release/bin/a"), ["sm_80"]);
         if has_gpu("the toolkits") {
             assert!(sandbox.output_of("saxpy").contains(" 0 of "));
         }

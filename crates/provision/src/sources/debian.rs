@@ -10,8 +10,15 @@ use std::path::{Path, PathBuf};
 const SUITE: &str = "bookworm";
 
 /// `nvidia-cuda-dev` holds the headers and static libraries of every part.
-const COMPILER: [&str; 6] =
-    ["nvidia-cuda-toolkit", "nvidia-cuda-dev", "libcudart11.0", "libthrust-dev", "libcub-dev", "libcu++-dev"];
+const COMPILER: [&str; 7] = [
+    "nvidia-cuda-toolkit",
+    "nvidia-cuda-dev",
+    "libcudart11.0",
+    "libnvvm4",
+    "libthrust-dev",
+    "libcub-dev",
+    "libcu++-dev",
+];
 
 const TOOLS: [&str; 10] = [
     "__nvcc_device_query",
