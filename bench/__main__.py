@@ -26,7 +26,7 @@ def arguments() -> argparse.Namespace:
     for name, choices in lists.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices, help="default: all")
     parser.add_argument("--limits", nargs="+", choices=LIMITS, help="measure these in place of the scenarios")
-    parser.add_argument("--edits", type=int, default=3, help="host and kernel edits to take the median of (default: 3)")
+    parser.add_argument("--edits", type=int, default=1, help="host and kernel edits to take the median of (default: 1)")
     parser.add_argument("--cuda", default="12.9", help="the toolkit: a version or `system` (default: 12.9)")
     parser.add_argument("--cubinet", type=Path, help="the program to time (default: a release build of this checkout)")
     parser.add_argument("--chart", type=Path, help="write an SVG chart to this file")

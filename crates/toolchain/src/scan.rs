@@ -1,6 +1,6 @@
 //! One pass over preprocessed C++: its digests, its headers, and what makes a shortcut unsound.
 
-use cubinet_base::{Digest, Hasher};
+use cubinet_base::{Digest, Hasher, paths};
 use cubinet_exec::Roots;
 use memchr::memmem::{self, Finder};
 use std::collections::HashMap;
@@ -59,7 +59,9 @@ impl Scan {
         headers
             .iter()
             .take(30)
-            .map(|header| (header.path.clone(), header.bytes as f64 / self.bytes.max(1) as f64))
+            .map(|header| {
+                (paths::text(paths::tidy(header.path.as_ref())), header.bytes as f64 / self.bytes.max(1) as f64)
+            })
             .collect()
     }
 }
