@@ -59,3 +59,16 @@ fn cython_follows_what_it_includes() {
         sandbox.ok("test -v --profile dev").says(&format!("value {number}"));
     }
 }
+
+#[test]
+fn a_python_named_by_its_version_is_installed_and_can_be_embedded() {
+    let source = "#include <Python.h>\nint main(void) { puts(Py_GetVersion()); }";
+    let mut sandbox = Sandbox::project(
+        "[toolchain]\npython = '3.13'\n[bin.demo]\nsources = 'a.c'\nuses = 'python'",
+        &[("a.c", source)],
+    );
+    sandbox.script("bin/python3.13", "exit 127");
+    sandbox.put_on_path(&sandbox.path("bin"));
+    assert!(sandbox.ok("run").stdout.starts_with("3.13."));
+    assert!(sandbox.read("cubinet.lock").contains("/python-3.13."));
+}

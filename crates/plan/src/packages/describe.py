@@ -28,11 +28,13 @@ def module(name: str) -> tuple[str, str] | None:
 def python() -> dict[str, object]:
     setting = sysconfig.get_config_var
     names = ("pybind11", "nanobind", "Cython", "torch", "nvidia")
+    # conda's Python names its static library, and ships the shared one.
+    libraries = (f"libpython{setting('LDVERSION')}.so", setting("LDLIBRARY"))
     return {
         "version": ".".join(map(str, sys.version_info[:3])),
         "include": sorted({sysconfig.get_path("include"), sysconfig.get_path("platinclude")}),
         "suffix": setting("EXT_SUFFIX"),
-        "libraries": [f"{setting(folder)}/{setting('LDLIBRARY')}" for folder in ("LIBDIR", "LIBPL")],
+        "libraries": [f"{setting(folder)}/{name}" for name in libraries for folder in ("LIBDIR", "LIBPL")],
         "system_libraries": f"{setting('LIBS') or ''} {setting('SYSLIBS') or ''}".split(),
         "modules": {name: found for name in names if (found := module(name))},
     }

@@ -101,7 +101,13 @@ pub fn solve(home: &Home, specs: &[String], cuda: Option<&str>, platform: Platfo
         ..found.iter().collect()
     };
     let solved = resolvo::Solver.solve(task).map_err(|error| {
-        Diagnostic::usage(explain(&format!("conda-forge cannot supply {}", specs.join(", ")), &error).message)
+        Diagnostic::usage(
+            explain(
+                &format!("conda-forge cannot supply {}", specs.join(", ").replace(PLATFORM, subdir(platform).as_str())),
+                &error,
+            )
+            .message,
+        )
     })?;
     solved.records.iter().map(artifact).collect()
 }
