@@ -19,7 +19,7 @@ INTERNAL char *as_seen(char *path);
 static inline char *as_seen(char *path) { return path; }
 #endif
 
-enum { READ = 'R', WRITTEN = 'W', PRESENT = 'E', ABSENT = 'A', LISTED = 'L', RESOLVED = 'S', PROGRAM = 'P' };
+enum { READ = 'R', WRITTEN = 'W', PRESENT = 'E', ABSENT = 'A', LISTED = 'L', RESOLVED = 'S', PROGRAM = 'P', KILLED = 'K' };
 
 #define NEXT(name)                                 \
     ({                                             \

@@ -1,4 +1,4 @@
-/* Records the files that a process and its children read, write, or look for in vain.
+/* Records the files that a process and its children read, write, or look for in vain, and children that are killed.
  *
  * Each event is one append to the file named by CUBINET_TRACE: a letter, a path and a NUL.
  * src/trace.rs reads them. */
@@ -9,12 +9,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "reroot.h"
@@ -160,3 +162,23 @@ char *realpath(const char *path, char *buffer) {
 }
 
 char *__realpath_chk(const char *path, char *buffer, size_t size) { return (void)size, realpath(path, buffer); }
+
+/* A script may go on, and succeed, after one of its commands was killed. */
+static int ended(int status) {
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) record(KILLED, AT_FDCWD, "/");
+    return status;
+}
+
+/* A system call, since shells wait within signal handlers, where dlsym could deadlock. */
+pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage) {
+    int own;
+    if (!status) status = &own;
+    pid_t child = syscall(SYS_wait4, wanted, status, options, usage);
+    if (child > 0) ended(*status);
+    return child;
+}
+pid_t wait3(int *status, int options, struct rusage *usage) { return wait4(-1, status, options, usage); }
+pid_t waitpid(pid_t wanted, int *status, int options) { return wait4(wanted, status, options, NULL); }
+pid_t wait(int *status) { return wait4(-1, status, 0, NULL); }
+int system(const char *line) { return ended(NEXT(system)(line)); }
+int pclose(FILE *pipe) { return ended(NEXT(pclose)(pipe)); }

@@ -97,10 +97,12 @@ impl Finished {
         self.stdout.is_empty() && self.stderr.is_empty()
     }
 
-    /// The kernel kills with SIGKILL. A compiler driver outlives its child, and says what became of it.
-    fn ran_out_of_memory(&self) -> bool {
+    /// By SIGKILL, as for lack of memory, whole or in part. An untraced gcc only says what became of its child.
+    pub fn was_killed(&self) -> bool {
         let says = |words: &str| memchr::memmem::find(&self.stderr, words.as_bytes()).is_some();
-        self.status == Status::KILLED || !self.status.is_success() && says("Killed signal terminated program")
+        self.status == Status::KILLED
+            || self.trace.as_ref().is_some_and(|trace| trace.lost_a_child)
+            || !self.status.is_success() && says("Killed signal terminated program")
     }
 }
 
@@ -180,7 +182,7 @@ impl Engine {
             drop(lease);
             match finished {
                 _ if finished.was_stopped => cost.memory = cost.memory.max(peak + peak / 2),
-                _ if can_restart && finished.ran_out_of_memory() && cost.memory < u64::MAX => cost.memory = u64::MAX,
+                _ if can_restart && finished.was_killed() && cost.memory < u64::MAX => cost.memory = u64::MAX,
                 _ => {
                     let measured = Cost {
                         millis: (finished.timing.seconds * 1e3) as u64,

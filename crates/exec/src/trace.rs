@@ -25,12 +25,14 @@ pub struct Trace {
     pub(crate) paths: BTreeMap<String, Access>,
     /// Programs that were found through `PATH`.
     pub(crate) programs: BTreeSet<String>,
+    /// Whether SIGKILL ended a process that the command started.
+    pub(crate) lost_a_child: bool,
 }
 
 impl Trace {
     /// Gives `None` if nothing was recorded, as for a static program, or if a path is not UTF-8.
     pub(crate) fn read(log: File, started: Moment) -> Option<Self> {
-        let mut trace = Self { started, paths: BTreeMap::new(), programs: BTreeSet::new() };
+        let mut trace = Self { started, paths: BTreeMap::new(), programs: BTreeSet::new(), lost_a_child: false };
         for event in BufReader::with_capacity(1 << 16, log).split(0) {
             let event = event.and_then(|event| String::from_utf8(event).map_err(io::Error::other)).ok()?;
             let (kind, path) = event.split_at_checked(1)?;
@@ -41,6 +43,10 @@ impl Trace {
                 "R" => Access::Read,
                 "A" => Access::Absent,
                 "W" => Access::Written,
+                "K" => {
+                    trace.lost_a_child = true;
+                    continue;
+                }
                 _ => {
                     trace.programs.insert(path.to_owned());
                     continue;

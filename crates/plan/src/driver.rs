@@ -23,8 +23,7 @@ pub enum Fit {
 }
 
 fn ask(args: &[&str]) -> Option<String> {
-    let output = Command::new("nvidia-smi").args(args).output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).into_owned())
+    cubinet_exec::answer_of(Command::new("nvidia-smi").args(args))
 }
 
 /// These fields of `nvidia-smi` for each GPU of this machine. Only the last may hold a comma.

@@ -1,13 +1,14 @@
 //! What git knows of a project's version and files.
 
 use cubinet_base::Version;
+use cubinet_exec::answer_of;
 use std::path::Path;
 use std::process::Command;
 
 fn ask(folder: &Path, args: &[&str]) -> Option<String> {
     // Without the first option, `--dirty` would write to the index.
-    let output = Command::new("git").arg("--no-optional-locks").args(args).current_dir(folder).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+    let answer = answer_of(Command::new("git").arg("--no-optional-locks").args(args).current_dir(folder))?;
+    Some(answer.trim_end().to_owned())
 }
 
 /// The numbers of the last tag that has any, as in `v2.1.0`.

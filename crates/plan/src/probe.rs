@@ -2,9 +2,8 @@
 
 use crate::Session;
 use crate::tools::Host;
-use cubinet_base::{Diagnostic, Hasher, IoContext, Result, paths};
-use cubinet_exec::{Command, Finished, Roots, Saved, Streams};
-use cubinet_store::Moment;
+use cubinet_base::{Diagnostic, Hasher, Result, paths};
+use cubinet_exec::{Command, Finished, Roots, Saved};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
@@ -42,7 +41,7 @@ impl Session<'_> {
     /// `read` makes the answer from the run and its folder. An error is not remembered.
     pub(crate) fn ask<T: Serialize + DeserializeOwned>(
         &self,
-        mut probe: Probe,
+        probe: Probe,
         read: impl FnOnce(&Finished, &Path) -> Result<T>,
     ) -> Result<T> {
         let (engine, roots) = (self.engine, Roots::default());
@@ -57,23 +56,13 @@ impl Session<'_> {
         if let Some(known) = engine.lookup(&key, &roots).and_then(|(saved, _)| postcard::from_bytes(&saved.note).ok()) {
             return Ok(known);
         }
-        let scratch = cubinet_base::temporary::folder()?;
-        let folder = scratch.path().canonicalize().cannot("find", scratch.path())?;
-        for (name, text) in probe.files {
-            paths::write_if_changed(&folder.join(name), text.as_bytes()).cannot("write", &folder.join(name))?;
-        }
-        probe.command.cwd = folder.join(&probe.command.cwd);
-        probe.command.env.push(("TMPDIR".to_owned(), paths::text(&folder)));
-        Moment::next();
-        let mut finished = engine.run_at_once(&probe.command, Streams::Traced).cannot("run", &probe.command.program)?;
-        finished.status.refuse_signal().cannot("run", &probe.command.program)?;
-        let answer = read(&finished, &folder)?;
-        // Once the answer is stored, no later run would come to sweep it.
-        drop(scratch);
-        finished.trace.iter_mut().for_each(cubinet_exec::Trace::forget_writes);
-        if let (Ok(inputs), Ok(note)) =
-            (engine.observe(finished.trace.as_ref(), &[folder]), postcard::to_stdvec(&answer))
-        {
+        let mut reply = engine.ask(&probe.command, probe.files)?;
+        let answer = read(&reply.finished, &reply.folder)?;
+        let (mut trace, folder) = (reply.finished.trace.take(), reply.folder.clone());
+        // Once the answer is stored, no later run would come to sweep its folder.
+        drop(reply);
+        trace.iter_mut().for_each(cubinet_exec::Trace::forget_writes);
+        if let (Ok(inputs), Ok(note)) = (engine.observe(trace.as_ref(), &[folder]), postcard::to_stdvec(&answer)) {
             let _ = engine.save(&[key], &roots, Saved { note, ..Saved::default() }, &inputs);
         }
         Ok(answer)

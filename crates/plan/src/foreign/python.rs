@@ -40,8 +40,7 @@ fn packages_in(folder: &Path) -> impl Iterator<Item = (String, String)> + use<> 
 impl Python {
     pub fn ask(program: &Path) -> Option<Self> {
         let script = "import sys; print(*sys.path[1:], sep='\\n')";
-        let output = std::process::Command::new(program).args(["-c", script]).output().ok()?;
-        let text = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+        let text = cubinet_exec::answer_of(std::process::Command::new(program).args(["-c", script]))?;
         Some(Self {
             program: program.to_owned(),
             packages: text.lines().rev().flat_map(|folder| packages_in(folder.as_ref())).collect(),

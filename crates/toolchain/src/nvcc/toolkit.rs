@@ -3,7 +3,7 @@
 use super::listing::Listing;
 use cubinet_base::arch::{self, Arch, ArchRequest, Code};
 use cubinet_base::{Diagnostic, Hasher, IoContext, Result, Version, paths};
-use cubinet_exec::{Engine, Streams};
+use cubinet_exec::{Engine, answer_of};
 use cubinet_store::Stamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -42,16 +42,9 @@ pub struct Toolkit {
 }
 
 fn ask(engine: &Engine, program: &Path, args: &[&str]) -> Result<String> {
-    // Even a dry run makes temporary files.
-    let folder = cubinet_base::temporary::folder()?;
-    let command = cubinet_exec::Command {
-        program: program.to_owned(),
-        args: args.iter().map(|arg| (*arg).to_owned()).collect(),
-        cwd: ".".into(),
-        env: vec![("TMPDIR".to_owned(), paths::text(folder.path()))],
-    };
-    let finished = engine.run_at_once(&command, Streams::Captured).cannot("run", program)?;
-    finished.status.refuse_signal().cannot("run", program)?;
+    let args = args.iter().map(|arg| (*arg).to_owned()).collect();
+    let program = std::path::absolute(program).cannot("find", program)?;
+    let finished = engine.ask(&cubinet_exec::Command { program, args, ..Default::default() }, &[])?.finished;
     Ok(String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned())
 }
 
@@ -171,9 +164,7 @@ impl Toolkit {
     /// The GPUs of this machine; none if it has none, or no driver.
     pub fn local_archs(&self) -> Vec<Arch> {
         let query = self.nvcc.canonicalize().unwrap_or_default().with_file_name("__nvcc_device_query");
-        let listed =
-            Command::new(query).output().ok().filter(|output| output.status.success()).map(|output| output.stdout);
-        String::from_utf8_lossy(&listed.unwrap_or_default()).trim().split(',').filter_map(Arch::parse).collect()
+        answer_of(&mut Command::new(query)).unwrap_or_default().trim().split(',').filter_map(Arch::parse).collect()
     }
 
     /// What one entry of an architecture list stands for.

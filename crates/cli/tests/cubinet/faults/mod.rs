@@ -185,6 +185,33 @@ fn a_killed_tool_gives_no_answer_to_keep() {
     sandbox.ok("build");
 }
 
+/// Shell code that does `what` the first time only.
+fn once(sandbox: &Sandbox, what: &str) -> String {
+    format!("if mkdir '{}' 2>/dev/null; then {what}; fi", sandbox.beside("done").display())
+}
+
+#[test]
+fn a_killed_compiler_is_not_taken_for_a_missing_one() {
+    for death in ["kill -9 $$", "sh -c 'kill -9 $$'; exit 1"] {
+        let mut sandbox = Sandbox::project("bin.demo.sources = 'a.c'", &[("a.c", "int main() {}")]);
+        sandbox.script("bin/g++", &format!("{}\nPATH=${{PATH#*:}} exec g++ \"$@\"", once(&sandbox, death)));
+        sandbox.script("bin/gcc", "PATH=${PATH#*:} exec gcc \"$@\"");
+        sandbox.put_on_path(&sandbox.path("bin"));
+        sandbox.ok("build");
+        assert!(sandbox.beside("done").exists());
+        assert!(sandbox.read("build/compile_commands.json").contains(sandbox.path("bin/gcc").to_str().unwrap()));
+    }
+}
+
+#[test]
+fn a_script_that_outlives_its_killed_command_runs_again() {
+    let sandbox = Sandbox::project("[generate.code]\nrun = ['./make', '{out}/a.h']\noutputs = 'a.h'", &[]);
+    sandbox.script("part", &format!("echo first\n{}\necho second", once(&sandbox, "kill -9 $$")));
+    sandbox.script("make", "./part | cat > $1");
+    sandbox.ok("build");
+    assert_eq!(sandbox.read("build/release/generated/code/a.h"), "first\nsecond\n");
+}
+
 #[test]
 fn ctrl_c_stops_children_and_their_children() {
     let sandbox = Sandbox::project("[generate.slow]\nrun = ['./slow']\noutputs = ['a.h']", &[]);
