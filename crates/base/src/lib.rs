@@ -3,6 +3,7 @@
 pub mod arch;
 mod diagnostic;
 mod digest;
+pub mod installed;
 pub mod paths;
 mod platform;
 pub mod size;

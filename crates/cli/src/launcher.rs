@@ -104,7 +104,7 @@ fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> 
     }
     process::stop_children_on_interrupt(|| ());
     let status = process::run(&mut plain, |_| false).cannot("run", &rest.compiler)?.status;
-    if status.is_success() { hosted.check_link(&rest).map(|()| 0) } else { Ok(status.code()) }
+    if status.is_success() { hosted.after_link(&rest).map(|()| 0) } else { Ok(status.code()) }
 }
 
 /// The real compiler: never a link back to Cubinet.

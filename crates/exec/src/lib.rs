@@ -1,5 +1,6 @@
 //! Runs commands within the machine's CPU and memory limits, and answers them from the cache where it can.
 
+mod absences;
 mod action;
 pub mod admission;
 mod gate;
@@ -21,6 +22,7 @@ mod slots;
 mod system;
 mod trace;
 
+pub use absences::surely_absent;
 pub use action::{Action, Origin, Performed};
 pub use inputs::{Fact, Inputs, Unrepeatable};
 pub use limits::Limits;
@@ -32,6 +34,7 @@ pub use roots::Roots;
 pub use scheduler::{Cost, Finished, Job, Streams, Timing};
 pub use trace::Trace;
 
+use cubinet_base::installed::{PACKAGES, TOOLKITS};
 use cubinet_store::{FileHashes, Store};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -90,7 +93,7 @@ impl Engine {
 
     /// Lets results hold in another machine's `home` too.
     pub fn with_home(mut self, home: &Path) -> Self {
-        self.hashes.packages = Some(cubinet_base::paths::text(home.join("packages")));
+        self.hashes.set_home(home);
         self.home = Some(home.to_owned());
         self
     }
@@ -105,7 +108,7 @@ impl Engine {
     /// Adds the folders of installed toolkits and packages, which another machine keeps elsewhere.
     pub fn with_installed(&self, roots: Roots) -> Roots {
         let Some(home) = &self.home else { return roots };
-        roots.with(b'k', &home.join("toolkits")).with(Roots::PACKAGES, &home.join("packages"))
+        roots.with(b'k', &home.join(TOOLKITS)).with(Roots::PACKAGES, &home.join(PACKAGES))
     }
 
     pub fn has_workers(&self) -> bool {

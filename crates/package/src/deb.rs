@@ -224,7 +224,7 @@ impl Control {
                 Ok(())
             });
             kibibytes += size.cannot("write", path)?.div_ceil(1024);
-            sums.extend(sum.finalize().iter().map(|byte| format!("{byte:02x}")).chain([format!("  {place}\n")]));
+            sums += &format!("{}  {place}\n", hex::encode(sum.finalize()));
         }
         let (mut control, shlibs) = (Files::default(), self.shlibs(binaries));
         let triggers = if shlibs.is_empty() { "" } else { "activate-noawait ldconfig\n" }.to_owned();

@@ -62,7 +62,7 @@ pub fn listed(names: &BTreeSet<Vec<u8>>) -> String {
 pub fn build_id(path: &Path) -> Option<String> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let file = object::read::elf::ElfFile64::<LE, _>::parse(&cache).ok()?;
-    Some(object::Object::build_id(&file).ok()??.iter().map(|byte| format!("{byte:02x}")).collect())
+    object::Object::build_id(&file).ok()?.map(hex::encode)
 }
 
 #[cfg(test)]

@@ -66,7 +66,7 @@ impl Session<'_> {
 
     pub(crate) fn system_cuda(&self) -> Result<Cuda> {
         let toolkit = self.system_toolkit()?;
-        let is_ours = self.home.folder.join("toolkits").canonicalize().is_ok_and(|ours| toolkit.nvcc.starts_with(ours));
+        let is_ours = self.home.has_installed(&toolkit.nvcc);
         Ok(Cuda { installed: is_ours.then(|| (toolkit.version.release(), None)), toolkit, cross: None })
     }
 

@@ -7,6 +7,7 @@ use crate::lock::Want;
 use crate::toolkit::{completed, link_unversioned, write_profile};
 use crate::trees::link_files;
 use crate::{Home, WantedPart};
+use cubinet_base::installed::TOOLKITS;
 use cubinet_base::{Diagnostic, Hasher, IoContext, Result, TargetPlatform, Version, paths};
 use object::{Object, ObjectSymbol};
 use std::path::{Path, PathBuf};
@@ -51,7 +52,7 @@ impl Home {
         let mut names = std::collections::HashSet::new();
         files.retain(|file| names.insert(file.package().0.to_owned()));
         let label = format!("{release}-{target}-files");
-        let tree = self.tree("toolkits", &label, &runtime.to_string(), &files, |_, _| Ok(()))?;
+        let tree = self.tree(TOOLKITS, &label, &runtime.to_string(), &files, |_, _| Ok(()))?;
         // conda's packages name the folder themselves; the others are put where this machine's would be.
         let folders = [target.cuda_folder(release.major()), crate::sources::TARGET.to_owned()];
         folders.iter().map(|folder| tree.join(folder)).find(|folder| folder.join("lib").is_dir()).ok_or_else(|| {
@@ -74,7 +75,7 @@ impl Home {
             };
         }
         let name = format!("{}-{}-{}", toolkit.release, toolkit.target, name.finish().short());
-        self.provide("toolkits", &name, |tree, _| {
+        self.provide(TOOLKITS, &name, |tree, _| {
             let inner = toolkit.target.cuda_folder(toolkit.release.major());
             toolkit.fill(tree, &inner, toolkit.target_files.starts_with(&self.folder)).cannot("write in", tree)?;
             STUBS.iter().try_for_each(|(name, code)| toolkit.add_stub(&tree.join(&inner).join("lib"), name, *code))

@@ -21,6 +21,8 @@ pub struct Network {
     pub client: Client,
     /// Keeps conda-forge's list for the process, as one install asks several questions of it.
     pub gateway: Gateway,
+    /// Where it keeps that list between processes.
+    index: PathBuf,
     /// Each ends in a slash.
     pub conda: String,
     pub pypi: String,
@@ -89,6 +91,17 @@ fn conda_setting(keys: &[&str]) -> Option<String> {
     variable(&format!("CONDA_{}", keys.join("_").to_uppercase())).or_else(|| texts(&places).iter().find_map(in_file))
 }
 
+/// Removes the unfinished lists of killed processes, unless another process holds the folder too.
+fn hold(folder: &Path) -> Option<std::fs::File> {
+    let held = std::fs::create_dir_all(folder).and_then(|()| std::fs::File::open(folder)).ok()?;
+    if held.try_lock().is_ok() {
+        let files = walkdir::WalkDir::new(folder).min_depth(1).into_iter().flatten();
+        let unfinished = files.filter(|file| file.file_name().as_encoded_bytes().starts_with(b".tmp"));
+        unfinished.for_each(|file| drop(std::fs::remove_file(file.path())));
+    }
+    held.lock_shared().ok().map(|()| held)
+}
+
 impl Network {
     pub fn new(mirrors: &Mirrors, home: &Path) -> Result<Self> {
         let below = |server: String| format!("{}/conda-forge", server.trim_end_matches('/'));
@@ -140,22 +153,41 @@ impl Network {
         let cannot_start =
             |error: &(dyn std::error::Error + 'static)| -> Diagnostic { explain("cannot start a download", error) };
         let client = client.build().map_err(|error| cannot_start(&error))?;
+        let index = home.join("index");
         Ok(Self {
             runtime: tokio::runtime::Builder::new_multi_thread()
                 .enable_all()
                 .build()
                 .map_err(|error| cannot_start(&error))?,
-            gateway: Gateway::builder().with_client(client.clone()).with_cache_dir(home.join("index")).finish(),
+            gateway: Gateway::builder().with_client(client.clone()).with_cache_dir(&index).finish(),
+            index,
             client,
             conda: address(mirrors.conda.clone().or_else(conda), Source::Conda.public_address()),
             pypi: address(mirrors.pypi.clone().or_else(|| pip_setting("index-url")), "https://pypi.org/simple"),
             debian: address(mirrors.debian.clone(), Source::Debian.public_address()),
         })
     }
+
+    /// To be kept during a question to the gateway.
+    pub fn hold_index(&self) -> Option<std::fs::File> {
+        hold(&self.index)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_unfinished_list_is_removed_once_nobody_holds_the_index() {
+        let folder = tempfile::tempdir().unwrap();
+        let (held, file) = (super::hold(folder.path()), folder.path().join(".tmpAb12"));
+        std::fs::write(&file, "").unwrap();
+        super::hold(folder.path()).unwrap().unlock().unwrap();
+        assert!(file.exists());
+        held.unwrap().unlock().unwrap();
+        drop(super::hold(folder.path()));
+        assert!(!file.exists());
+    }
+
     #[test]
     fn credentials_are_taken_out() {
         let text = "at https://me:p@ss@host/t/tk-1/conda-forge and (http://token@other/x)";

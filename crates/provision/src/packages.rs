@@ -3,6 +3,7 @@
 use crate::lock::Want;
 use crate::sources::conda::PLATFORM;
 use crate::{Home, LockMode};
+use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Blame, Diagnostic, IoContext, Result, TargetPlatform, Version, paths};
 use std::path::{Path, PathBuf};
 
@@ -39,7 +40,7 @@ impl Home {
         match self.files(want)? {
             files if files.is_empty() => Err(Diagnostic::usage(format!("conda-forge has no {want}"))
                 .help("if it has now, run `cubinet lock --update`")),
-            files => self.tree("packages", &want.name, &want.name, &files, finish),
+            files => self.tree(PACKAGES, &want.name, &want.name, &files, finish),
         }
     }
 
@@ -60,7 +61,7 @@ impl Home {
         let files = self.files(&want)?;
         let version = files.first().map_or("", |file| file.package().1).trim_end_matches(".orig.tar.gz").to_owned();
         let label = format!("{package}-{}", cubinet_base::Digest::of(manifest).short());
-        let folder = self.tree("packages", &label, &want.name, &files, |folder, _| {
+        let folder = self.tree(PACKAGES, &label, &want.name, &files, |folder, _| {
             let text = format!("project = {{ name = \"{package}\", version = \"{version}\" }}\n{manifest}");
             std::fs::write(folder.join("cubinet.toml"), text).cannot("write in", folder)
         })?;
@@ -69,8 +70,7 @@ impl Home {
 
     /// Whether [`Self::packages`] would have nothing to install.
     pub fn has_packages(&self, what: &str, specs: &[String]) -> bool {
-        self.known_files(&want(what, specs))
-            .is_some_and(|files| self.installed_tree("packages", what, &files).is_some())
+        self.known_files(&want(what, specs)).is_some_and(|files| self.installed_tree(PACKAGES, what, &files).is_some())
     }
 
     /// For what this machine has of its own: `cubinet lock` locks it for machines that do not.

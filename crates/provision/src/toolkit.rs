@@ -6,6 +6,7 @@
 use crate::lock::{Artifact, Want};
 use crate::sources::TARGET;
 use crate::{Home, LockMode, Source};
+use cubinet_base::installed::TOOLKITS;
 use cubinet_base::{Diagnostic, IoContext, Result, Version, VersionRange, paths};
 use serde::Serialize;
 use std::collections::HashSet;
@@ -108,9 +109,14 @@ fn compiler_want(release: &Version, source: Option<Source>) -> Want {
 }
 
 impl Home {
+    /// Whether `path`, which holds no link, is within a toolkit that was installed here.
+    pub fn has_installed(&self, path: &Path) -> bool {
+        self.folder.join(TOOLKITS).canonicalize().is_ok_and(|own| path.starts_with(own))
+    }
+
     /// Oldest first.
     pub fn toolkits(&self) -> Vec<InstalledToolkit> {
-        let entries = fs::read_dir(self.folder.join("toolkits")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.folder.join(TOOLKITS)).into_iter().flatten().flatten();
         let toolkit = |entry: fs::DirEntry| {
             Some(InstalledToolkit { version: entry.file_name().to_str()?.parse().ok()?, path: entry.path() })
         };
@@ -156,7 +162,7 @@ impl Home {
         parts: &[WantedPart],
     ) -> Result<InstalledToolkit> {
         let named =
-            InstalledToolkit { version: release.clone(), path: self.folder.join("toolkits").join(release.to_string()) };
+            InstalledToolkit { version: release.clone(), path: self.folder.join(TOOLKITS).join(release.to_string()) };
         let tree = self.toolkit_tree(release, source, &[&named.parts(), parts].concat())?;
         self.name_toolkit(&tree, true).map(|()| named)
     }
@@ -175,7 +181,7 @@ impl Home {
     /// Whether [`Self::toolkit_tree`] has the compiler without a download.
     pub fn has_toolkit(&self, release: &Version, source: Option<Source>) -> bool {
         self.known_files(&compiler_want(release, source))
-            .is_some_and(|files| self.installed_tree("toolkits", &release.to_string(), &files).is_some())
+            .is_some_and(|files| self.installed_tree(TOOLKITS, &release.to_string(), &files).is_some())
     }
 
     /// The toolkit with just these parts, all of one release.
@@ -204,7 +210,7 @@ impl Home {
             .map(|(part, is_static)| format!("{}{}", part.name, if *is_static { "-static" } else { "" }))
             .collect();
         let what = if names.is_empty() { compiler.to_string() } else { format!("{} for {compiler}", names.join(", ")) };
-        let path = self.tree("toolkits", &release.to_string(), &what, &files, |folder, _| {
+        let path = self.tree(TOOLKITS, &release.to_string(), &what, &files, |folder, _| {
             make_classic(folder, source)
                 .and_then(|()| fs::write(folder.join(PARTS), names.join("\n")))
                 .cannot("write in", folder)?;
@@ -216,7 +222,7 @@ impl Home {
 
     /// Removes every tree of the release.
     pub fn remove_toolkit(&self, release: &Version) -> Result<()> {
-        self.remove_trees("toolkits", |name| name.split('-').next() == Some(&release.to_string()))
+        self.remove_trees(TOOLKITS, |name| name.split('-').next() == Some(&release.to_string()))
     }
 }
 

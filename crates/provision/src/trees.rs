@@ -2,6 +2,7 @@
 
 use crate::lock::Artifact;
 use crate::{Home, Source, explain, unpack};
+use cubinet_base::installed::{PACKAGES, TOOLKITS};
 use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, Result, lock, paths};
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -141,8 +142,8 @@ impl Home {
             .collect::<Vec<_>>()
             .into_iter()
             .try_for_each(remove)?;
-        let lists: Vec<String> = entries("toolkits")
-            .chain(entries("packages"))
+        let lists: Vec<String> = entries(TOOLKITS)
+            .chain(entries(PACKAGES))
             .filter_map(|tree| fs::read_to_string(tree.join(CONTENTS)).ok())
             .collect();
         let used: HashSet<&str> = lists.iter().flat_map(|list| list.lines()).chain([".removed"]).collect();

@@ -1,12 +1,12 @@
 //! Digests of files, remembered for as long as a file's stamp stays the same.
 
 use crate::{Store, relocated, system};
-use cubinet_base::{Digest, Hasher, lock};
+use cubinet_base::{Digest, Hasher, installed, lock, paths};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -81,22 +81,25 @@ impl Stamp {
 pub struct FileHashes {
     store: Store,
     /// Files in this folder get digests that do not depend on its path.
-    pub packages: Option<String>,
+    packages: Option<String>,
+    home: Option<PathBuf>,
     /// By stamp, and by whether the digest is such a one.
     known: Mutex<HashMap<(Stamp, bool), Digest>>,
 }
 
 impl FileHashes {
     pub fn new(store: Store) -> Self {
-        Self { store, packages: None, known: Mutex::default() }
+        Self { store, packages: None, home: None, known: Mutex::default() }
+    }
+
+    pub fn set_home(&mut self, home: &Path) {
+        (self.packages, self.home) = (Some(paths::text(home.join(installed::PACKAGES))), Some(home.to_owned()));
     }
 
     /// `stamp` as far as it tells of a write. Installed files are hard links, and their change time moves whenever
     /// another install links them, so for them the time of modification stands in.
     pub fn of_writes(&self, path: &Path, stamp: Stamp) -> Stamp {
-        let is_in =
-            |packages: &Path| path.starts_with(packages) || path.starts_with(packages.with_file_name("toolkits"));
-        let is_installed = self.packages.as_ref().is_some_and(|packages| is_in(packages.as_ref()));
+        let is_installed = self.home.as_ref().is_some_and(|home| installed::holds(home, path));
         if is_installed { Stamp { changed: stamp.modified.min(stamp.changed), ..stamp } } else { stamp }
     }
 

@@ -17,7 +17,7 @@ impl Store {
         temporary::file_in(&self.temporary_folder(), false)
     }
 
-    /// Removes this process's working folders, here and in the system's place for them, for when it is about to end without unwinding.
+    /// Removes this process's working folders, before it ends without unwinding.
     pub fn abandon_scratch(&self) {
         temporary::abandon(&self.temporary_folder());
         temporary::abandon(&std::env::temp_dir());

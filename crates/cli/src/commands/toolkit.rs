@@ -55,9 +55,7 @@ pub fn run(command: &Toolkit, json: bool) -> Result<i32> {
         },
         Toolkit::List => {
             let own = home.toolkits();
-            let system = system().filter(|system| {
-                !home.folder.join("toolkits").canonicalize().is_ok_and(|ours| system.path.starts_with(ours))
-            });
+            let system = system().filter(|system| !home.has_installed(&system.path));
             let all: Vec<_> = own
                 .into_iter()
                 .map(|toolkit| (toolkit, "installed"))

@@ -42,6 +42,22 @@ fn each_change_is_seen_and_explained() {
 }
 
 #[test]
+fn a_header_that_appears_among_many_failed_lookups_is_seen() {
+    let sandbox = built();
+    (0..40).for_each(|number| sandbox.write(&format!("second/{number}.h"), ""));
+    let includes: String = (0..40).map(|number| format!("#include <{number}.h>\n")).collect();
+    sandbox.write("src/value.cpp", &(includes + &sandbox.read("src/value.cpp")));
+    std::os::unix::fs::symlink("../later.h", sandbox.path("first/8.h")).unwrap();
+    sandbox.ok("build");
+    for (file, header) in [("first/7.h", "first/7.h"), ("later.h", "first/8.h")] {
+        assert!(sandbox.steps("").is_empty());
+        sandbox.write(file, "");
+        sandbox.ok("build");
+        sandbox.ok("explain").says(&format!("{header} appeared"));
+    }
+}
+
+#[test]
 fn a_touch_runs_nothing_and_a_comment_links_nothing() {
     let sandbox = built();
     sandbox.write("second/value.h", "#define VALUE 1\n");

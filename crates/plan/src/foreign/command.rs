@@ -10,6 +10,10 @@ use std::path::{Path, PathBuf};
 /// Build tools that are installed if a command starts with one that is missing.
 const INSTALLABLE: [&str; 7] = ["cmake", "ctest", "ninja", "make", "meson", "uv", "nvcc"];
 
+/// The options that say where wheels go: pip's, and those of uv and `python -m build`.
+const PIP_FOLDER_OPTIONS: [&str; 2] = ["-w", "--wheel-dir"];
+const BUILD_FOLDER_OPTIONS: [&str; 3] = ["-o", "--outdir", "--out-dir"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     Pip,
@@ -92,13 +96,26 @@ impl ForeignCommand {
 
     /// Its words, less those that only say where wheels go and how much is printed.
     pub fn essentials(&self) -> Vec<String> {
-        let is_for_output = |word: &str| ["-w", "--wheel-dir", "-o", "--outdir", "--out-dir"].contains(&word);
+        let is_for_output = |word: &str| PIP_FOLDER_OPTIONS.contains(&word) || BUILD_FOLDER_OPTIONS.contains(&word);
         let is_essential = |(index, word): &(usize, &String)| {
             let is_value = index.checked_sub(1).is_some_and(|before| is_for_output(&self.words[before]));
             let name = word.split('=').next().unwrap_or(word);
             !is_value && !is_for_output(name) && !["-v", "-vv", "-q", "--verbose", "--quiet"].contains(&name)
         };
         self.words.iter().enumerate().filter(is_essential).map(|(_, word)| word.clone()).collect()
+    }
+
+    /// Where it leaves the wheels that it builds, if it keeps them.
+    pub(super) fn wheel_folder(&self) -> Option<PathBuf> {
+        let has = |word: &str| self.words.iter().any(|own| own == word);
+        let (options, default): (&[&str], _) = match self.caller {
+            Caller::Pip if has("wheel") => (&PIP_FOLDER_OPTIONS, self.cwd.clone()),
+            Caller::PythonBuild | Caller::Uv if self.caller == Caller::PythonBuild || has("build") => {
+                (&BUILD_FOLDER_OPTIONS, self.projects().first().unwrap_or(&self.cwd).join("dist"))
+            }
+            _ => return None,
+        };
+        Some(self.values(options).last().map_or(default, |named| self.cwd.join(named)))
     }
 
     /// The values of an option, given as `-x VALUE` or `--long=VALUE`.
@@ -196,6 +213,13 @@ mod tests {
     #[test]
     fn another_folder_for_the_wheels_makes_no_other_command() {
         assert_eq!(command("pip wheel -v -w a x --wheel-dir=b -C y=1").essentials().join(" "), "pip wheel x -C y=1");
+    }
+
+    #[test]
+    fn each_installer_has_its_folder_for_wheels() {
+        let folders = ["pip wheel x", "pip wheel -w a x", "uv build", "python -m build --outdir=/b", "pip install x"]
+            .map(|line| command(line).wheel_folder().map(paths::text).unwrap_or_default());
+        assert_eq!(folders, ["/nowhere", "/nowhere/a", "/nowhere/dist", "/b", ""]);
     }
 
     #[test]

@@ -20,6 +20,11 @@ fn unless_set(name: &str, value: &str) -> (String, String) {
     entry(name, variable(name).unwrap_or(value.to_owned()))
 }
 
+/// A variable that lists folders, with these after its own.
+pub(super) fn extended(name: &str, folders: &[PathBuf]) -> (String, String) {
+    entry(name, variable(name).into_iter().chain(folders.iter().map(paths::text)).collect::<Vec<_>>().join(":"))
+}
+
 impl Setup {
     pub fn environment(&self) -> Variables {
         let mut env = self.for_compilers();
@@ -113,10 +118,15 @@ impl Setup {
             ("CPLUS_INCLUDE_PATH", [of_torch, headers.clone()].concat()),
             ("C_INCLUDE_PATH", headers),
         ];
-        let extended = |(name, folders): (&str, Vec<PathBuf>)| {
-            entry(name, variable(name).into_iter().chain(folders.iter().map(paths::text)).collect::<Vec<_>>().join(":"))
-        };
-        homes.chain(link).chain(lists.into_iter().filter(|(_, folders)| !folders.is_empty()).map(extended)).collect()
+        homes
+            .chain(link)
+            .chain(
+                lists
+                    .into_iter()
+                    .filter(|(_, folders)| !folders.is_empty())
+                    .map(|(name, folders)| extended(name, &folders)),
+            )
+            .collect()
     }
 
     /// The variables for what Python's installers do. Files that they name go in `scratch`, which is `opened`.

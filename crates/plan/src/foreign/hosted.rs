@@ -1,5 +1,6 @@
 //! What a launcher does besides compiling, within a command that Cubinet has started.
 
+use super::environment::extended;
 use super::{Needs, Setup, Torch, symbols, torch_lock};
 use crate::variable;
 use cubinet_base::{Diagnostic, Digest, paths};
@@ -186,30 +187,35 @@ impl Hosted {
         if is_trial(call) || self.library_folders.is_empty() || !call.args.iter().any(is_library) {
             return command;
         }
-        let with = |name: &str, folders: &[String]| {
-            (name.to_owned(), [&Vec::from_iter(variable(name)), folders].concat().join(":"))
-        };
-        let mut folders: Vec<String> = self.library_folders.iter().map(paths::text).collect();
-        command.env.push(with("LIBRARY_PATH", &folders));
+        let mut folders = self.library_folders.clone();
+        command.env.push(extended("LIBRARY_PATH", &folders));
         // A wheel is to name no folder of this machine.
         if self.python_build().is_none() {
             folders.retain(|folder| !folder.ends_with("stubs"));
-            command.env.push(with("LD_RUN_PATH", &folders));
+            command.env.push(extended("LD_RUN_PATH", &folders));
             // The linker reads that variable only if it is given no run path.
             let has_own =
                 call.args.iter().any(|word| word.starts_with("-Wl,-rpath,") || word.starts_with("-Wl,-rpath="));
             if has_own && Family::named(&call.compiler) != Some(Family::Nvcc) {
-                command.args.extend(["-Xlinker".to_owned(), format!("-rpath={}", folders.join(":"))]);
+                command.args.extend([
+                    "-Xlinker".to_owned(),
+                    format!("-rpath={}", folders.iter().map(paths::text).collect::<Vec<_>>().join(":")),
+                ]);
             }
         }
         command
     }
 
-    /// Refuses a linked torch extension that could not be imported.
-    pub fn check_link(&self, call: &Compile) -> Result<(), Diagnostic> {
+    /// Follows the link of a shared library. Refuses a torch extension that could not be imported.
+    pub fn after_link(&self, call: &Compile) -> Result<(), Diagnostic> {
         if Family::named(&call.compiler).is_none() || is_trial(call) {
             return Ok(());
         }
+        self.note_loads(call);
+        symbols::check(call)
+    }
+
+    fn note_loads(&self, call: &Compile) {
         let linked = self.python_build().and_then(|_| Host::read(&call.cwd.join(symbols::output_of(call))).ok());
         let needed = linked.map(|host| host.needed).unwrap_or_default();
         // torch brings NVIDIA's libraries with it.
@@ -218,7 +224,6 @@ impl Hosted {
             let file = |name| self.library_folders.iter().map(|folder| folder.join(name)).find(|file| file.is_file());
             names.filter_map(file).for_each(|file| self.note(&Note::Loads(file)));
         }
-        symbols::check(call)
     }
 }
 

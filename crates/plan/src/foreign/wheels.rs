@@ -69,19 +69,11 @@ impl BuiltWheels<'_> {
 /// Makes the wheels that `command` has written require the release of torch that they are linked with.
 /// Returns those that it changed.
 pub fn record_torch(command: &ForeignCommand, since: SystemTime, torch: &str) -> Result<Vec<PathBuf>> {
-    let has = |word: &str| command.words.iter().any(|own| own == word);
-    let named = command.values(&["-w", "--wheel-dir"]).last().filter(|_| command.caller == Caller::Pip);
-    let folder = match command.caller {
-        Caller::Pip if has("wheel") => named.unwrap_or(".").into(),
-        Caller::PythonBuild | Caller::Uv if command.caller == Caller::PythonBuild || has("build") => {
-            let beside_source = command.projects().first().unwrap_or(&command.cwd).join("dist");
-            command.values(&["-o", "--outdir", "--out-dir"]).last().map_or(beside_source, PathBuf::from)
-        }
-        _ => return Ok(Vec::new()),
+    let (Some(folder), Some(version)) = (command.wheel_folder(), Version::leading(torch)) else {
+        return Ok(Vec::new());
     };
-    let Some(release) = Version::leading(torch).map(|version| version.release()) else { return Ok(Vec::new()) };
     let mut changed = Vec::new();
-    for entry in fs::read_dir(command.cwd.join(folder)).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let (path, name) = (entry.path(), paths::name(entry.path()));
         let is_new = entry.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|time| time >= since);
         // An index holds no wheel with this tag, so it was built here.
@@ -90,7 +82,7 @@ pub fn record_torch(command: &ForeignCommand, since: SystemTime, torch: &str) ->
         if is_new
             && is_built_here
             && !name.starts_with("torch-")
-            && cubinet_package::require_torch(&path, &release).cannot("rewrite", &path)?
+            && cubinet_package::require_torch(&path, &version.release()).cannot("rewrite", &path)?
         {
             changed.push(path);
         }

@@ -2,7 +2,7 @@
 
 use super::cmake;
 use crate::export::is_of_system;
-use cubinet_base::paths;
+use cubinet_base::{installed, paths};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -48,9 +48,8 @@ impl Package {
     /// Options that put its name in the place of its headers' folders, in `"macro"`s or in `"debug"` information.
     /// What is installed in `home` is hidden as a whole.
     pub(crate) fn hiding_flags(&self, kind: &str, home: &Path) -> Vec<String> {
-        let is_installed =
-            |folder: &str| ["packages", "toolkits"].iter().any(|top| Path::new(folder).starts_with(home.join(top)));
-        let private = self.include.iter().filter(|folder| !is_of_system(folder) && !is_installed(folder));
+        let private =
+            self.include.iter().filter(|folder| !is_of_system(folder) && !installed::holds(home, folder.as_ref()));
         private.map(|folder| format!("-f{kind}-prefix-map={folder}={}", self.name)).collect()
     }
 

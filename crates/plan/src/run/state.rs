@@ -5,7 +5,7 @@
 use crate::steps::Work;
 use crate::{Layout, Plan, Step};
 use cubinet_base::{Digest, Hasher, IoContext, Result, lock, paths};
-use cubinet_exec::{Engine, Fact, Inputs};
+use cubinet_exec::{Engine, Fact, Inputs, surely_absent};
 use cubinet_store::{Stamp, seal, unseal};
 use cubinet_toolchain::{Reason, Report, keyed_environment};
 use serde::{Deserialize, Serialize};
@@ -165,14 +165,20 @@ impl<'a> BuildState<'a> {
     /// Runs `work` while another thread checks the facts that no step can change, last first to meet it halfway.
     pub fn with_help<T>(&self, work: impl FnOnce() -> T) -> T {
         let (is_done, output) = (AtomicBool::new(false), paths::text(&self.layout.output));
+        let outside = || {
+            let facts = self.old.facts.iter().enumerate();
+            facts.filter(|(_, (path, _))| !path.starts_with(&output) && !path.contains("/../"))
+        };
         let help = || {
-            let outside = (0..self.old.facts.len()).rev().filter(|index| {
-                !self.old.facts[*index].0.contains("/../") && !self.old.facts[*index].0.starts_with(&output)
-            });
-            outside.take_while(|_| !is_done.load(Ordering::Relaxed)).for_each(|index| _ = self.holds(index));
+            let facts = outside().rev().take_while(|_| !is_done.load(Ordering::Relaxed));
+            facts.filter(|(_, (_, fact))| *fact != Fact::Absent).for_each(|(index, _)| _ = self.holds(index));
         };
         std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, help);
+            let lookups = outside().filter(|(_, (_, fact))| *fact == Fact::Absent);
+            for index in surely_absent(lookups.map(|(index, (path, _))| (index, path.as_str()))) {
+                _ = self.confirmed[index].set(Some(Fact::Absent));
+            }
             let result = work();
             is_done.store(true, Ordering::Relaxed);
             result

@@ -4,6 +4,7 @@ use super::flags::is_relocatable;
 use super::{Objects, Plan, Step, Work};
 use crate::Unit;
 use crate::uses::Use;
+use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Digest, Result, paths};
 use cubinet_exec::Command;
 use cubinet_manifest::{At, find_sources};
@@ -128,7 +129,7 @@ impl Plan<'_> {
                 return Err(error.help("rename it, without backticks, double quotes, backslashes, `$(` and `${`"));
             }
             command.args.extend(beside.into_iter().chain(["-c".to_owned(), self.shown(&source.value, cwd)]));
-            let label = match cwd.starts_with(self.session.home.folder.join("packages")) {
+            let label = match cwd.starts_with(self.session.home.folder.join(PACKAGES)) {
                 true => {
                     format!("{}: {}", self.workspace.projects[unit.project].about.name, self.shown(&source.value, cwd))
                 }

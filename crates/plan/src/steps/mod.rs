@@ -16,6 +16,7 @@ pub use shipped::Shipped;
 
 use crate::workspace::Workspace;
 use crate::{Session, Unit};
+use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Diagnostic, Place, Result, paths};
 use cubinet_exec::Command;
 use cubinet_exec::graph::Graph;
@@ -201,7 +202,7 @@ impl<'a> Plan<'a> {
         let moves_with_cwd = || {
             let is_ours = self.workspace.projects.iter().any(|project| Path::new(path).starts_with(&project.folder));
             let is_fetched = |path: &Path| {
-                ["git", "packages"].iter().any(|kind| path.starts_with(self.session.home.folder.join(kind)))
+                ["git", PACKAGES].iter().any(|kind| path.starts_with(self.session.home.folder.join(kind)))
             };
             is_ours && !is_fetched(cwd) && !is_fetched(path.as_ref())
         };

@@ -39,17 +39,6 @@ fn parse(specs: &[String], platform: Platform) -> Result<Vec<MatchSpec>> {
     specs.iter().map(parse).collect()
 }
 
-/// Removes the unfinished lists of killed processes, unless another process holds the folder too.
-fn hold_index(folder: &Path) -> Option<std::fs::File> {
-    let held = std::fs::create_dir_all(folder).and_then(|()| std::fs::File::open(folder)).ok()?;
-    if held.try_lock().is_ok() {
-        let files = walkdir::WalkDir::new(folder).min_depth(1).into_iter().flatten();
-        let unfinished = files.filter(|file| file.file_name().as_encoded_bytes().starts_with(b".tmp"));
-        unfinished.for_each(|file| drop(std::fs::remove_file(file.path())));
-    }
-    held.lock_shared().ok().map(|()| held)
-}
-
 /// The packages that may meet `specs`, and with `recursive` all that those may need.
 fn query(home: &Home, specs: &[String], platform: Platform, recursive: bool) -> Result<RepoDataQueryOutput> {
     let (network, specs) = (home.network("the list of packages")?, parse(specs, platform)?);
@@ -62,7 +51,7 @@ fn query(home: &Home, specs: &[String], platform: Platform, recursive: bool) -> 
         &ChannelConfig::default_with_root_dir(home.folder.clone()),
     )
     .map_err(|error| unreachable(&error))?;
-    let _held = hold_index(&home.folder.join("index"));
+    let _held = network.hold_index();
     let query = network.gateway.query([channel], [subdir(platform), Subdir::NoArch], specs).recursive(recursive);
     network.runtime.block_on(query.into_future()).map_err(|error| unreachable(&error))
 }
@@ -204,19 +193,4 @@ pub fn link(packages: &[PathBuf], folder: &Path, place: &Path) -> Result<()> {
             .map_err(|error| explain(&format!("cannot install {name}"), &error))?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_unfinished_list_is_removed_once_nobody_holds_the_index() {
-        let folder = tempfile::tempdir().unwrap();
-        let (held, file) = (super::hold_index(folder.path()), folder.path().join(".tmpAb12"));
-        std::fs::write(&file, "").unwrap();
-        super::hold_index(folder.path()).unwrap().unlock().unwrap();
-        assert!(file.exists());
-        held.unwrap().unlock().unwrap();
-        drop(super::hold_index(folder.path()));
-        assert!(!file.exists());
-    }
 }
