@@ -39,8 +39,8 @@ pub enum Unfaithful {
 }
 
 static CODESET: LazyLock<Option<String>> = LazyLock::new(|| {
-    let output = std::process::Command::new("locale").arg("charmap").output().ok()?;
-    Some(String::from_utf8(output.stdout).ok()?.trim().to_owned()).filter(|name| !name.is_empty())
+    let name = crate::answer_of(std::process::Command::new("locale").arg("charmap"))?;
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
 });
 
 fn variable(command: &Command, name: &str) -> Option<String> {
@@ -76,6 +76,9 @@ impl Engine {
         if self.store.record::<Lesson>(&key).is_none() {
             let folder = tempfile::tempdir_in(portable.scratch)?;
             let rehearsed = self.run_at_once(&(portable.rehearsal)(folder.path())?, Streams::Traced)?;
+            if rehearsed.was_killed() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
             // Each input of the rehearsal is learned, as the next command may not declare it.
             self.learn(
                 job,
@@ -95,13 +98,16 @@ impl Engine {
             return Ok(known);
         }
         let ldd = Command { program: "ldd".into(), args: vec![paths::text(program)], ..command.clone() };
-        let listed = self.run_at_once(&ldd, Streams::Captured)?.stdout;
-        let mut libraries: Vec<_> = String::from_utf8_lossy(&listed).lines().filter_map(listed_library).collect();
+        let listed = self.run_at_once(&ldd, Streams::Captured)?;
+        let mut libraries: Vec<_> =
+            String::from_utf8_lossy(&listed.stdout).lines().filter_map(listed_library).collect();
         // Built for an older glibc, our own library asks for this one.
         let libc = libraries.iter().find(|(name, _)| name == "libc.so.6");
         let libdl = libc.map(|(_, libc)| libc.with_file_name("libdl.so.2")).filter(|libdl| libdl.exists());
         libraries.extend(libdl.map(|libdl| (paths::name(&libdl), libdl)));
-        self.store.put_record(&key, &libraries)?;
+        if listed.status.is_success() {
+            self.store.put_record(&key, &libraries)?;
+        }
         Ok(libraries)
     }
 
