@@ -43,6 +43,17 @@ fn a_cmake_package_brings_its_whole_link_line() {
 }
 
 #[test]
+fn a_package_that_lacks_a_component_is_not_found_whatever_it_says() {
+    let mut sandbox = with_answer("{ home = 'ANSWER_HOME', components = ['answer', 'more'] }");
+    let file = "../my prefix/lib/cmake/answer/answer-config.cmake";
+    sandbox.write(file, &(sandbox.read(file) + "set(answer_more_FOUND 0)\n"));
+    sandbox.set("ANSWER_HOME", sandbox.beside("my prefix"));
+    sandbox.cubinet("build").exits(2).says("with these components");
+    sandbox.replace(file, "more_FOUND 0", "more_FOUND 1");
+    assert_eq!(sandbox.ok("run").stdout, "42");
+}
+
+#[test]
 fn a_pkg_config_package_is_found_and_its_version_checked() {
     let mut sandbox = with_answer("{ version = '>=4', system = true }");
     let file = "../my prefix/lib/pkgconfig/answer.pc";
