@@ -1,12 +1,17 @@
 //! This machine's driver and GPUs, and whether a build's code runs on them.
 
-use crate::Workspace;
+use crate::Plan;
 use cubinet_base::arch::{Arch, Code};
-use cubinet_base::{Diagnostic, Version};
+use cubinet_base::{Diagnostic, Hasher, Version};
 use cubinet_inspect::{machine_code_runs, ptx_runs};
+use cubinet_store::{Stamp, Store};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::process::Command;
 
-#[derive(Debug)]
+const PROGRAM: &str = "nvidia-smi";
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Driver {
     pub version: String,
     /// The newest release whose PTX it can compile.
@@ -23,7 +28,7 @@ pub enum Fit {
 }
 
 fn ask(args: &[&str]) -> Option<String> {
-    cubinet_exec::answer_of(Command::new("nvidia-smi").args(args))
+    cubinet_exec::answer_of(Command::new(PROGRAM).args(args))
 }
 
 /// These fields of `nvidia-smi` for each GPU of this machine. Only the last may hold a comma.
@@ -51,6 +56,17 @@ impl Driver {
         Some(Self { version, cuda, gpus: gpus.into_iter().map(|(name, number)| (name, Arch::plain(number))).collect() })
     }
 
+    /// Asking takes longer than a build from the cache. The answer holds until the machine restarts, the driver's
+    /// program is replaced, or a container shows other GPUs.
+    fn remembered(store: &Store) -> Option<Self> {
+        let program = Stamp::of_file(&which::which(PROGRAM).ok()?)?;
+        let boot = std::fs::read("/proc/sys/kernel/random/boot_id").ok()?;
+        let names = std::fs::read_dir("/dev").ok()?.flatten().map(|entry| entry.file_name().into_encoded_bytes());
+        let devices: BTreeSet<_> = names.filter(|name| name.starts_with(b"nvidia")).collect();
+        let key = Hasher::new("driver").field(format!("{program:?}")).field(boot).list(devices).finish();
+        store.record(&key).or_else(|| Self::of_this_machine().inspect(|driver| _ = store.put_record(&key, driver)))
+    }
+
     /// How `gpu` would run `codes` from this toolkit.
     pub fn fit(&self, gpu: Arch, codes: &[Code], toolkit: &Version) -> Fit {
         let has_ptx = codes.iter().any(|code| code.ptx && ptx_runs(code.arch, gpu));
@@ -72,15 +88,13 @@ impl Driver {
     }
 }
 
-impl Workspace {
+impl Plan<'_> {
     /// One for each local GPU that would depend on PTX too new for its driver.
     pub fn ptx_warnings(&self) -> Vec<Diagnostic> {
-        let with_ptx =
-            || self.units.iter().filter(|unit| unit.codes.iter().any(|code| code.ptx) && unit.has_cuda_sources());
-        let Some((cuda, driver)) = self.cuda.as_ref().zip(with_ptx().next().and_then(|_| Driver::of_this_machine()))
-        else {
-            return Vec::new();
-        };
+        let units = &self.workspace.units;
+        let with_ptx = || units.iter().filter(|unit| unit.codes.iter().any(|code| code.ptx) && unit.has_cuda_sources());
+        let driver = with_ptx().next().and_then(|_| Driver::remembered(&self.session.engine.store));
+        let Some((cuda, driver)) = self.workspace.cuda.as_ref().zip(driver) else { return Vec::new() };
         let version = &cuda.toolkit.version;
         let failing = driver
             .gpus

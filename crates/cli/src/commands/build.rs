@@ -77,7 +77,7 @@ impl Context {
         self.progress.end();
         let (build, succeeded) = ran?;
         if !build.steps.is_empty() {
-            plan.workspace.ptx_warnings().iter().for_each(ui::warn);
+            plan.ptx_warnings().iter().for_each(ui::warn);
         }
         if succeeded && plan.is_for_package() {
             warn_of_plain_compiles(&build);

@@ -20,6 +20,19 @@ fn ptx_too_new_for_the_driver_is_a_warning_in_a_build_and_an_error_for_doctor() 
 }
 
 #[test]
+fn builds_ask_the_driver_once_until_it_is_replaced() {
+    let sandbox = with_driver("'90-virtual'", "550.54", "12.4");
+    sandbox.replace("bin/nvidia-smi", "[ $#", &format!("echo >> '{}'; [ $#", sandbox.path("calls").display()));
+    for _ in 0..2 {
+        sandbox.ok("build").says("would need PTX");
+        sandbox.ok("clean");
+        assert_eq!(sandbox.read("calls").len(), 2);
+    }
+    sandbox.replace("bin/nvidia-smi", "12.4", "13.9");
+    assert!(!sandbox.ok("build").stderr.contains("warning"));
+}
+
+#[test]
 fn an_old_driver_and_a_missing_architecture_each_have_their_fix() {
     let sandbox = with_driver("80", "550.54", "12.4");
     sandbox.ok("build --cuda 13.2");
