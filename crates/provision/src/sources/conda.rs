@@ -41,9 +41,12 @@ fn parse(specs: &[String], platform: Platform) -> Result<Vec<MatchSpec>> {
 
 /// The packages that may meet `specs`, and with `recursive` all that those may need.
 fn query(home: &Home, specs: &[String], platform: Platform, recursive: bool) -> Result<RepoDataQueryOutput> {
+    let sought = specs.first().and_then(|spec| spec.split(' ').next()).unwrap_or_default();
+    let list =
+        format!("conda-forge's list of packages, to find `{}`", sought.replace(PLATFORM, subdir(platform).as_str()));
     let (network, specs) = (home.network("the list of packages")?, parse(specs, platform)?);
     let unreachable = |error: &(dyn std::error::Error + 'static)| {
-        explain("cannot read conda-forge's list of packages", error)
+        explain(&format!("cannot read {list}"), error)
             .help("check the network, or name a mirror in CUBINET_CONDA_CHANNEL")
     };
     let channel = Channel::from_str(
