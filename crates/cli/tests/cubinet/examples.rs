@@ -84,6 +84,7 @@ fn each_new_project_builds() {
 }
 
 #[test]
+#[ignore = "long: compiles torch's headers"]
 fn a_new_torch_project_installs_beside_the_users_torch() {
     let mut sandbox = Sandbox::new(&[]);
     sandbox.ok("new first-try --torch");
