@@ -32,11 +32,12 @@ pub use remote::{Portable, Remote, RemoteUse, Workers};
 pub use results::Saved;
 pub use roots::Roots;
 pub use scheduler::{Cost, Finished, Job, Streams, Timing};
+pub use system::boot_id;
 pub use trace::Trace;
 
 use cubinet_base::installed::{PACKAGES, TOOLKITS};
 use cubinet_store::{FileHashes, Store};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 /// Set for every command that Cubinet runs under a lease, so that a launcher within it takes no second one.
@@ -49,8 +50,6 @@ const FILES_WITH_A_SERVER: usize = 8;
 pub struct Engine {
     pub store: Store,
     pub hashes: FileHashes,
-    /// Where toolkits and packages are installed.
-    home: Option<PathBuf>,
     remote: Option<Arc<dyn Remote>>,
     workers: Option<Workers>,
     /// With workers: one for each urgency, as the first of one may fit where that of another does not.
@@ -79,7 +78,6 @@ impl Engine {
             slots: slots::Slots::inherited(),
             hashes: FileHashes::new(store.clone()),
             store,
-            home: None,
             remote: None,
             workers: None,
             gates: Default::default(),
@@ -94,7 +92,6 @@ impl Engine {
     /// Lets results hold in another machine's `home` too.
     pub fn with_home(mut self, home: &Path) -> Self {
         self.hashes.set_home(home);
-        self.home = Some(home.to_owned());
         self
     }
 
@@ -107,7 +104,7 @@ impl Engine {
 
     /// Adds the folders of installed toolkits and packages, which another machine keeps elsewhere.
     pub fn with_installed(&self, roots: Roots) -> Roots {
-        let Some(home) = &self.home else { return roots };
+        let Some(home) = self.hashes.home() else { return roots };
         roots.with(b'k', &home.join(TOOLKITS)).with(Roots::PACKAGES, &home.join(PACKAGES))
     }
 

@@ -3,6 +3,7 @@
 use crate::Plan;
 use cubinet_base::arch::{Arch, Code};
 use cubinet_base::{Diagnostic, Hasher, Version};
+use cubinet_exec::{answer_of, boot_id};
 use cubinet_inspect::{machine_code_runs, ptx_runs};
 use cubinet_store::{Stamp, Store};
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,7 @@ pub enum Fit {
 }
 
 fn ask(args: &[&str]) -> Option<String> {
-    cubinet_exec::answer_of(Command::new(PROGRAM).args(args))
+    answer_of(Command::new(PROGRAM).args(args))
 }
 
 /// These fields of `nvidia-smi` for each GPU of this machine. Only the last may hold a comma.
@@ -60,10 +61,9 @@ impl Driver {
     /// program is replaced, or a container shows other GPUs.
     fn remembered(store: &Store) -> Option<Self> {
         let program = Stamp::of_file(&which::which(PROGRAM).ok()?)?;
-        let boot = std::fs::read("/proc/sys/kernel/random/boot_id").ok()?;
         let names = std::fs::read_dir("/dev").ok()?.flatten().map(|entry| entry.file_name().into_encoded_bytes());
         let devices: BTreeSet<_> = names.filter(|name| name.starts_with(b"nvidia")).collect();
-        let key = Hasher::new("driver").field(format!("{program:?}")).field(boot).list(devices).finish();
+        let key = Hasher::new("driver").field(format!("{program:?}")).field(boot_id()).list(devices).finish();
         store.record(&key).or_else(|| Self::of_this_machine().inspect(|driver| _ = store.put_record(&key, driver)))
     }
 

@@ -96,10 +96,15 @@ impl FileHashes {
         (self.packages, self.home) = (Some(paths::text(home.join(installed::PACKAGES))), Some(home.to_owned()));
     }
 
+    /// Where toolkits and packages are installed.
+    pub fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
     /// `stamp` as far as it tells of a write. Installed files are hard links, and their change time moves whenever
     /// another install links them, so for them the time of modification stands in.
     pub fn of_writes(&self, path: &Path, stamp: Stamp) -> Stamp {
-        let is_installed = self.home.as_ref().is_some_and(|home| installed::holds(home, path));
+        let is_installed = self.home().is_some_and(|home| installed::holds(home, path));
         if is_installed { Stamp { changed: stamp.modified.min(stamp.changed), ..stamp } } else { stamp }
     }
 

@@ -83,12 +83,15 @@ impl ForeignCommand {
             .collect()
     }
 
+    fn has_any(&self, words: &[&str]) -> bool {
+        self.words.iter().any(|word| words.contains(&word.as_str()))
+    }
+
     /// Whether it only builds and installs packages, so that it can be run again after a failure.
     pub fn is_installer(&self) -> bool {
-        let has = |names: &[&str]| self.words.iter().any(|word| names.contains(&word.as_str()));
         match self.caller {
-            Caller::Pip => has(&["install", "wheel"]),
-            Caller::Uv => has(&["install", "sync", "add", "build"]) && !has(&["run"]),
+            Caller::Pip => self.has_any(&["install", "wheel"]),
+            Caller::Uv => self.has_any(&["install", "sync", "add", "build"]) && !self.has_any(&["run"]),
             Caller::PythonBuild => true,
             Caller::Native | Caller::Other => false,
         }
@@ -107,10 +110,9 @@ impl ForeignCommand {
 
     /// Where it leaves the wheels that it builds, if it keeps them.
     pub(super) fn wheel_folder(&self) -> Option<PathBuf> {
-        let has = |word: &str| self.words.iter().any(|own| own == word);
         let (options, default): (&[&str], _) = match self.caller {
-            Caller::Pip if has("wheel") => (&PIP_FOLDER_OPTIONS, self.cwd.clone()),
-            Caller::PythonBuild | Caller::Uv if self.caller == Caller::PythonBuild || has("build") => {
+            Caller::Pip if self.has_any(&["wheel"]) => (&PIP_FOLDER_OPTIONS, self.cwd.clone()),
+            Caller::PythonBuild | Caller::Uv if self.caller == Caller::PythonBuild || self.has_any(&["build"]) => {
                 (&BUILD_FOLDER_OPTIONS, self.projects().first().unwrap_or(&self.cwd).join("dist"))
             }
             _ => return None,
@@ -168,7 +170,7 @@ impl ForeignCommand {
                 .find_map(|folder| in_prefix(folder.join(".venv")))
         };
         // uv's commands for projects pass over an active environment.
-        let of_project = || local().filter(|_| !self.words.iter().any(|word| word == "pip" || word == "--active"));
+        let of_project = || local().filter(|_| !self.has_any(&["pip", "--active"]));
         let program = named.and_then(|name| in_prefix(self.cwd.join(&name)).or_else(|| find(&name)));
         Python::ask(
             &program.or_else(own).or_else(of_project).or_else(active).or_else(local).or_else(|| find("python3"))?,

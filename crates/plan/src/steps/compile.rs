@@ -98,6 +98,7 @@ impl Plan<'_> {
         let has_cuda = self.workspace.cuda.is_some() && sources.iter().any(|source| source.value.ends_with(".cu"));
         inherited.sees_cuda |= has_cuda;
         let (mut objects, mut compilers) = (Objects { has_cuda, ..Objects::default() }, HashMap::new());
+        let is_of_package = cwd.starts_with(self.session.home.folder.join(PACKAGES));
         for (position, mut source) in sources.into_iter().enumerate() {
             let Some(mut language) = Language::of(&source)? else { continue };
             let written = unit.sources.get(position).map(|source| &source.value);
@@ -129,7 +130,7 @@ impl Plan<'_> {
                 return Err(error.help("rename it, without backticks, double quotes, backslashes, `$(` and `${`"));
             }
             command.args.extend(beside.into_iter().chain(["-c".to_owned(), self.shown(&source.value, cwd)]));
-            let label = match cwd.starts_with(self.session.home.folder.join(PACKAGES)) {
+            let label = match is_of_package {
                 true => {
                     format!("{}: {}", self.workspace.projects[unit.project].about.name, self.shown(&source.value, cwd))
                 }
