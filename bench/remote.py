@@ -41,7 +41,8 @@ class Checkout:
 
 def cache(cubinet: Path, address: str, top: Path) -> None:
     """One home fills the server, and another builds from it."""
-    ci = Checkout(cubinet, "examples/collectives", top, {"CUBINET_REMOTE_CACHE": address})
+    writer = {"CUBINET_REMOTE_CACHE": address, "CUBINET_REMOTE_WRITE": "1"}
+    ci = Checkout(cubinet, "examples/collectives", top, writer)
     laptop = Checkout(cubinet, "examples/collectives", top, {**ci.environment, "CUBINET_HOME": str(top / "home")})
     cold, _ = ci.build()
     ci.call("cache", "upload")
@@ -71,7 +72,6 @@ def record(cubinet: Path, address: str, top: Path) -> None:
         "CUBINET_REMOTE_SHARE_CORES": "0",
         "CUBINET_REMOTE_JOBS": "1",
         "CUBINET_JOBS": "1",
-        "CUBINET_REMOTE_READ_ONLY": "1",
         "CUBINET_REMOTE_TIMEOUT": "60",
     }
     # The tools go up once, and belong to no stage.

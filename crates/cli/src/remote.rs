@@ -51,18 +51,22 @@ pub fn settings(config: &Config) -> Result<Option<cubinet_remote::Config>> {
         (certificate, key) => certificate.map(|certificate| (certificate.clone(), key.unwrap_or(certificate))),
     };
     let token = config.get("remote-token", |text| Ok(Token::Text(text.to_owned())))?;
-    Ok(Some(cubinet_remote::Config {
+    let may_write = config.get("remote-write", parse_switch)?.unwrap_or(false);
+    let is_read_only = config.get("remote-read-only", parse_switch)?.unwrap_or(false) || !may_write;
+    let settings = cubinet_remote::Config {
         cache,
         executor: executor.map(|address| (address, workers)),
         instance: config.get("remote-instance", cubinet_remote::Config::parse_instance)?.unwrap_or_default(),
-        is_read_only: config.get("remote-read-only", parse_switch)?.unwrap_or(false),
+        is_read_only,
         platform: config.get("remote-platform", cubinet_remote::Config::parse_platform)?.unwrap_or_default(),
         timeout: config.get("remote-timeout", parse_seconds)?.unwrap_or(DEFAULT_TIMEOUT),
         token: token.or(config.get("remote-token-file", parse_file)?.map(Token::File)),
         token_header: config.get("remote-token-header", cubinet_remote::Config::parse_header)?,
         ca_file: config.get("remote-ca-file", parse_file)?,
         identity,
-    }))
+    };
+    settings.refuse_exposed_token()?;
+    Ok(Some(settings))
 }
 
 pub fn client(config: &cubinet_remote::Config, store: &Store, may_warn: bool) -> Client {

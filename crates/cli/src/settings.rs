@@ -14,7 +14,7 @@ use toml::Spanned;
 
 /// The config file's keys. Each has the variable `CUBINET_` and its name in capitals.
 const KEYS: &str = "home cache-dir cache-size memory jobs verify conda-channel pypi-index debian-mirror \
-    remote-cache remote-executor remote-instance remote-read-only remote-timeout remote-jobs remote-share-cores \
+    remote-cache remote-executor remote-instance remote-write remote-read-only remote-timeout remote-jobs remote-share-cores \
     remote-platform remote-token remote-token-file remote-token-header remote-ca-file remote-client-cert remote-client-key";
 
 const DEFAULT_CACHE_SIZE: u64 = 20 << 30;

@@ -1,8 +1,9 @@
 //! Which server to use, and how.
 
-use cubinet_base::{Digest, Hasher};
+use cubinet_base::{Diagnostic, Digest, Hasher};
 use cubinet_exec::Workers;
 use std::fmt;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -74,6 +75,15 @@ impl FromStr for Address {
     }
 }
 
+impl Address {
+    /// Told from the text alone, as a name may lead elsewhere when it is looked up again.
+    fn is_loopback(&self) -> bool {
+        let Ok(authority) = self.authority.parse::<tonic::codegen::http::uri::Authority>() else { return false };
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{}", if self.is_encrypted { "grpcs" } else { "grpc" }, self.authority)
@@ -81,6 +91,19 @@ impl fmt::Display for Address {
 }
 
 impl Config {
+    /// Refuses settings under which the token would leave this machine unencrypted.
+    pub fn refuse_exposed_token(&self) -> Result<(), Diagnostic> {
+        let mut addresses = self.executor.iter().map(|(address, _)| address).chain([&self.cache]);
+        match addresses.find(|address| !address.is_encrypted && !address.is_loopback()) {
+            Some(address) if self.token.is_some() => {
+                Err(Diagnostic::usage(format!("the token would go unencrypted to {address}")).help(
+                    "write grpcs:// for TLS, or reach the server by a tunnel on localhost; if it needs no token, unset CUBINET_REMOTE_TOKEN and CUBINET_REMOTE_TOKEN_FILE",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn parse_instance(text: &str) -> Result<String, String> {
         match text.split('/').find(|part| KEYWORDS.contains(part)) {
             Some(keyword) => Err(format!("the protocol keeps the word `{keyword}` for itself")),
@@ -125,6 +148,13 @@ mod tests {
         {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn only_this_machine_counts_as_loopback() {
+        let is_loopback = |host: &str| format!("grpc://{host}").parse::<Address>().unwrap().is_loopback();
+        assert!(["localhost", "LOCALHOST:9", "127.0.0.1:9", "127.8.0.1", "[::1]:9"].into_iter().all(is_loopback));
+        assert!(!["localhost.example", "127.0.0.1.example:9", "192.0.2.1:9", "[::2]"].into_iter().any(is_loopback));
     }
 
     #[test]

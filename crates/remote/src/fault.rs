@@ -71,11 +71,16 @@ impl Fault {
         asked.or(passes.then(|| Duration::from_millis(50) * 3u32.pow(tries.min(4))))
     }
 
+    /// Whether it may be the answer to what was sent, and not to whoever sends anything.
+    pub fn may_be_refusal(&self) -> bool {
+        self.code().is_some_and(|code| code != Code::Unauthenticated)
+    }
+
     pub fn help(&self) -> &'static str {
         match (self, self.code()) {
             (_, Some(Code::Unauthenticated)) => "check CUBINET_REMOTE_TOKEN, or the client certificate",
             (_, Some(Code::PermissionDenied)) => {
-                "check CUBINET_REMOTE_TOKEN; if it may only read, set CUBINET_REMOTE_READ_ONLY=1"
+                "check CUBINET_REMOTE_TOKEN; if it may only read, unset CUBINET_REMOTE_WRITE"
             }
             (_, Some(Code::ResourceExhausted)) | (Self::Evicted, _) => "give the server more room",
             (Self::Silent | Self::Slow, _) => "if it is only far away, raise CUBINET_REMOTE_TIMEOUT",

@@ -2,10 +2,10 @@
 
 use crate::blobs::{Blobs, Parcel, Source};
 use crate::client::Client;
-use crate::fault::Result;
+use crate::fault::{Fault, Result};
 use crate::health::Service;
 use crate::results::action_for;
-use cubinet_base::{Digest, IoContext};
+use cubinet_base::{Diagnostic, Digest, IoContext};
 use cubinet_exec::RemoteUse;
 use cubinet_exec::remote::Published;
 use cubinet_store::BlobId;
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(20);
 impl Client {
     /// Uploads until nothing is left, unless another process does so already.
     pub(crate) fn upload_until_idle(&self) {
-        let is_wanted = || !self.outbox.is_empty() && self.is_usable(Service::Writes);
+        let is_wanted = || !self.config.is_read_only && !self.outbox.is_empty() && self.is_usable(Service::Writes);
         // One who posts while we hold the claim starts nobody, so we look again after letting go.
         while let Some(_claim) = is_wanted().then(|| self.outbox.try_claim()).flatten() {
             while wait_until(LINGER, is_wanted) {
@@ -33,13 +33,17 @@ impl Client {
         }
     }
 
-    /// Returns once the server has every result that was made here.
-    pub fn upload_all(&self) -> cubinet_base::Result<()> {
+    /// Returns once the server has every result that was made here and that it takes, with a warning for each other.
+    pub fn upload_all(&self) -> cubinet_base::Result<Vec<Diagnostic>> {
+        let mut refusals = Vec::new();
+        if self.outbox.is_empty() {
+            return Ok(refusals);
+        }
         let _claim = self.outbox.claim().cannot("use the cache in", self.store.folder())?;
         while !self.outbox.is_empty() {
-            self.upload_some().map_err(|fault| self.explain(Service::Writes, &fault))?;
+            refusals.extend(self.upload_some().map_err(|fault| self.explain(Service::Writes, &fault))?);
         }
-        Ok(())
+        Ok(refusals)
     }
 
     pub fn waiting_uploads(&self) -> usize {
@@ -60,17 +64,56 @@ impl Client {
         }
     }
 
-    fn upload_some(&self) -> Result<()> {
-        let (blobs, mut used) = (self.blobs()?, RemoteUse::default());
+    /// Returns a warning for each result that the server will not take. Such a one is given up, or it would stay in
+    /// the way of all others.
+    fn upload_some(&self) -> Result<Vec<Diagnostic>> {
+        let (blobs, mut refusals) = (self.blobs()?, Vec::new());
         let names: Vec<Digest> = self.outbox.names().take(RESULTS_AT_ONCE).collect();
+        match self.upload_named(&blobs, &names) {
+            Err(fault) if fault.may_be_refusal() && self.takes_results(&blobs) => {}
+            other => return other.map(|()| refusals),
+        }
+        for name in names {
+            match self.upload_named(&blobs, &[name]) {
+                Err(fault) if fault.may_be_refusal() && self.takes_results(&blobs) => {
+                    self.outbox.withdraw(&name)?;
+                    refusals.push(self.note_refusal(&fault));
+                }
+                other => other?,
+            }
+        }
+        Ok(refusals)
+    }
+
+    fn upload_named(&self, blobs: &Blobs, names: &[Digest]) -> Result<()> {
         let notes: Vec<Published> = names.iter().filter_map(|name| self.outbox.read(name)).collect();
-        let uploaded = upload(&blobs, &notes, &mut used);
+        let mut used = RemoteUse::default();
+        let uploaded = upload(blobs, &notes, &mut used);
         let _ = self.store.update_stats(|stats| {
             stats.remote.uploads += *uploaded.as_ref().unwrap_or(&0) as u64;
             stats.remote.bytes_sent += used.bytes_sent;
         });
         uploaded?;
         Ok(names.iter().try_for_each(|name| self.outbox.withdraw(name))?)
+    }
+
+    /// Tries a tiny new result, to tell a server that refuses one from a server that refuses all.
+    fn takes_results(&self, blobs: &Blobs) -> bool {
+        let Ok(description) = self.store.put_bytes(uuid::Uuid::new_v4().as_bytes()) else { return false };
+        let trial = Published { keys: vec![Digest::of("trial of uploads")], description, outputs: Vec::new() };
+        upload(blobs, &[trial], &mut RemoteUse::default()).is_ok()
+    }
+
+    fn note_refusal(&self, fault: &Fault) -> Diagnostic {
+        let cause = self.explain(Service::Writes, fault).message;
+        let (message, help) =
+            (format!("{cause}; one result stays on this machine"), "if it is large, raise the server's limit");
+        let _ = self.store.update_stats(|stats| {
+            stats.remote.faults += 1;
+            stats.remote.last_fault = Some(message.clone());
+        });
+        self.health(|health| health.warn(message.clone(), help.to_owned()));
+        Diagnostic::failure(message).help(help)
     }
 }
 

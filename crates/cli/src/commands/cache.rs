@@ -33,13 +33,19 @@ pub fn run(command: &Cache, json: bool) -> Result<i32> {
         Cache::Upload { background } => {
             let client =
                 client.ok_or_else(|| Diagnostic::usage("there is no remote cache").help("set CUBINET_REMOTE_CACHE"))?;
+            let (mut uploaded, mut refusals) = (0, Vec::new());
             if *background {
-                client.work_in_background()
+                client.work_in_background();
+            } else if settings.remote.as_ref().is_some_and(|remote| remote.is_read_only) {
+                let help = "set CUBINET_REMOTE_WRITE=1 for the build and for this command";
+                ui::warn(&Diagnostic::failure("this machine only reads the remote cache").help(help));
             } else {
-                client.upload_all()?
+                refusals = client.upload_all()?;
+                uploaded = waiting.unwrap_or(0).saturating_sub(refusals.len());
             }
-            let uploaded = waiting.unwrap_or(0);
-            Ok((json!({ "uploaded": uploaded }), format!("Uploaded the last {}.", ui::count(uploaded, "result"))))
+            refusals.iter().for_each(ui::warn);
+            let text = format!("Uploaded the last {}.", ui::count(uploaded, "result"));
+            Ok((json!({ "uploaded": uploaded, "refused": refusals.len() }), text))
         }
         Cache::Verify => store.verify().map(|(sound, damaged)| {
             (

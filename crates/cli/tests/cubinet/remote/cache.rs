@@ -10,6 +10,7 @@ const DEMO: &str = "build/release/bin/demo";
 
 fn served(server: &Server, mut sandbox: Sandbox) -> Sandbox {
     sandbox.set("CUBINET_REMOTE_CACHE", server.address());
+    sandbox.set("CUBINET_REMOTE_WRITE", "1");
     sandbox.set("CUBINET_REMOTE_TIMEOUT", "30");
     sandbox
 }
@@ -100,13 +101,16 @@ fn warnings_come_with_a_result_but_not_in_another_locale() {
 }
 
 #[test]
-fn read_only_and_offline_builds_add_nothing() {
+fn only_a_machine_that_is_told_to_write_adds_results() {
     let server = Server::buildbox();
     let mut sandbox = served(&server, c_project());
     sandbox.ok("build --offline");
     assert_eq!(sandbox.stats()["remote"]["misses"], 0);
-    for (machine, (read_only, hits)) in [("1", 0), ("0", 0), ("1", 6)].into_iter().enumerate() {
+    for (machine, (write, read_only, hits)) in
+        [("", "", 0), ("1", "1", 0), ("1", "", 0), ("", "", 6)].into_iter().enumerate()
+    {
         change_machine(&mut sandbox, &format!("machine {machine}"));
+        sandbox.set("CUBINET_REMOTE_WRITE", write);
         sandbox.set("CUBINET_REMOTE_READ_ONLY", read_only);
         assert!(build_c(&sandbox).is_empty());
         assert_eq!(sandbox.stats()["remote"]["file_hits"], hits);

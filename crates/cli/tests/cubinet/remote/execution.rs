@@ -7,6 +7,7 @@ use crate::sandbox::{CLANG, KERNEL, MAIN, Ran, Sandbox, nvcc, program, tool};
 /// Sends all that can go, so that the tests know where each stage ran.
 fn use_workers(sandbox: &mut Sandbox, server: &Server) {
     sandbox.set("CUBINET_REMOTE_EXECUTOR", server.address());
+    sandbox.set("CUBINET_REMOTE_WRITE", "1");
     sandbox.set("CUBINET_REMOTE_SHARE_CORES", "0");
     sandbox.set("CUBINET_REMOTE_TIMEOUT", "30");
     sandbox.set("CUBINET_CACHE_DIR", sandbox.beside("cache with workers"));

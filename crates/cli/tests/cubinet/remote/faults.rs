@@ -74,6 +74,19 @@ fn full_and_then_not() {
 }
 
 #[test]
+fn a_result_that_is_refused_holds_up_no_other() {
+    let middleman = Middleman::start();
+    let mut sandbox = behind(&middleman, "refuses-large-blobs", c_project());
+    sandbox.write("large.c", "char large[2 << 20] = {1};");
+    build_c(&sandbox);
+    sandbox.ok("cache upload");
+    sandbox.ok("cache stats").says("a blob is too large").says("0 to do");
+    change_machine(&mut sandbox, "laptop");
+    build_c(&sandbox);
+    assert_eq!(sandbox.stats()["remote"]["file_hits"], 6);
+}
+
+#[test]
 fn a_refused_token_is_in_no_message_and_no_file() {
     let middleman = Middleman::start();
     let mut sandbox = behind(&middleman, "refuses", c_project());

@@ -97,6 +97,8 @@ class Call:
             refusals = [{"digest": blob.digest, "status": status} for blob in request.requests]
             yield api.BatchUpdateBlobsResponse(responses=refusals)
             return
+        if self.fault == "refuses-large-blobs" and any(blob.digest.size_bytes > 1 << 20 for blob in request.requests):
+            self.context.abort(Code.INVALID_ARGUMENT, "a blob is too large")
         for blob in request.requests:
             if blob.compressor == ZSTD:
                 self.log("zstd in a batch")

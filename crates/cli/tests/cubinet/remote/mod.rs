@@ -14,7 +14,8 @@ use crate::sandbox::Sandbox;
 fn c_project() -> Sandbox {
     let main = "#include <stdio.h>\nint f1(void), f2(void), f3(void), f4(void), f5(void);\n\
         int main(void) { printf(\"%d\", f1() + f2() + f3() + f4() + f5()); }\n";
-    let sandbox = Sandbox::project("[bin.demo]\nsources = '*.c'", &[("main.c", main)]);
+    let mut sandbox = Sandbox::project("[bin.demo]\nsources = '*.c'", &[("main.c", main)]);
+    sandbox.set("CUBINET_REMOTE_WRITE", "1");
     (1..=5).for_each(|n| sandbox.write(&format!("f{n}.c"), &format!("int f{n}(void) {{ return {n}; }}\n")));
     sandbox
 }

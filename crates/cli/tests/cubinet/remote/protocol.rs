@@ -9,6 +9,7 @@ fn round_trip(middleman: &Middleman, fault: &str) -> serde_json::Value {
     let mut sandbox = c_project();
     sandbox.write("large.c", "char large[1 << 20] = {1};");
     sandbox.set("CUBINET_REMOTE_CACHE", middleman.address());
+    sandbox.set("CUBINET_REMOTE_WRITE", "1");
     sandbox.set("CUBINET_REMOTE_TIMEOUT", "30");
     middleman.set_fault(fault);
     assert_eq!(build_c(&sandbox), [""; 0]);

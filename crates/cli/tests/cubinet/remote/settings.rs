@@ -30,3 +30,20 @@ fn an_error_in_the_config_file_does_not_quote_the_token() {
         assert!(!sandbox.cubinet("cache stats").exits(2).says("config.toml:1").stderr.contains("swordfish"));
     }
 }
+
+#[test]
+fn a_token_does_not_leave_the_machine_unencrypted() {
+    // This address is no loopback one, yet a connection to it would end at the test's own port.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("grpc://0.0.0.0:{}", listener.local_addr().unwrap().port());
+    for (server, token) in [("CACHE", "TOKEN"), ("EXECUTOR", "TOKEN_FILE")] {
+        let mut sandbox = super::c_project();
+        sandbox.set(&format!("CUBINET_REMOTE_{server}"), &address);
+        sandbox.set(&format!("CUBINET_REMOTE_{token}"), sandbox.path("main.c"));
+        for line in ["build", "gcc -c f1.c"] {
+            sandbox.cubinet(line).exits(2).says("would go unencrypted").says("grpcs://");
+        }
+    }
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+}
