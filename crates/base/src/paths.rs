@@ -4,13 +4,45 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
-/// Removes `.` and folds `..` without looking at the disk.
+/// Removes `.` and `..` as the system reads them: after a link, `..` leads to the folder above the link's target.
+/// A relative path has no place on the disk, so it is only [folded](fold); see [`tidy_from`].
 pub fn tidy(path: &Path) -> PathBuf {
+    without_dots(path, path.is_absolute())
+}
+
+/// The same for a path from `folder`. One that is relative stays so.
+pub fn tidy_from(folder: &Path, path: &Path) -> PathBuf {
+    if path.is_absolute() || !path.components().any(|part| part == Component::ParentDir) {
+        return tidy(path);
+    }
+    let whole = folder.join(path);
+    let (found, folded) = (tidy(&whole), fold(path));
+    match folder.canonicalize() {
+        Ok(real) if found != tidy(&folder.join(&folded)) => relative(&real, &tidy(&real.join(path))),
+        _ => folded,
+    }
+}
+
+/// Removes `.` and folds `..` without looking at the disk, for names that a tool has worked out in the same way.
+pub fn fold(path: &Path) -> PathBuf {
+    without_dots(path, false)
+}
+
+fn without_dots(path: &Path, follows_links: bool) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         match (part, tidy.components().next_back()) {
             (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => drop(tidy.pop()),
+            (Component::ParentDir, Some(Component::Normal(_))) => {
+                if follows_links && tidy.is_symlink() {
+                    match tidy.canonicalize() {
+                        Ok(target) => tidy = target,
+                        // It leads nowhere, and so must the result.
+                        Err(_) => return path.components().collect(),
+                    }
+                }
+                tidy.pop();
+            }
             _ => tidy.push(part),
         }
     }
@@ -66,6 +98,33 @@ pub fn write_if_changed(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write_atomically(path, bytes)
 }
 
+/// As [`write_if_changed`], for a file that is the user's: links to it stay links, and it keeps its mode.
+pub fn write_through(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let old = match fs::metadata(path) {
+        Ok(old) => Some(old),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    match &old {
+        Some(old) if !old.is_file() => return fs::write(path, bytes),
+        Some(_) if fs::read(path).is_ok_and(|old| old == bytes) => return Ok(()),
+        // A rename would part it from its other names.
+        #[cfg(unix)]
+        Some(old) if std::os::unix::fs::MetadataExt::nlink(old) > 1 => return fs::write(path, bytes),
+        _ => {}
+    }
+    // The target need not be there yet. A loop of links was refused above.
+    let mut path = path.to_owned();
+    while let Ok(target) = fs::read_link(&path) {
+        path = path.with_file_name("").join(target);
+    }
+    create_parent(&path)?;
+    replace_with(&path, false, |file, _| {
+        old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+        file.write_all(bytes)
+    })
+}
+
 pub fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
@@ -111,6 +170,22 @@ mod tests {
     fn tidies() {
         for (path, wanted) in [("a/./b/../c", "a/c"), ("../../a", "../../a"), ("/../a", "/a"), ("a/../..", "..")] {
             assert_eq!(tidy(Path::new(path)), Path::new(wanted));
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn dots_after_a_link_start_at_its_target() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        ["p/own", "sdk/src"].iter().for_each(|name| fs::create_dir_all(top.join(name)).unwrap());
+        link("../sdk/src".as_ref(), &top.join("p/vendor")).unwrap();
+        link("nowhere".as_ref(), &top.join("p/broken")).unwrap();
+        assert_eq!(tidy(&top.join("p/vendor/../x")), top.join("sdk/x"));
+        assert_eq!(tidy(&top.join("p/own/../vendor/x")), top.join("p/vendor/x"));
+        assert!(!tidy(&top.join("p/broken/../own")).exists());
+        for (path, wanted) in [("vendor/../*.c", "../sdk/*.c"), ("own/../a.c", "a.c"), ("../p/a.c", "../p/a.c")] {
+            assert_eq!(tidy_from(&top.join("p"), path.as_ref()), Path::new(wanted));
         }
     }
 

@@ -136,6 +136,9 @@ pub struct Test {
     /// Seconds for each case, in place of the manifest's
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     pub timeout: Option<u64>,
+    /// Succeed even if every test is skipped, or there is none
+    #[arg(long)]
+    pub allow_none: bool,
     #[command(flatten)]
     pub flags: BuildFlags,
     /// For each test

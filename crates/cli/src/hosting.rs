@@ -6,12 +6,13 @@ use crate::progress::command_line;
 use crate::project::Context;
 use crate::summary::Summary;
 use crate::ui;
-use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_exec::{Command, process};
+use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary};
+use cubinet_exec::{Command, Engine, process};
 use cubinet_plan::foreign::hosted::{Hosted, Note};
-use cubinet_plan::foreign::{self, BuiltWheels, ForeignCommand, Needs, Setup};
+use cubinet_plan::foreign::{self, BuildSettings, BuiltWheels, ForeignCommand, Needs, Outdated, Setup};
 use cubinet_plan::{LastBuild, StepReport};
 use cubinet_store::Scratch;
+use cubinet_toolchain::rewrite::Yielding;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
@@ -34,6 +35,9 @@ pub struct Hosting<'a> {
     torches: BTreeSet<String>,
     packages: BTreeSet<String>,
     loaded: BTreeSet<PathBuf>,
+    written: BTreeSet<PathBuf>,
+    /// Stands for the options of `build`. Under `exec` they are the command's own business.
+    pub options: Option<Digest>,
 }
 
 impl<'a> Hosting<'a> {
@@ -41,7 +45,7 @@ impl<'a> Hosting<'a> {
         if context.project.folder.join(cubinet_provision::LOCK_FILE).exists() && !flags.dry_run {
             context.save_lock();
         }
-        let (torches, packages, loaded) = Default::default();
+        let (torches, packages, loaded, written) = Default::default();
         Ok(Self {
             context,
             flags,
@@ -51,12 +55,14 @@ impl<'a> Hosting<'a> {
             torches,
             packages,
             loaded,
+            written,
+            options: None,
         })
     }
 
+    /// Not in the cache, which may be emptied while the command runs.
     fn scratch(&self) -> Result<Scratch> {
-        let store = &self.context.engine.store;
-        store.scratch().cannot("write in", store.folder())
+        temporary::folder().or_else(|error| self.context.engine.store.scratch().map_err(|_| error))
     }
 
     /// Runs a command that may start launchers. With `is_aside`, its output goes to standard error.
@@ -65,7 +71,11 @@ impl<'a> Hosting<'a> {
             ui::status("Running", command_line(&command.words()));
         }
         let (context, scratch) = (self.context, self.scratch()?);
-        let hosted = Hosted::new(setup, scratch.path());
+        let mut asked = context.asked.clone();
+        if setup.archs.as_ref().is_some_and(|order| order.yielding != Yielding::All) {
+            asked.arch.clear();
+        }
+        let hosted = Hosted::new(setup, scratch.path(), asked);
         let mut child = command.to_std();
         child.envs(context.launcher_environment()).envs([hosted.variable()]);
         if context.project.has_build_file() {
@@ -75,7 +85,10 @@ impl<'a> Hosting<'a> {
             child.stdout(std::io::stderr());
         }
         let store = context.engine.store.clone();
-        process::stop_children_on_interrupt(move || store.abandon_scratch());
+        process::stop_children_on_interrupt(move || {
+            store.abandon_scratch();
+            temporary::abandon(&std::env::temp_dir());
+        });
         let code = process::run(&mut child, |_| false).cannot("run", &command.program)?.status.code();
         self.needs = Needs::default();
         for note in hosted.notes() {
@@ -84,6 +97,7 @@ impl<'a> Hosting<'a> {
                     report.label = context.layout.short(&report.label);
                     self.steps.push(StepReport { targets: Vec::new(), after: Vec::new(), report: *report });
                 }
+                Note::Writes(file) => _ = self.written.insert(file),
                 Note::Needs(needs) => self.needs.merge(needs),
                 Note::Loads(library) => _ = self.loaded.insert(library),
                 Note::Package { name, torch } => {
@@ -120,17 +134,17 @@ impl<'a> Hosting<'a> {
         more: &[(String, String)],
         is_aside: bool,
     ) -> Result<i32> {
-        let store = &self.context.engine.store;
+        let Context { engine: Engine { store, .. }, home, project, asked, request, settings, .. } = self.context;
         let (mut env, _scratch) = self.environment(setup, command)?;
         env.extend_from_slice(more);
         for lock in foreign::release_dead_locks(store) {
             ui::status("Removed", format!("{}, which a killed build had left", lock.display()));
         }
-        let wheels = BuiltWheels { store, command, identity: setup.identity() };
+        let wheels = BuiltWheels { home, command, identity: setup.identity() };
         for (name, removal) in wheels.stale() {
             let removed = Command { env: [env.clone(), removal.env.clone()].concat(), ..removal }.to_std().output();
             if removed.is_ok_and(|output| output.status.success()) {
-                wheels.forget(&name);
+                wheels.forget(&name).err().iter().for_each(ui::warn);
             } else {
                 let message = format!(
                     "{} may reuse a wheel of {name} for another torch, toolkit or architecture",
@@ -142,8 +156,17 @@ impl<'a> Hosting<'a> {
         // The clock that stamps files lags a little.
         let since = SystemTime::now() - Duration::from_millis(50);
         let (program, args) = (command.words[0].clone().into(), command.words[1..].to_vec());
-        let code = self.call(setup, &Command { program, args, cwd: command.cwd.clone(), env }, is_aside)?;
-        self.packages.iter().for_each(|name| wheels.remember(name));
+        let is_chosen = !asked.arch.is_empty()
+            || asked.cuda.is_some()
+            || request.platform.is_cross()
+            || project.folder.join(cubinet_provision::LOCK_FILE).exists();
+        let build = BuildSettings { tools: setup.identity(), options: self.options };
+        let doubts_unknown = is_chosen || self.options.is_some();
+        let outdated = Outdated::date_back(home, &settings.cache_dir, &project.folder, command, build, doubts_unknown)?;
+        let code = self.call(setup, &Command { program, args, cwd: command.cwd.clone(), env }, is_aside);
+        outdated.finish(&std::mem::take(&mut self.written)).err().iter().for_each(ui::warn);
+        let code = code?;
+        self.packages.iter().try_for_each(|name| wheels.remember(name)).err().iter().for_each(ui::warn);
         let torch = self.torches.first().or(setup.torch().map(|torch| &torch.version));
         if let Some(torch) = torch.filter(|_| code == 0 && !self.steps.is_empty()) {
             for wheel in foreign::record_torch(command, since, torch)? {
@@ -159,7 +182,7 @@ impl<'a> Hosting<'a> {
     /// Keeps what the failure of the last command has shown of `subject`, and says whether that is anything.
     pub fn learn(&mut self, subject: &[String]) -> bool {
         let needs = std::mem::take(&mut self.needs);
-        (needs != Needs::default()).then(|| needs.learn(&self.context.engine.store, subject)).is_some()
+        needs != Needs::default() && needs.learn(&self.context.home, subject).inspect_err(ui::warn).is_ok()
     }
 
     /// Whether `next` has something that the failed attempt lacked.
@@ -173,14 +196,17 @@ impl<'a> Hosting<'a> {
         differs
     }
 
-    /// Says how it went. `what` names the build.
-    pub fn conclude(self, setup: &Setup, what: &str, code: i32, json: bool) -> Result<LastBuild> {
+    /// Says how it went. `what` names the build. Returns the exit code too.
+    pub fn conclude(self, setup: &Setup, what: &str, code: i32, json: bool) -> Result<(LastBuild, i32)> {
         let build = LastBuild { steps: self.steps };
         let mut summary = Summary::of(&build, setup, self.torches, self.context.engine.limits().memory);
         if code == 0 && !self.loaded.is_empty() {
             summary.warn_of_libraries(&self.loaded);
         }
+        let refusal = summary.refusal.take();
+        let code = if code == 0 && refusal.is_some() { 1 } else { code };
         summary.show(what, code, self.started.elapsed().as_secs_f64());
+        refusal.iter().for_each(ui::error);
         self.context.write_timings(&build, self.flags)?;
         if json {
             let steps = &build.steps;
@@ -188,7 +214,7 @@ impl<'a> Hosting<'a> {
                 &serde_json::json!({ "success": code == 0, "exit_code": code, "summary": summary, "steps": steps }),
             );
         }
-        Ok(build)
+        Ok((build, code))
     }
 }
 
@@ -198,7 +224,7 @@ pub fn leave_interrupts_to_the_command() {
     if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
         extern "C" fn ignore(_: libc::c_int) {}
         // Installed first, as it would otherwise take the place of this handler.
-        process::stop_children_on_interrupt(|| ());
+        process::stop_children_on_interrupt(|| temporary::abandon(&std::env::temp_dir()));
         // SAFETY: the handler does nothing. Unlike an ignored signal, it is not passed on to the command.
         unsafe { libc::signal(libc::SIGINT, ignore as *const () as libc::sighandler_t) };
     }

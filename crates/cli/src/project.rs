@@ -4,13 +4,15 @@ use crate::args::{BuildFlags, Choices};
 use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::ui;
-use cubinet_base::{Diagnostic, IoContext, Result, TargetPlatform, arch, paths};
+use cubinet_base::{Diagnostic, Hasher, IoContext, Result, TargetPlatform, arch, lock, paths};
 use cubinet_exec::Engine;
 use cubinet_plan::foreign::Tool;
-use cubinet_plan::{Layout, Request, Session, cmake};
+use cubinet_plan::foreign::hosted::{Asked, Hosted};
+use cubinet_plan::{Activity, BuildLock, Layout, Request, Session, cmake};
 use cubinet_provision::{Home, LockMode, Pins};
 use cubinet_store::Store;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -67,6 +69,10 @@ impl Project {
     }
 }
 
+pub fn say_waiting(folder: &Path, holder: &str) {
+    ui::status("Waiting", format!("for another build in {}{holder}", ui::short(folder)));
+}
+
 /// What one command builds with.
 pub struct Context {
     pub project: Project,
@@ -78,6 +84,9 @@ pub struct Context {
     pub home: Home,
     /// Stands in for a cache that cannot be written.
     spare_cache: Option<cubinet_store::Scratch>,
+    pub asked: Asked,
+    /// Held from the start of the build to the end of the command.
+    lock: Mutex<Option<BuildLock>>,
 }
 
 impl Context {
@@ -108,11 +117,16 @@ impl Context {
         if choices.platform.len() > 1 {
             return Err(Diagnostic::usage("a build is for one platform").help("run the command once for each"));
         }
+        let outer = Hosted::inherited().map(|hosted| hosted.asked).unwrap_or_default();
+        let asked = Asked {
+            arch: if choices.arch.is_empty() { outer.arch } else { choices.arch.clone() },
+            cuda: choices.cuda.clone().or(outer.cuda),
+        };
         let request = Request {
             platform: choices.platform.first().copied().unwrap_or_default(),
             profile: choices.profile,
-            arch: choices.arch.iter().map(|list| arch::parse_list(list)).collect::<Result<Vec<_>>>()?.concat(),
-            cuda: choices.cuda.as_deref().map(str::parse).transpose()?,
+            arch: asked.arch.iter().map(|list| arch::parse_list(list)).collect::<Result<Vec<_>>>()?.concat(),
+            cuda: asked.cuda.as_deref().map(str::parse).transpose()?,
             options: choices.options.iter().map(option).collect(),
             ..Request::default()
         };
@@ -132,7 +146,18 @@ impl Context {
             settings.home(choices.offline),
         );
         home.pins = Pins::load(&project.folder, if choices.locked { LockMode::Frozen } else { LockMode::Follow })?;
-        Ok(Self { project, layout, request, settings, progress, engine, home, spare_cache })
+        Ok(Self {
+            project,
+            layout,
+            request,
+            settings,
+            progress,
+            engine,
+            home,
+            spare_cache,
+            asked,
+            lock: Mutex::default(),
+        })
     }
 
     pub fn session(&self) -> Session<'_> {
@@ -144,9 +169,29 @@ impl Context {
         self.home.pins.save(&self.project.folder).err().iter().for_each(ui::warn);
     }
 
-    pub fn lock(&self) -> Result<cubinet_plan::BuildLock> {
-        let on_wait = || ui::status("Waiting", format!("for another build in {}", ui::short(&self.layout.output)));
-        self.layout.lock(on_wait).inspect(|_| self.engine.store.sweep_scratch())
+    /// Keeps other commands out of the folder until this one ends. `tool_args` count among its options.
+    pub fn lock(&self, layout: &Layout, tool_args: &[String]) -> Result<()> {
+        let mut held = lock(&self.lock);
+        if let Some(held) = held.as_mut().filter(|held| held.folder() == layout.output) {
+            held.set(Activity::Building);
+            return Ok(());
+        }
+        *held = None;
+        let Request { arch, cuda, options, .. } = &self.request;
+        let options = Hasher::new("options").field(format!("{arch:?} {cuda:?} {options:?}")).list(tool_args).finish();
+        *held = Some(layout.lock(options, &|holder| say_waiting(&layout.output, holder))?);
+        self.engine.store.sweep_scratch();
+        Ok(())
+    }
+
+    /// Tells those who find the folder locked what this command does there now.
+    pub fn set_activity(&self, activity: Activity) {
+        lock(&self.lock).iter_mut().for_each(|held| held.set(activity));
+    }
+
+    /// Ends all but the lock.
+    pub fn into_lock(self) -> Option<BuildLock> {
+        lock(&self.lock).take()
     }
 
     /// The variables by which launchers that another tool starts take this command's settings.

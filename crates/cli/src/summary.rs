@@ -6,6 +6,7 @@ use cubinet_base::arch::Code;
 use cubinet_base::{Diagnostic, paths};
 use cubinet_plan::LastBuild;
 use cubinet_plan::foreign::Setup;
+use cubinet_toolchain::rewrite::Yielding;
 use cubinet_toolchain::{Fallback, Report};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,6 +37,9 @@ pub struct Summary {
     advice: Vec<String>,
     #[serde(skip)]
     has_default_architectures: bool,
+    /// Why the build fails, though its command may have succeeded.
+    #[serde(skip)]
+    pub refusal: Option<Diagnostic>,
 }
 
 #[derive(Serialize)]
@@ -119,6 +123,7 @@ impl Summary {
             warnings: Vec::new(),
             advice: Vec::new(),
             has_default_architectures: false,
+            refusal: None,
         };
         summary.has_default_architectures =
             order.is_some_and(|order| !order.is_asked() && names(&order.codes) == summary.architectures);
@@ -131,11 +136,34 @@ impl Summary {
             let others: Vec<&Report> = reports().filter(differs).collect();
             if let Some(first) = others.first() {
                 let files: Vec<String> = others.iter().map(|report| report.label.clone()).collect();
-                summary.warn(
-                    format!("the architectures differ from those asked for ({}): the project chose {} for {}", listed(&asked), listed(&built(first)), first_and_rest(&files)),
-                    "set the project's own option, or overrule it with `cubinet exec --arch LIST --force-arch -- COMMAND`",
+                let message = format!(
+                    "the architectures differ from those asked for ({}): the project chose {} for {}",
+                    listed(&asked),
+                    listed(&built(first)),
+                    first_and_rest(&files)
                 );
+                if order.is_none_or(|order| order.yielding != Yielding::All) {
+                    summary.warn(message, "set the project's own option, or overrule it with `--arch LIST` alone");
+                } else if others.iter().all(|report| report.archs.len() == 1) {
+                    summary.warn(message, "a file of one image, as from `-ptx` or `-cubin`, cannot hold a list");
+                } else {
+                    let help = "they stand in an options file, NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS, or beside `-dlto` in a link; take them out there, or drop `--arch`";
+                    summary.refusal = Some(Diagnostic::failure(message).help(help));
+                }
             }
+        }
+        let for_torch = names(&setup.archs_for_torch());
+        let lacking = |report: &&Report| !report.archs.is_empty() && !for_torch.is_subset(&built(report));
+        if let Some(first) = reports().find(lacking) {
+            let files: Vec<String> = reports().filter(lacking).map(|report| report.label.clone()).collect();
+            let missing = listed(&(&for_torch - &built(first)));
+            summary.warn(
+                format!(
+                    "TORCH_CUDA_ARCH_LIST asks for {missing}, which the project left out of {}",
+                    first_and_rest(&files)
+                ),
+                "`--arch LIST` overrules the project's own choice",
+            );
         }
         if let Some((own, other)) = own_torch.and_then(|own| Some((own, torches.iter().find(|other| *other != own)?))) {
             summary.warn(

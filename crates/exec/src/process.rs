@@ -10,7 +10,7 @@ use std::sync::{LazyLock, Mutex, Once};
 use std::time::Duration;
 
 /// Set to [`mark`] for every child, so that those which outlive a kill of this process can be found.
-const MARK_VARIABLE: &str = "CUBINET_STARTED_BY";
+pub const MARK_VARIABLE: &str = "CUBINET_STARTED_BY";
 
 static CHILDREN: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 

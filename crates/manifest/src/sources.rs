@@ -14,7 +14,7 @@ pub fn find_sources(folder: &Path, patterns: &[At<String>]) -> Result<Texts> {
     let mut files = Texts::new();
     for pattern in patterns {
         if let Some(unwanted) = pattern.value.strip_prefix('!') {
-            let unwanted = matcher(pattern, &paths::text(paths::tidy(unwanted.as_ref())))?;
+            let unwanted = matcher(pattern, &paths::text(paths::tidy_from(folder, unwanted.as_ref())))?;
             files.retain(|file| !unwanted.is_match(&file.value));
         } else {
             files.extend(matches(folder, pattern)?.into_iter().map(|file| pattern.with(file)));
@@ -36,7 +36,7 @@ pub fn matcher(pattern: &At<String>, glob: &str) -> Result<GlobMatcher> {
 }
 
 fn matches(folder: &Path, pattern: &At<String>) -> Result<Vec<String>> {
-    let text = paths::text(paths::tidy(pattern.value.as_ref()));
+    let text = paths::text(paths::tidy_from(folder, pattern.value.as_ref()));
     if folder.join(&text).is_file() {
         return Ok(vec![text]);
     }

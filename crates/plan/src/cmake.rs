@@ -66,12 +66,12 @@ impl<'a> CmakeProject<'a> {
     ) -> Result<Self> {
         let (folder, store) = (layout.root.as_path(), &session.engine.store);
         let mut needs = Needs::of_project(store, folder);
-        needs.merge(Needs::learned(store, &[paths::text(folder)]));
+        needs.merge(Needs::learned(session.home, &[paths::text(folder)]));
         let has_preset = extra.iter().any(|arg| arg.starts_with("--preset"));
         let has_generator = has_preset || extra.iter().any(|arg| arg.starts_with("-G"));
         needs.tools = words(["ninja", "make"]).into_iter().filter(|_| has_generator).collect();
         let python =
-            needs.finds_torch.then(|| ForeignCommand::new(words(["cmake"]), folder.to_owned()).python()).flatten();
+            if needs.finds_torch { ForeignCommand::new(words(["cmake"]), folder.to_owned()).python()? } else { None };
         let setup = Setup::new(session, folder, request, launcher, needs, python)?;
 
         let mut variables = vec![("CMAKE_EXPORT_COMPILE_COMMANDS".to_owned(), "ON".to_owned())];
@@ -120,7 +120,12 @@ impl<'a> CmakeProject<'a> {
     fn mark(&self) -> (PathBuf, String) {
         let variables =
             self.configure.env.iter().filter(|(name, _)| name != "PATH").map(|(name, value)| format!("{name}={value}"));
-        (self.layout.own("configured"), variables.chain(self.configure.words()).collect::<Vec<_>>().join("\n"))
+        // CMake reads flags and architectures from the environment only when it first configures.
+        let unseen = [Setup::flags(), self.setup.identity()].map(|digest| digest.short());
+        (
+            self.layout.own("configured"),
+            variables.chain(self.configure.words()).chain(unseen).collect::<Vec<_>>().join("\n"),
+        )
     }
 
     pub fn is_configured(&self) -> bool {

@@ -58,8 +58,7 @@ impl Database<'_> {
                 entry.arguments.extend(library.iter().cloned().chain(words(["-c", &entry.file])));
             }
         }
-        paths::write_if_changed(&path, &serde_json::to_vec_pretty(&entries).unwrap_or_default())
-            .cannot("write", &path)?;
+        self.layout.write_shared(DATABASE, &serde_json::to_vec_pretty(&entries).unwrap_or_default())?;
         paths::write_atomically(&mark, &digest.0).cannot("write", &mark)
     }
 

@@ -26,6 +26,11 @@ pub fn files(folder: &Path) -> Option<Vec<String>> {
     Some(listed.split_terminator('\0').map(str::to_owned).collect())
 }
 
+/// Those of them that git tracks.
+pub fn tracked_files(folder: &Path) -> Vec<String> {
+    ask(folder, &["ls-files", "-z"]).unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
+}
+
 /// A header that names the version and the commit. Outside a repository they are `unknown`.
 pub fn version_header(folder: &Path, project: &str, version: &str) -> String {
     let prefix = project.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -1,5 +1,6 @@
 //! Where a build puts its files, and what it leaves there about itself.
 
+use crate::made::{Made, Maker};
 use cubinet_base::{Diagnostic, IoContext, Result, TargetPlatform, paths};
 use cubinet_manifest::Profile;
 use cubinet_toolchain::Report;
@@ -7,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Cubinet's own files. A folder in `build/` that has it is one that `clean` may remove.
-const OWN_FOLDER: &str = ".cubinet";
+/// Cubinet's own files. A folder in `build/` that has it is one that `clean` looks into.
+pub(crate) const OWN_FOLDER: &str = ".cubinet";
+
+/// The folder within a profile's in which `package` builds.
+pub(crate) const PACKAGE_FOLDER: &str = "package";
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -71,23 +75,14 @@ impl Layout {
         read.ok_or_else(|| Diagnostic::usage("there is no record of a build here").help("run `cubinet build` first"))
     }
 
-    /// Removes what builds have made, and nothing else that is in `build/`. Returns what it removed.
-    pub fn clean(&self, only_this_profile: bool) -> Result<Vec<PathBuf>> {
-        let on_each = |profile| TargetPlatform::ALL.map(|platform| Self::new(&self.root, profile).on(platform).output);
-        let is_wanted = |folder: &PathBuf| {
-            folder.join(OWN_FOLDER).is_dir() && (!only_this_profile || folder.file_name() == self.output.file_name())
-        };
-        let mut removed: Vec<PathBuf> = Profile::ALL.into_iter().flat_map(on_each).filter(is_wanted).collect();
-        if !only_this_profile && self.shared(OWN_FOLDER).is_dir() {
-            let names = Self::TIMINGS.into_iter().chain([crate::editor::DATABASE, OWN_FOLDER]);
-            removed.extend(names.map(|name| self.shared(name)).filter(|path| path.exists()));
+    /// Writes a file that all profiles share, and that `clean` then removes.
+    pub fn write_shared(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.shared(name);
+        paths::write_through(&path, bytes).cannot("write", &path)?;
+        if !path.is_symlink() {
+            Made::open(&self.root.join("build"))?.note(&paths::text(path), Maker::Tool);
         }
-        removed.iter().try_for_each(|path| paths::remove(path).cannot("remove", path))?;
-        // This fails, rightly, if the folder holds files of the user's.
-        for name in TargetPlatform::NAMES.into_iter().chain([""]) {
-            let _ = fs::remove_dir(self.shared(name));
-        }
-        Ok(removed)
+        Ok(())
     }
 
     /// A path from the project's folder, if it is below it.

@@ -6,6 +6,7 @@
 
 mod archs;
 mod build_lock;
+pub mod clean;
 pub mod cmake;
 mod cross;
 pub mod doctor;
@@ -18,8 +19,10 @@ pub mod import;
 mod layout;
 pub mod lint;
 mod loader;
+mod made;
 mod packages;
 mod probe;
+mod processes;
 mod run;
 pub mod ship;
 mod steps;
@@ -29,12 +32,13 @@ mod tools;
 mod uses;
 mod workspace;
 
-pub use build_lock::BuildLock;
+pub use build_lock::{Activity, BuildLock};
 pub use cross::Runner;
 pub use cubinet_manifest::Component;
 pub use driver::Driver;
 pub use export::Installation;
 pub use layout::{LastBuild, Layout, StepReport};
+pub use made::Made;
 pub use run::{Orders, StepOutcome};
 pub use steps::{Plan, Step};
 pub use tools::NO_CHOICE;

@@ -9,6 +9,9 @@ use cubinet_manifest::{self as manifest, At, Dependency, Facts, Generation, Mani
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+/// Each project in a chain is read within the one before it, on the stack.
+const LONGEST_CHAIN: usize = 200;
+
 pub(crate) struct Loader<'a> {
     pub session: &'a Session<'a>,
     pub request: &'a Request,
@@ -154,6 +157,12 @@ impl Loader<'_> {
                 folder.display()
             ))
             .help("move what both need into a third project"));
+        }
+        if self.loading.len() >= LONGEST_CHAIN {
+            return Err(Diagnostic::usage(format!(
+                "more than {LONGEST_CHAIN} projects depend on each other in a chain"
+            ))
+            .help("make some of them libraries of one project, which may be chained at any length"));
         }
         let manifest = Manifest::load(folder)?;
         let options = manifest.options(&dependency.options)?;

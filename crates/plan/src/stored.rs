@@ -29,9 +29,35 @@ pub fn place(name: &str, work: &Generation) -> String {
     format!("{FOLDER}/{name}-{}", definition.finish().short())
 }
 
-/// The file beside that folder, which says what the results were made from.
+/// The file beside that folder, which says what the results were made from, and lists them.
 pub fn inputs_file(place: &str) -> String {
     format!("{place}.inputs")
+}
+
+/// The text of that file: the digest of the inputs, then a line for each of `outputs`, which are now in `files`.
+pub fn listing(inputs: String, outputs: &[At<String>], files: &[String]) -> String {
+    let line = |(name, file): (&At<String>, &String)| {
+        Some(format!("\n{} {}", Digest::of_file(file.as_ref()).ok()?, name.value))
+    };
+    inputs + &outputs.iter().zip(files).filter_map(line).collect::<String>()
+}
+
+/// If `path` is such a file: it, and those of its results that are as they were packed.
+pub fn untouched_files(path: &Path) -> Vec<PathBuf> {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let mut lines = text.split('\n');
+    let starts_well = lines.next().is_some_and(|first| first.is_empty() || Digest::from_hex(first).is_some());
+    if path.extension().is_none_or(|ending| ending != "inputs") || !starts_well {
+        return Vec::new();
+    }
+    let (folder, listed) = (path.with_extension(""), lines.filter_map(|line| line.split_once(' ')).collect::<Vec<_>>());
+    let is_untouched = |file: &PathBuf| {
+        let entry = listed.iter().find(|(_, name)| folder.join(name) == *file);
+        entry.is_some_and(|(digest, _)| Digest::of_file(file).ok() == Digest::from_hex(digest))
+    };
+    let below = walkdir::WalkDir::new(&folder).follow_root_links(false).into_iter().flatten();
+    let files = below.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
+    files.filter(is_untouched).chain([path.to_owned()]).collect()
 }
 
 /// `None` if the inputs are not there.
@@ -49,5 +75,8 @@ pub fn inputs_digest(project: &Path, work: &Generation) -> Option<String> {
 pub fn results(project: &Path, name: &str, work: &Generation) -> Option<PathBuf> {
     let place = place(name, work);
     let packed = std::fs::read_to_string(project.join(inputs_file(&place))).ok()?;
-    inputs_digest(project, work).is_none_or(|now| now == packed).then(|| paths::tidy(&project.join(place)))
+    match inputs_digest(project, work) {
+        Some(now) if packed.lines().next() != Some(&now) => None,
+        _ => Some(paths::tidy(&project.join(place))),
+    }
 }

@@ -64,6 +64,17 @@ impl Session<'_> {
         Ok(Toolkit { classic: classic.ok(), ..toolkit })
     }
 
+    /// `None` if the system has no nvcc. One that does not answer is an error, as the user would expect it to be taken.
+    pub(crate) fn system_cuda_if_any(&self) -> Result<Option<Cuda>> {
+        if system_nvcc().is_none() {
+            return Ok(None);
+        }
+        let help = "repair the system's nvcc or take it off PATH; or run `cubinet toolkit install`, and give `--cuda` its version";
+        self.system_cuda()
+            .map(Some)
+            .map_err(|error| Diagnostic { help: error.help.clone().or(Some(help.to_owned())), ..error })
+    }
+
     pub(crate) fn system_cuda(&self) -> Result<Cuda> {
         let toolkit = self.system_toolkit()?;
         let is_ours = self.home.has_installed(&toolkit.nvcc);
@@ -88,7 +99,7 @@ impl Session<'_> {
         if release.is_none() {
             let prefers_own = source.is_some()
                 || range.is_some_and(|range| pins.is_thorough() || self.home.installed_toolkit(range).is_some());
-            let system = (!prefers_own).then(|| self.system_cuda().ok()).flatten();
+            let system = if prefers_own { None } else { self.system_cuda_if_any()? };
             match system.filter(|system| range.is_none_or(|range| range.contains(&system.toolkit.version))) {
                 Some(system) if pins.is_thorough() => release = Some(system.toolkit.version.release()),
                 Some(system) => return Ok(Some(system)),
@@ -135,20 +146,19 @@ impl Session<'_> {
         let named = match toolchain.host.as_ref().map_or(Wish::Any, Wish::of) {
             Wish::Gcc(major) => {
                 check_gcc(toolkit, major).map_err(|error| error.at(place))?;
-                let mut system = [format!("g++-{major}"), "g++".to_owned()]
-                    .into_iter()
-                    .filter_map(|name| self.system_compiler(&name, folder).ok());
-                let suits = |host: &Host| {
-                    glibc.is_none()
-                        && host.family == "gcc"
-                        && host.version.major() == major
-                        && self.suits_glibc(host, toolkit)
-                };
-                glibc.map_or_else(|| self.home.keep_gcc_in_reserve(major), |_| Ok(()))?;
-                return system
-                    .find(suits)
-                    .map_or_else(|| install(major), Ok)
-                    .map_err(|error: Diagnostic| error.at(place));
+                if glibc.is_none() {
+                    self.home.keep_gcc_in_reserve(major)?;
+                    for name in [format!("g++-{major}"), "g++".to_owned()] {
+                        if let Some(host) = self.system_compiler_if_any(&name, folder)?
+                            && host.family == "gcc"
+                            && host.version.major() == major
+                            && self.suits_glibc(&host, toolkit)?
+                        {
+                            return Ok(host);
+                        }
+                    }
+                }
+                return install(major).map_err(|error: Diagnostic| error.at(place));
             }
             Wish::Program(_) if glibc.is_some() => {
                 return Err(Diagnostic::usage("`glibc` needs a gcc that Cubinet installs")
@@ -161,7 +171,7 @@ impl Session<'_> {
         };
         let check = |host: Host| {
             check_gcc(toolkit.filter(|_| host.family == "gcc"), host.version.major())?;
-            if self.suits_glibc(&host, toolkit) {
+            if self.suits_glibc(&host, toolkit)? {
                 return Ok(host);
             }
             Err(Diagnostic::usage(format!("the toolkit cannot read the headers of glibc 2.{}", host.glibc_minor))
@@ -171,15 +181,40 @@ impl Session<'_> {
             return self.system_compiler(&name, folder).and_then(check).map_err(|error| error.at(place));
         }
         self.home.keep_gcc_in_reserve(newest.min(DEFAULT_GCC))?;
-        self.system_compiler("g++", folder).and_then(check).or_else(|_| install(newest.min(DEFAULT_GCC)))
+        match self.system_compiler_if_any("g++", folder)? {
+            Some(host)
+                if (host.family != "gcc" || host.version.major() <= newest) && self.suits_glibc(&host, toolkit)? =>
+            {
+                Ok(host)
+            }
+            _ => install(newest.min(DEFAULT_GCC)),
+        }
+    }
+
+    /// `None` if the system lacks it. One that does not answer is an error, and no reason to take another.
+    fn system_compiler_if_any(&self, name: &str, folder: &Path) -> Result<Option<Host>> {
+        if real_program(name, folder).is_none() || real_program("ar", folder).is_none() {
+            return Ok(None);
+        }
+        let help = format!("repair {name} or take it off PATH; or name another compiler in CXX");
+        self.system_compiler(name, folder)
+            .map(Some)
+            .map_err(|error| Diagnostic { help: error.help.clone().or(Some(help)), ..error })
     }
 
     /// From 2.41 on, glibc declares math functions that toolkits of its time declare otherwise.
-    fn suits_glibc(&self, host: &Host, toolkit: Option<&Toolkit>) -> bool {
-        let Some(toolkit) = toolkit.filter(|_| host.glibc_minor >= 41) else { return true };
+    fn suits_glibc(&self, host: &Host, toolkit: Option<&Toolkit>) -> Result<bool> {
+        let Some(toolkit) = toolkit.filter(|_| host.glibc_minor >= 41) else { return Ok(true) };
         let args = words(["-ccbin", &paths::text(&host.programs.cxx), "-arch=sm_80", "-ptx", "a.cu"]);
         let probe = Probe { files: &[("a.cu", "#include <cmath>\n")], ..Probe::of(&toolkit.nvcc, args) };
-        self.ask(probe, |finished, _| Ok(finished.status.is_success())).unwrap_or(false)
+        self.ask(probe, |finished, _| {
+            let said = String::from_utf8_lossy(&finished.stderr);
+            if finished.status.is_success() || said.lines().any(|line| line.contains(".h(") && line.contains("error")) {
+                Ok(finished.status.is_success())
+            } else {
+                Err(complaint(&format!("nvcc could not try out {}", host.programs.cxx.display()), finished))
+            }
+        })
     }
 
     pub(crate) fn system_compiler(&self, name: &str, folder: &Path) -> Result<Host> {

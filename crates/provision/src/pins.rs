@@ -44,7 +44,7 @@ impl Pins {
         now.toolkits.extend(meanwhile.toolkits);
         now.commits.extend(meanwhile.commits);
         now.files.extend(meanwhile.files);
-        paths::write_if_changed(&path, now.to_text().as_bytes()).cannot("write", &path).map(|()| true)
+        paths::write_through(&path, now.to_text().as_bytes()).cannot("write", &path).map(|()| true)
     }
 
     /// Whether what the system supplies is to be locked too.

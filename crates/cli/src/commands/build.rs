@@ -9,7 +9,7 @@ use crate::windows_line::windows_line;
 use crate::{timings, ui};
 use cubinet_base::{Diagnostic, Result, TargetPlatform};
 use cubinet_plan::foreign::Tool;
-use cubinet_plan::{LastBuild, Orders, Plan, Workspace};
+use cubinet_plan::{Activity, LastBuild, Orders, Plan, Workspace};
 use cubinet_toolchain::Fallback;
 use serde_json::json;
 use std::time::Instant;
@@ -71,10 +71,12 @@ impl Context {
         if flags.dry_run {
             return dry_run(plan, goals, flags.verbose, self.request.platform, json).map(|()| 0);
         }
-        let (_lock, started) = (self.lock()?, Instant::now());
+        self.lock(&plan.workspace.layout, &[])?;
+        let started = Instant::now();
         self.save_lock();
         let ran = plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify });
         self.progress.end();
+        self.set_activity(Activity::Using);
         let (build, succeeded) = ran?;
         if !build.steps.is_empty() {
             plan.ptx_warnings().iter().for_each(ui::warn);

@@ -1,10 +1,14 @@
 //! `clean`.
 
-use crate::project::Project;
+use crate::project::{self, Project};
+use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::Result;
 use cubinet_manifest::Profile;
-use cubinet_plan::{Layout, ship};
+use cubinet_plan::clean::Cleaned;
+use std::path::PathBuf;
+
+const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Clean {
@@ -23,17 +27,27 @@ pub struct Clean {
 }
 
 pub fn run(&Clean { profile, dist, generated, all }: &Clean, json: bool) -> Result<i32> {
-    let folder = Project::find()?.folder;
-    let mut removed = Layout::new(&folder, profile.unwrap_or_default()).clean(profile.is_some())?;
+    let (folder, mut cleaned) = (Project::find()?.folder, Cleaned::default());
+    cleaned.builds(&folder, profile, &project::say_waiting)?;
     if dist || all {
-        removed.extend(ship::clean_packages(&folder)?);
+        cleaned.packages(&Settings::load()?.home(true), &folder)?;
     }
     if generated || all {
-        removed.extend(ship::clean_generated(&folder)?);
+        cleaned.generated(&folder)?;
     }
+    let Cleaned { mut removed, kept } = cleaned;
     if json {
-        ui::print_json(&serde_json::json!({ "removed": removed }));
+        ui::print_json(&serde_json::json!({ "removed": removed, "kept": kept }));
     }
-    removed.iter().filter(|path| !path.ends_with(".cubinet")).for_each(|path| ui::status("Removed", ui::short(path)));
+    removed.retain(|path| !path.ends_with(".cubinet"));
+    list("Removed", &removed, "");
+    list("Kept", &kept, ", which no build made as it is now");
     Ok(0)
+}
+
+fn list(verb: &str, paths: &[PathBuf], remark: &str) {
+    paths.iter().take(MOST_LISTED).for_each(|path| ui::status(verb, format!("{}{remark}", ui::short(path))));
+    if paths.len() > MOST_LISTED {
+        ui::status(verb, format!("{} more; `--json` lists them all", paths.len() - MOST_LISTED));
+    }
 }

@@ -5,11 +5,11 @@ use crate::hosting::{Hosting, launcher};
 use crate::progress::command_line;
 use crate::project::Context;
 use crate::ui;
-use cubinet_base::{Result, paths};
+use cubinet_base::{Hasher, Result, paths};
 use cubinet_exec::Command;
-use cubinet_plan::Runner;
 use cubinet_plan::cmake::CmakeProject;
-use cubinet_plan::foreign::Mark;
+use cubinet_plan::foreign::{BuiltWith, Mark, Setup};
+use cubinet_plan::{Activity, Made, Runner};
 
 pub struct CmakeBuild<'a> {
     context: &'a Context,
@@ -38,9 +38,12 @@ impl<'a> CmakeBuild<'a> {
     pub fn call_tool(&self, name: &str, args: Vec<String>) -> Result<i32> {
         let configure = &self.project.configure;
         let command = Command { program: configure.program.with_file_name(name), args, ..configure.clone() };
-        Hosting::new(self.context, self.flags)?
-            .call(&self.project.setup, &command, false)
-            .map(|code| i32::from(code != 0))
+        let made = Made::open(&self.context.layout.output)?;
+        let since = made.begin_tool();
+        let code = Hosting::new(self.context, self.flags)?.call(&self.project.setup, &command, false)?;
+        // What a test writes is the user's.
+        made.end_tool(since, |name, _| name.starts_with("Testing/") || name.starts_with("install_manifest"));
+        Ok(i32::from(code != 0))
     }
 
     pub fn build(&self, targets: &[String], json: bool) -> Result<i32> {
@@ -49,7 +52,18 @@ impl<'a> CmakeBuild<'a> {
             ui::print(command_line(&project.configure.words()));
             return Ok(0);
         }
-        let (_lock, mut hosting) = (context.lock()?, Hosting::new(context, flags)?);
+        context.lock(&context.layout, &self.tool_args)?;
+        let made = Made::open(&context.layout.output)?;
+        let since = made.begin_tool();
+        let code = self.build_locked(targets, json);
+        made.end_build(since, matches!(code, Ok(0)));
+        context.set_activity(Activity::Using);
+        code
+    }
+
+    fn build_locked(&self, targets: &[String], json: bool) -> Result<i32> {
+        let (context, flags) = (self.context, self.flags);
+        let mut hosting = Hosting::new(context, flags)?;
         let mut succeeded = self.attempt(&mut hosting, targets)?;
         if flags.dry_run {
             return Ok(i32::from(!succeeded));
@@ -63,12 +77,14 @@ impl<'a> CmakeBuild<'a> {
             succeeded = retried.insert(next).attempt(&mut hosting, targets)?;
         }
         let (setup, code) = (&retried.as_ref().unwrap_or(self).project.setup, i32::from(!succeeded));
-        context.layout.save_last_build(&hosting.conclude(setup, context.request.profile.name(), code, json)?)?;
+        let (build, code) = hosting.conclude(setup, context.request.profile.name(), code, json)?;
+        context.layout.save_last_build(&build)?;
         Ok(code)
     }
 
     fn attempt(&self, hosting: &mut Hosting, targets: &[String]) -> Result<bool> {
         let (context, project, flags) = (self.context, &self.project, self.flags);
+        let was_configured = context.layout.output.join("CMakeFiles").exists();
         if !project.is_configured() {
             ui::status("Configuring", ui::short(&context.layout.output));
             project.prepare()?;
@@ -78,10 +94,12 @@ impl<'a> CmakeBuild<'a> {
             }
             project.set_configured()?;
         }
-        // CMake does not see the architectures that the launcher adds.
-        let mark = Mark::of_build(&context.layout, project.setup.identity());
-        if !flags.dry_run && mark.begin()? {
-            if hosting.call(&project.setup, &project.build(&["clean".to_owned()], false, false, false), true)? != 0 {
+        // CMake does not see the architectures that the launcher adds, nor a search path in the environment.
+        let settings = Hasher::new("settings").field(project.setup.identity()).field(Setup::flags()).finish();
+        let mark = Mark::of_build(&context.layout, settings);
+        if !flags.dry_run && mark.begin()? != BuiltWith::Same {
+            let clean = project.build(&["clean".to_owned()], false, false, false);
+            if was_configured && hosting.call(&project.setup, &clean, true)? != 0 {
                 return Ok(false);
             }
             mark.set()?;

@@ -6,7 +6,7 @@ use crate::progress::command_line;
 use crate::project::{Context, Kind, Project};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_plan::foreign::{Caller, ForeignCommand, Mark, Needs, SEPARATE_LIBRARIES, Setup, cannot_cross};
+use cubinet_plan::foreign::{Caller, ForeignCommand, Needs, SEPARATE_LIBRARIES, Setup, cannot_cross};
 use cubinet_provision::ToolkitPart;
 use cubinet_toolchain::rewrite::Yielding;
 use std::collections::BTreeMap;
@@ -22,8 +22,11 @@ pub struct Exec {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<String>,
-    /// Build for --arch even where the project names other architectures
+    /// Leave the architectures that the project names as they are, and use --arch only where it names none
     #[arg(long, requires = "arch")]
+    keep_project_arch: bool,
+    /// Build for --arch even where the project names other architectures, as is the default
+    #[arg(long, requires = "arch", conflicts_with = "keep_project_arch")]
     force_arch: bool,
     /// NVIDIA's libraries that the project's files do not show, such as cublas,cufft_static,nccl
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
@@ -71,7 +74,6 @@ pub fn run(exec: &Exec, json: bool) -> Result<i32> {
         return Ok(0);
     }
 
-    warn_of_old_files(&context, &setup, &command);
     leave_interrupts_to_the_command();
     let mut code = hosting.run(&setup, &command, &more, json)?;
     while code != 0 && code < 128 && hosting.learn(&subject) {
@@ -89,8 +91,7 @@ pub fn run(exec: &Exec, json: bool) -> Result<i32> {
         setup = next;
         code = hosting.run(&setup, &command, &more, json)?;
     }
-    hosting.conclude(&setup, &command.name(), code, json)?;
-    Ok(code)
+    Ok(hosting.conclude(&setup, &command.name(), code, json)?.1)
 }
 
 fn show(env: &[(String, String)], command: &ForeignCommand, json: bool) {
@@ -102,25 +103,9 @@ fn show(env: &[(String, String)], command: &ForeignCommand, json: bool) {
     ui::print(command_line(&command.words));
 }
 
-/// The command is the user's, so nothing is added to it that would make it build afresh.
-fn warn_of_old_files(context: &Context, setup: &Setup, command: &ForeignCommand) {
-    if command.caller != Caller::Native || command.name() == "nvcc" {
-        return;
-    }
-    let mark = Mark::of_folder(&context.home, &command.cwd, setup.identity());
-    let starts_afresh = |word: &String| ["clean", "-B", "--always-make", "--clean-first"].contains(&word.as_str());
-    if mark.begin().unwrap_or(false) && mark.set().is_ok() && !command.words.iter().any(starts_afresh) {
-        let cause = "an earlier build here had another toolkit, compiler or architectures";
-        ui::warn(
-            &Diagnostic::failure(format!("{cause}, and {} may keep its files", command.name()))
-                .help("clean the build, or configure it afresh; the cache makes that cheap"),
-        );
-    }
-}
-
 fn set_up(exec: &Exec, context: &Context, command: &ForeignCommand, subject: &[String]) -> Result<Setup> {
     let (store, named) = (&context.engine.store, command.projects());
-    let mut needs = Needs::learned(store, subject);
+    let mut needs = Needs::learned(&context.home, subject);
     let own = Some(&context.project.folder).filter(|_| named.is_empty() && context.project.has_build_file());
     named.iter().chain(own).for_each(|folder| needs.merge(Needs::of_project(store, folder)));
     needs.tools.extend(command.tools());
@@ -137,9 +122,20 @@ fn set_up(exec: &Exec, context: &Context, command: &ForeignCommand, subject: &[S
     }
     // A script, or a package from an index, may use torch with no sign of it here.
     let is_known = command.caller == Caller::Native || command.is_installer() && !named.is_empty();
-    let python = (needs.uses_torch || !is_known).then(|| command.python()).flatten();
+    let python = if needs.uses_torch || command.is_installer() && !is_known {
+        command.python()?
+    } else if is_known {
+        None
+    } else {
+        // The command may have nothing to do with Python.
+        command.python().inspect_err(ui::warn).unwrap_or_default()
+    };
     let mut setup =
         Setup::new(context.session(), &context.project.folder, &context.request, &launcher()?, needs, python)?;
-    setup.archs.iter_mut().filter(|_| exec.force_arch).for_each(|order| order.yielding = Yielding::All);
+    if exec.keep_project_arch
+        && let Some(order) = &mut setup.archs
+    {
+        order.yielding = Yielding::Unnamed;
+    }
     Ok(setup)
 }

@@ -51,8 +51,7 @@ pub fn run(Import { force, dry_run, choices, tool_args }: &Import, json: bool) -
         Settings::load()?,
         Progress::new(false),
     )?;
-    let store = &context.engine.store;
-    let scratch = store.scratch().cannot("write in", store.folder())?;
+    let scratch = cubinet_base::temporary::folder()?;
     let output = scratch.path().canonicalize().cannot("find", scratch.path())?;
     let layout = Layout { output, ..context.layout.clone() };
     let project = CmakeProject::in_layout(context.session(), layout, &context.request, &launcher()?, tool_args)?;
@@ -78,9 +77,9 @@ pub fn run(Import { force, dry_run, choices, tool_args }: &Import, json: bool) -
             return Err(refusal(&folder.join(name)));
         }
         for (name, bytes) in &imported.copies {
-            paths::write_if_changed(&folder.join(name), bytes).cannot("write", &folder.join(name))?;
+            paths::write_through(&folder.join(name), bytes).cannot("write", &folder.join(name))?;
         }
-        paths::write_atomically(&path, imported.manifest.as_bytes()).cannot("write", &path)?;
+        paths::write_through(&path, imported.manifest.as_bytes()).cannot("write", &path)?;
         ui::status("Wrote", format!("{} with {}", ui::short(&path), ui::count(imported.targets, "target")));
     }
     imported.left_out.iter().for_each(|what| ui::caution("Left out", what));

@@ -15,7 +15,7 @@ macro_rules! template {
 
 const PROGRAM: Template = template!("program": "cubinet.toml", "src/main.cu");
 const LIBRARY: Template =
-    template!("library": "cubinet.toml", "include/my_project.h", "src/scale.cu", "tests/scale.cpp");
+    template!("library": "cubinet.toml", "include/my_project.h", "src/scale.cu", "tests/host.cpp", "tests/scale.cpp");
 const PYTHON: Template = template!("python": "cubinet.toml", "pyproject.toml", "src/core.cu", "python/my_project/__init__.py", "tests/test_scale.py");
 const TORCH: Template = template!("torch": "cubinet.toml", "pyproject.toml", "src/bindings.cpp", "src/scale.cu", "python/my_project/__init__.py", "tests/test_scale.py");
 

@@ -3,18 +3,21 @@
 use crate::args::BuildFlags;
 use crate::hosting::{Hosting, launcher};
 use crate::progress::command_line;
-use crate::project::Context;
+use crate::project::{Context, say_waiting};
 use crate::ui;
 use cubinet_base::{Hasher, IoContext, Result, paths};
-use cubinet_plan::Request;
-use cubinet_plan::foreign::{ForeignCommand, Mark, Needs, Orders, Recipe, Setup, Tool};
+use cubinet_plan::foreign::{BuiltWith, ForeignCommand, Mark, Needs, Orders, Recipe, Setup, Tool, lock_folder};
+use cubinet_plan::ship::DIST;
+use cubinet_plan::{LastBuild, Made, Request, clean};
+use cubinet_store::Stamp;
+use std::path::{Path, PathBuf};
 
 pub fn set_up(context: &Context, tool: Tool, request: &Request) -> Result<Setup> {
     let (store, folder) = (&context.engine.store, &context.project.folder);
     let mut needs = Needs::of_project(store, folder);
-    needs.merge(Needs::learned(store, &[paths::text(folder)]));
+    needs.merge(Needs::learned(&context.home, &[paths::text(folder)]));
     let python = || ForeignCommand::new(vec!["uv".to_owned(), "pip".to_owned()], folder.clone()).python();
-    let python = (tool == Tool::Python || needs.uses_torch).then(python).flatten();
+    let python = if tool == Tool::Python || needs.uses_torch { python()? } else { None };
     let tools: &[&str] = match tool {
         Tool::Make => &["make"],
         Tool::Meson => &["meson", "ninja"],
@@ -40,35 +43,65 @@ pub fn build(
     // `-j 1` is the way out for a makefile that cannot run in parallel.
     let jobs = if flags.jobs == Some(1) { 1 } else { context.engine.files_in_flight() };
     let orders = Orders { targets, extra, jobs, keep_going: flags.keep_going, verbose: flags.verbose };
-    let mut setup = set_up(context, tool, &context.request)?;
+    let setup = set_up(context, tool, &context.request)?;
     let recipe = tool.recipe(&context.layout, &context.request, &orders, &setup)?;
     if flags.dry_run {
         recipe.configure.iter().chain([&recipe.build]).for_each(|words| ui::print(command_line(words)));
         return Ok(0);
     }
-    // A makefile may have a target `build`, which a folder of that name would satisfy.
-    let _lock = (tool != Tool::Make).then(|| context.lock()).transpose()?;
+    let folder = &context.project.folder;
+    match tool {
+        Tool::Make => {
+            // A makefile may have a target `build`, which a folder of that name would satisfy.
+            let _lock = lock_folder(&context.home, folder, &|holder| say_waiting(folder, holder))?;
+            Ok(build_locked(context, tool, setup, recipe, &orders, flags, json)?.1)
+        }
+        Tool::Meson | Tool::Python => {
+            context.lock(&context.layout, extra)?;
+            let made = Made::open(&context.layout.output)?;
+            let (since, old_wheels) = (made.begin_tool(), wheels(folder));
+            let built = build_locked(context, tool, setup, recipe, &orders, flags, json);
+            made.end_build(since, matches!(built, Ok((_, 0))));
+            for (wheel, _) in wheels(folder).iter().filter(|wheel| !old_wheels.contains(wheel)) {
+                clean::note_package(&context.home, folder, wheel);
+            }
+            let (build, code) = built?;
+            context.layout.save_last_build(&build).map(|()| code)
+        }
+    }
+}
+
+fn wheels(project: &Path) -> Vec<(PathBuf, Option<Stamp>)> {
+    let files = std::fs::read_dir(project.join(DIST)).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|file| paths::name(file).ends_with(".whl")).map(|file| (file.clone(), Stamp::of_file(&file))).collect()
+}
+
+fn build_locked(
+    context: &Context,
+    tool: Tool,
+    mut setup: Setup,
+    recipe: Recipe,
+    orders: &Orders,
+    flags: &BuildFlags,
+    json: bool,
+) -> Result<(LastBuild, i32)> {
     let mut hosting = Hosting::new(context, flags)?;
-    let mut succeeded = attempt(context, &mut hosting, tool, &setup, recipe, &orders)?;
+    let mut succeeded = attempt(context, &mut hosting, tool, &setup, recipe, orders)?;
     while !succeeded && hosting.learn(&[paths::text(&context.project.folder)]) {
         let next = set_up(context, tool, &context.request)?;
         if !hosting.tries_again(&setup, &next) {
             break;
         }
         setup = next;
-        let recipe = tool.recipe(&context.layout, &context.request, &orders, &setup)?;
-        succeeded = attempt(context, &mut hosting, tool, &setup, recipe, &orders)?;
+        let recipe = tool.recipe(&context.layout, &context.request, orders, &setup)?;
+        succeeded = attempt(context, &mut hosting, tool, &setup, recipe, orders)?;
     }
     let what = match tool {
         Tool::Python => "the wheel, in dist,",
         Tool::Meson => context.request.profile.name(),
         Tool::Make => "make",
     };
-    let build = hosting.conclude(&setup, what, i32::from(!succeeded), json)?;
-    if tool != Tool::Make {
-        context.layout.save_last_build(&build)?;
-    }
-    Ok(i32::from(!succeeded))
+    hosting.conclude(&setup, what, i32::from(!succeeded), json)
 }
 
 fn attempt(
@@ -80,15 +113,23 @@ fn attempt(
     orders: &Orders,
 ) -> Result<bool> {
     let (folder, output) = (&context.project.folder, &context.layout.output);
+    // No tool sees a change of toolkit or of the architectures that the launcher adds, and make sees none of options.
+    let assignments: Vec<&String> =
+        orders.extra.iter().chain(orders.targets).filter(|word| is_setting(tool, word)).collect();
+    let mut settings = Hasher::new("settings");
+    settings.list(context.request.options.iter().flat_map(|(name, value)| [name, value])).list(&assignments);
+    settings.field(Setup::flags()).field(context.request.profile.name());
+    if tool == Tool::Make {
+        settings.field(Tool::variables_of_makefile(folder));
+    }
+    hosting.options = Some(settings.finish());
+    settings.field(setup.identity());
     let mut run = |words: Vec<String>| {
         hosting.run(setup, &ForeignCommand::new(words, folder.clone()), &recipe.env, true).map(|code| code == 0)
     };
-    // Neither make nor Meson sees a change of toolkit, or the architectures that the launcher adds.
-    let mut settings = Hasher::new("settings");
-    settings.field(setup.identity()).list(context.request.options.iter().flat_map(|(name, value)| [name, value]));
     if let Some(configure) = recipe.configure {
         let mark = Mark::of_build(&context.layout, settings.list(&configure).field(paths::text(&setup.view)).finish());
-        if mark.begin()? || !output.join("build.ninja").is_file() {
+        if mark.begin()? != BuiltWith::Same || !output.join("build.ninja").is_file() {
             ui::status("Configuring", ui::short(output));
             // Meson would keep its compilers, and Ninja builds again what its log lacks.
             for stale in ["build.ninja", "meson-private", ".ninja_log"].map(|name| output.join(name)) {
@@ -100,14 +141,31 @@ fn attempt(
             mark.set()?;
         }
     } else if tool == Tool::Make {
-        let value = if context.request.options.is_empty() { setup.identity() } else { settings.finish() };
-        let mark = Mark::of_folder(&context.home, folder, value);
-        recipe.build.extend(mark.begin()?.then(|| "--always-make".to_owned()));
+        let mark = Mark::of_folder(&context.home, folder, settings.finish());
+        // Objects and programs are made again in any case. This is for generated text, such as a header of options.
+        let has_options = !context.request.options.is_empty() || !assignments.is_empty();
+        let remakes_all = match mark.begin()? {
+            // Automake's rules would run autoconf, and its options are those of `configure`.
+            _ if folder.join("Makefile.am").exists() => false,
+            BuiltWith::Same => false,
+            BuiltWith::Other => true,
+            BuiltWith::Unknown => has_options,
+        };
+        if remakes_all {
+            recipe.build.push("--always-make".to_owned());
+        } else {
+            mark.set()?;
+        }
         let succeeded = run(recipe.build)?;
-        if succeeded && orders.targets.is_empty() {
+        if succeeded && orders.targets.iter().all(|word| is_setting(tool, word)) {
             mark.set()?;
         }
         return Ok(succeeded);
     }
     run(recipe.build)
+}
+
+/// Whether a word for the tool sets a value, as `V=2` does for make and `-Cname=value` for pip.
+fn is_setting(tool: Tool, word: &str) -> bool {
+    word.contains('=') && (tool != Tool::Make || !word.starts_with('-'))
 }

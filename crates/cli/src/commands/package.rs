@@ -65,14 +65,16 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
     };
     let shipment = Shipment::load(context.session(), &context.project.folder, &context.request, order)?;
     let prepared = shipment.prepare()?;
-    let _lock = if flags.dry_run { None } else { shipment.lock(|| ui::status("Waiting", "for another `package`"))? };
     let build = |graph| context.build(graph, &prepared.goals, flags, json && flags.dry_run);
     let code = prepared.graph.as_ref().map_or(Ok(0), build)?;
     if flags.dry_run {
         return Ok(code);
     }
     let packed = if code == 0 { prepared.pack()? } else { Vec::new() };
-    packed.iter().for_each(show);
+    for package in &packed {
+        cubinet_plan::clean::note_package(&context.home, &context.project.folder, &package.path);
+        show(package);
+    }
     if json {
         ui::print_json(&json!({ "success": code == 0, "packages": packed.iter().map(as_json).collect::<Vec<_>>() }));
     }

@@ -6,9 +6,14 @@ use crate::project::{Context, Kind};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
 use cubinet_manifest::Linkage;
-use cubinet_plan::{Plan, Runner};
+use cubinet_plan::{Activity, Plan, Runner};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+/// How long other builds leave a running program's files alone, so that it loads the libraries of its own build.
+const TIME_TO_LOAD: Duration = Duration::from_secs(1);
+const TIME_TO_LOAD_BY_RUNNER: Duration = Duration::from_secs(5);
 
 pub fn run(target: Option<&str>, flags: &BuildFlags, args: &[OsString]) -> Result<i32> {
     let mut context = Context::for_build(flags)?;
@@ -22,7 +27,10 @@ pub fn run(target: Option<&str>, flags: &BuildFlags, args: &[OsString]) -> Resul
         return Ok(code);
     }
     context.save_lock();
-    drop(context);
+    // The lock ends as the program starts, so that one that runs for long keeps no build waiting.
+    let mut lock = context.into_lock();
+    let until = SystemTime::now() + if runner.words.is_empty() { TIME_TO_LOAD } else { TIME_TO_LOAD_BY_RUNNER };
+    lock.iter_mut().for_each(|lock| lock.set(Activity::Starting { until }));
     ui::status("Running", ui::short(&program));
     let words: Vec<PathBuf> = runner.words.iter().map(PathBuf::from).chain([program]).collect();
     Err(cubinet_exec::process::give_way_to(std::process::Command::new(&words[0]).args(&words[1..]).args(args)))
@@ -56,7 +64,7 @@ fn with_cmake(context: &Context, target: Option<&str>, flags: &BuildFlags) -> Re
     }
     let mut programs = cubinet_plan::cmake::programs(&context.layout);
     programs.retain(|(name, _)| target.is_none_or(|target| name == target));
-    Ok((0, cmake.runner()?, paths::tidy(&the_one(programs, |(name, _)| name.clone())?.1)))
+    Ok((0, cmake.runner()?, paths::fold(&the_one(programs, |(name, _)| name.clone())?.1)))
 }
 
 fn the_one<T>(mut programs: Vec<T>, name: impl Fn(&T) -> String) -> Result<T> {

@@ -4,7 +4,7 @@ use super::cmake::CmakeBuild;
 use crate::args::Test;
 use crate::project::{Context, Kind};
 use crate::ui;
-use cubinet_base::{Diagnostic, IoContext, Result, lock, paths};
+use cubinet_base::{Diagnostic, IoContext, Result, lock, paths, temporary};
 use cubinet_plan::Plan;
 use cubinet_plan::testing::{TestOrders, TestResult, Verdict, junit};
 use std::sync::Mutex;
@@ -33,7 +33,7 @@ pub fn run(test: &Test, json: bool) -> Result<i32> {
         },
     );
     if let Some(path) = &test.junit {
-        paths::write_if_changed(path, junit::report(&results).as_bytes()).cannot("write", path)?;
+        paths::write_through(path, junit::report(&results).as_bytes()).cannot("write", path)?;
     }
     if let Some(filter) = filter.filter(|_| results.is_empty()) {
         return Err(Diagnostic::usage(format!("no test has `{filter}` in its name"))
@@ -46,7 +46,8 @@ pub fn run(test: &Test, json: bool) -> Result<i32> {
         count(|verdict| verdict == Verdict::Skipped),
     );
     let summary = format!("{passed} passed, {failed} failed, {skipped} skipped");
-    if failed == 0 {
+    let is_vain = passed + failed == 0 && !test.allow_none;
+    if failed == 0 && !is_vain {
         ui::status("Tested", summary)
     } else {
         ui::alarm("Tested", summary)
@@ -56,7 +57,17 @@ pub fn run(test: &Test, json: bool) -> Result<i32> {
             &serde_json::json!({ "passed": passed, "failed": failed, "skipped": skipped, "tests": results }),
         );
     }
-    Ok(i32::from(failed > 0))
+    if is_vain { Err(none_ran(skipped)) } else { Ok(i32::from(failed > 0)) }
+}
+
+fn none_ran(skipped: usize) -> Diagnostic {
+    if skipped == 0 {
+        Diagnostic::failure("no test was found")
+            .help("add a [test.NAME] to the manifest, or `add_test` for CMake; `--allow-none` accepts this")
+    } else {
+        Diagnostic::failure("every test was skipped")
+            .help("run them on a machine that has what they need; `--allow-none` accepts this")
+    }
 }
 
 fn show(result: &TestResult, verbose: bool) {
@@ -78,13 +89,31 @@ fn with_ctest(context: &Context, test: &Test) -> Result<i32> {
     if code != 0 || test.flags.dry_run {
         return Ok(code);
     }
-    let junit = test.junit.as_ref().map(|path| std::path::absolute(path).cannot("find", path)).transpose()?;
+    // ctest succeeds when nothing ran, so its report is read. The user's own option for one goes first.
+    let scratch = temporary::folder()?;
+    let own_report = scratch.path().join("report.xml");
+    let given = test.args.iter().skip_while(|word| *word != "--output-junit").nth(1);
+    let report = given.map_or(own_report.clone(), |name| context.layout.output.join(name));
     let options = [
         ("--test-dir", Some(paths::text(&context.layout.output))),
         ("--tests-regex", test.filter.clone()),
-        ("--output-junit", junit.map(paths::text)),
+        ("--output-junit", Some(paths::text(own_report))),
         ("--timeout", test.timeout.map(|seconds| seconds.to_string())),
     ];
     let args = options.into_iter().filter_map(|(option, value)| Some([option.to_owned(), value?])).flatten();
-    cmake.call_tool("ctest", args.chain(["--output-on-failure".to_owned()]).chain(test.args.iter().cloned()).collect())
+    let args = args.chain(["--output-on-failure".to_owned()]).chain(test.args.iter().cloned());
+    let code = cmake.call_tool("ctest", args.collect())?;
+    let report = std::fs::read(report).unwrap_or_default();
+    if let Some(path) = &test.junit
+        && !report.is_empty()
+    {
+        paths::write_through(path, &report).cannot("write", path)?;
+    }
+    let only_lists =
+        test.args.iter().any(|word| word == "-N" || word.starts_with("--show-only") || word == "--print-labels");
+    let text = String::from_utf8_lossy(&report);
+    if code == 0 && !test.allow_none && !only_lists && !text.contains("status=\"run\"") {
+        return Err(none_ran(text.matches("<testcase ").count()));
+    }
+    Ok(code)
 }

@@ -2,7 +2,7 @@
 
 mod page;
 
-use cubinet_base::{IoContext, Result, paths};
+use cubinet_base::{Result, paths};
 use cubinet_exec::Limits;
 use cubinet_exec::graph::Graph;
 use cubinet_plan::{LastBuild, Layout};
@@ -114,9 +114,6 @@ pub fn peak_memory(build: &LastBuild) -> u64 {
 pub fn write(layout: &Layout, build: &LastBuild, limits: Limits) -> Result<[PathBuf; 2]> {
     let (timeline, files) = (Timeline::new(build), Layout::TIMINGS.map(|name| layout.shared(name)));
     let texts = [page::render(&timeline, &paths::name(&layout.root), limits), timeline.trace().to_string()];
-    files
-        .iter()
-        .zip(texts)
-        .try_for_each(|(path, text)| paths::write_if_changed(path, text.as_bytes()).cannot("write", path))?;
+    Layout::TIMINGS.iter().zip(texts).try_for_each(|(name, text)| layout.write_shared(name, text.as_bytes()))?;
     Ok(files)
 }

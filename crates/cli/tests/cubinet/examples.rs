@@ -36,7 +36,11 @@ fn collectives() {
     let numbers: Vec<&str> =
         version.split([' ', ',', '\n']).filter(|word| word.len() == 5 && word.parse::<u32>().is_ok()).collect();
     assert!(numbers.len() == 2 && numbers[0] == numbers[1], "{version}");
-    sandbox.ok("test --cuda 12.9 --arch 90").says(if has_gpu("collectives") { "6 passed" } else { "6 skipped" });
+    sandbox.ok("test --cuda 12.9 --arch 90 --allow-none").says(if has_gpu("collectives") {
+        "6 passed"
+    } else {
+        "6 skipped"
+    });
 }
 
 #[test]
@@ -76,7 +80,11 @@ fn each_new_project_builds() {
         sandbox.ok(&format!("new first-try {kind}"));
         sandbox.ok("-C first-try build --profile dev");
         let wanted = if has_gpu("the new projects") { "passed, 0 failed, 0 skipped" } else { "0 failed, 1 skipped" };
-        sandbox.ok("-C first-try test --profile dev").says(if kind.is_empty() { "0 passed" } else { wanted });
+        sandbox.cubinet("-C first-try test --profile dev").exits(kind.is_empty().into()).says(if kind.is_empty() {
+            "0 passed"
+        } else {
+            wanted
+        });
         if kind == "--python" {
             packaging::back_end::a_new_project_installs(&mut sandbox, "first-try", None);
         }

@@ -2,6 +2,7 @@
 
 mod architectures;
 mod channel;
+mod clean;
 mod cmake_projects;
 mod cross;
 mod differential;
@@ -17,9 +18,11 @@ mod inspect;
 mod install;
 mod launcher;
 mod libraries;
+mod links;
 mod lock_file;
 mod manual;
 mod mistakes;
+mod other_commands;
 mod packages;
 mod packaging;
 mod python;

@@ -92,3 +92,25 @@ fn wrong_commands_say_what_would_work() {
     sandbox.set("CUBINET_MEMORY", "lots");
     sandbox.cubinet("build").exits(2).says("CUBINET_MEMORY cannot be `lots`");
 }
+
+#[test]
+fn a_tool_that_does_not_answer_is_named_and_no_other_is_taken() {
+    for (tool, line) in [("g++", "build --offline"), ("nvcc", "exec --offline -- true")] {
+        let mut sandbox = Sandbox::project("[bin.a]\nsources = 'a.c'", &[("a.c", "int main(void) {}")]);
+        sandbox.script(&format!("tools/{tool}"), "echo 'the licence server is down' >&2; exit 1");
+        sandbox.put_on_path(&sandbox.path("tools"));
+        sandbox.set("CUBINET_HOME", sandbox.beside("home"));
+        let ran = sandbox.cubinet(line);
+        assert!(ran.says(&format!("tools/{tool}")).code != 0);
+    }
+}
+
+#[test]
+fn a_chain_of_projects_that_is_too_long_is_refused() {
+    let sandbox = Sandbox::project("dependencies.next = { path = '../0' }", &[]);
+    for n in 0..300 {
+        let manifest = format!("project.name = 'p{n}'\ndependencies.next = {{ path = '../{}' }}", n + 1);
+        sandbox.write(&format!("../{n}/cubinet.toml"), &manifest);
+    }
+    sandbox.cubinet("build").exits(2).says("more than 200 projects");
+}

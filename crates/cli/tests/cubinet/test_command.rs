@@ -49,5 +49,20 @@ fn gpus_are_shared_out_and_tests_skip_without_enough() {
         .says("5 passed, 0 failed, 1 skipped")
         .says("three: it needs 3 GPUs, and this machine has 2");
     sandbox.script("bin/nvidia-smi", "exit 9");
-    sandbox.ok("test").says("0 passed, 0 failed, 6 skipped");
+    sandbox.cubinet("test").exits(1).says("0 passed, 0 failed, 6 skipped").says("every test was skipped");
+    sandbox.ok("test --allow-none");
+}
+
+#[test]
+fn a_run_without_tests_fails() {
+    Sandbox::project("", &[]).cubinet("test").exits(1).says("no test was found");
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(demo NONE)\nenable_testing()\n";
+    let sandbox = Sandbox::new(&[("CMakeLists.txt", lists)]);
+    sandbox.cubinet("test --cuda none").exits(1).says("no test was found");
+    let test = "add_test(NAME a COMMAND false)\nset_tests_properties(a PROPERTIES SKIP_RETURN_CODE 1)";
+    sandbox.write("CMakeLists.txt", &format!("{lists}{test}"));
+    sandbox.cubinet("test --cuda none --junit report.xml").exits(1).says("every test was skipped");
+    assert!(sandbox.read("report.xml").contains("<skipped"));
+    sandbox.ok("test --cuda none --allow-none");
+    sandbox.ok("test --cuda none -- -N");
 }

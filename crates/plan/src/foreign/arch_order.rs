@@ -11,7 +11,7 @@ use cubinet_toolchain::rewrite::Yielding;
 #[derive(Clone, Debug)]
 pub struct ArchOrder {
     pub codes: Vec<Code>,
-    /// `Native` if nobody asked for them, and they stand in for a GPU that is not there.
+    /// `All` for the command line's list, and `Native` if nobody asked for them, and they stand in for a GPU that is not there.
     pub yielding: Yielding,
 }
 
@@ -26,7 +26,9 @@ impl ArchOrder {
         let is_dev = request.profile == Profile::Dev;
         // With no list, torch builds for the local GPU.
         let asks_gpu = may_be_native || is_for_torch && variable("TORCH_CUDA_ARCH_LIST").is_none();
-        let yielding = if is_dev || !request.arch.is_empty() || request.platform == TargetPlatform::Jetson {
+        let yielding = if !request.arch.is_empty() {
+            Yielding::All
+        } else if is_dev || request.platform == TargetPlatform::Jetson {
             Yielding::Unnamed
         } else if asks_gpu && (request.platform.is_cross() || toolkit.local_archs().is_empty()) {
             Yielding::Native

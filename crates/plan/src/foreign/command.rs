@@ -3,7 +3,7 @@
 use super::python::package_name;
 use super::{Python, Tool};
 use crate::variable;
-use cubinet_base::paths;
+use cubinet_base::{Result, paths};
 use cubinet_toolchain::Family;
 use std::path::{Path, PathBuf};
 
@@ -83,6 +83,10 @@ impl ForeignCommand {
             .collect()
     }
 
+    pub(super) fn is_for_python(&self) -> bool {
+        matches!(self.caller, Caller::Pip | Caller::Uv | Caller::PythonBuild) || is_python(&self.name())
+    }
+
     fn has_any(&self, words: &[&str]) -> bool {
         self.words.iter().any(|word| words.contains(&word.as_str()))
     }
@@ -140,6 +144,25 @@ impl ForeignCommand {
         crate::unique(self.words.iter().skip(1).filter_map(folder))
     }
 
+    /// The folders that it may build in: the project's, and those with a build file that it runs in or names.
+    pub(super) fn build_folders(&self, project: &Path) -> Vec<PathBuf> {
+        if Family::named(self.words[0].as_ref()).is_some() {
+            return Vec::new();
+        }
+        // A shell's script is one word.
+        let names = self.words.iter().skip(1).flat_map(|word| word.split([' ', '=', ';']).chain([word.as_str()]));
+        let named = names.map(|name| self.cwd.join(name.strip_prefix("-C").unwrap_or(name)));
+        let has_build_file = |folder: &PathBuf| {
+            ["build.ninja", crate::cmake::FILE_NAME].iter().any(|name| folder.join(name).is_file())
+                || Tool::of(folder).is_some()
+        };
+        let all = named.chain([project.to_owned(), self.cwd.clone()]).filter(has_build_file);
+        let mut folders: Vec<PathBuf> = all.filter_map(|folder| folder.canonicalize().ok()).collect();
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        folders
+    }
+
     /// Whether it may install another torch than there is.
     pub(super) fn chooses_torch(&self) -> bool {
         let lists = self.values(&["-r", "--requirement", "-c", "--constraint"]);
@@ -150,7 +173,7 @@ impl ForeignCommand {
     }
 
     /// The Python that it runs in or installs into.
-    pub fn python(&self) -> Option<Python> {
+    pub fn python(&self) -> Result<Option<Python>> {
         let in_prefix = |prefix: PathBuf| Some(prefix.join("bin/python")).filter(|program| program.is_file());
         let find = |name: &str| which::which_in(name, std::env::var_os("PATH"), &self.cwd).ok();
         let named = self.values(&["--python", "-p"]).last().filter(|_| matches!(self.caller, Caller::Pip | Caller::Uv));
@@ -172,9 +195,9 @@ impl ForeignCommand {
         // uv's commands for projects pass over an active environment.
         let of_project = || local().filter(|_| !self.has_any(&["pip", "--active"]));
         let program = named.and_then(|name| in_prefix(self.cwd.join(&name)).or_else(|| find(&name)));
-        Python::ask(
-            &program.or_else(own).or_else(of_project).or_else(active).or_else(local).or_else(|| find("python3"))?,
-        )
+        let program =
+            program.or_else(own).or_else(of_project).or_else(active).or_else(local).or_else(|| find("python3"));
+        program.as_deref().map(Python::ask).transpose()
     }
 }
 

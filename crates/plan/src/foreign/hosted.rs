@@ -2,15 +2,16 @@
 
 use super::environment::extended;
 use super::{Needs, Setup, Torch, symbols, torch_lock};
+use crate::processes::Process;
 use crate::variable;
-use cubinet_base::{Diagnostic, Digest, paths};
-use cubinet_exec::Command;
+use cubinet_base::{Diagnostic, Digest, Version, paths};
+use cubinet_exec::{Command, Engine};
 use cubinet_inspect::Host;
 use cubinet_package::libraries;
 use cubinet_provision::launchers;
 use cubinet_store::Store;
 use cubinet_toolchain::rewrite::{self, Yielding};
-use cubinet_toolchain::{Compile, Family, Report};
+use cubinet_toolchain::{Compile, Family, Report, Toolkit};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
@@ -32,12 +33,24 @@ pub struct Hosted {
     view: Option<(String, String)>,
     architectures: Option<(Vec<String>, Yielding)>,
     library_folders: Vec<PathBuf>,
+    pub asked: Asked,
+    /// The nvcc that was asked for, and its release.
+    asked_nvcc: Option<(PathBuf, Version)>,
+}
+
+/// `--arch` and `--cuda` of the host's command line, which also hold for a Cubinet that the command runs.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Asked {
+    pub arch: Vec<String>,
+    pub cuda: Option<String>,
 }
 
 /// What a launcher tells.
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     Compiled(Box<Report>),
+    /// A compiler is to write this file.
+    Writes(PathBuf),
     Needs(Needs),
     /// A Python package loads this library, which Cubinet has installed where the loader does not look.
     Loads(PathBuf),
@@ -70,8 +83,14 @@ impl PythonBuild {
 }
 
 impl Hosted {
-    pub fn new(setup: &Setup, folder: &Path) -> Self {
+    pub fn new(setup: &Setup, folder: &Path, asked: Asked) -> Self {
+        let asked_nvcc = match (&asked.cuda, &setup.cuda) {
+            (Some(_), Some(cuda)) => Some((cuda.toolkit.nvcc.clone(), cuda.toolkit.version.release())),
+            _ => None,
+        };
         Self {
+            asked,
+            asked_nvcc,
             folder: folder.to_owned(),
             host: std::process::id(),
             view: setup.cuda.as_ref().map(|cuda| (paths::text(&setup.view), paths::text(cuda.toolkit.root()))),
@@ -107,12 +126,8 @@ impl Hosted {
 
     /// The processes between this one and the host, nearest first, each as its folder in `/proc`.
     fn callers(&self) -> impl Iterator<Item = PathBuf> {
-        let parent = |pid: &u32| -> Option<u32> {
-            let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-            String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
-        };
-        let pids = std::iter::successors(parent(&std::process::id()), parent);
-        pids.take_while(|pid| *pid != self.host && *pid > 1).map(|pid| format!("/proc/{pid}").into())
+        let ids = Process::ancestors().map(|process| process.id);
+        ids.take_while(|id| *id != self.host && *id > 1).map(|id| format!("/proc/{id}").into())
     }
 
     /// Every installer runs the back end in the project's folder, with the hook's name in its arguments.
@@ -130,6 +145,20 @@ impl Hosted {
         })
     }
 
+    /// Refuses the nvcc of another toolkit than was asked for, as a build folder that was configured earlier calls it.
+    pub fn check_toolkit(&self, call: &Compile, engine: &Engine) -> Result<(), Diagnostic> {
+        let Some((nvcc, asked)) = &self.asked_nvcc else { return Ok(()) };
+        if call.compiler == *nvcc || Family::named(&call.compiler) != Some(Family::Nvcc) || !rewrite::is_compile(call) {
+            return Ok(());
+        }
+        let called = Toolkit::query(engine, &call.compiler)?.version.release();
+        if called == *asked {
+            return Ok(());
+        }
+        Err(Diagnostic::usage(format!("the build calls the nvcc of CUDA {called}, and CUDA {asked} was asked for"))
+            .help("configure it afresh with the same `--cuda`, as by `cmake --fresh` or `meson setup --wipe`"))
+    }
+
     /// Fits a call to the build. Returns the compiles that it holds, and what the plain compiler is left to do.
     pub fn prepare(&self, mut call: Compile, store: &Store) -> (Vec<Compile>, Option<Compile>) {
         let python_build = self.python_build();
@@ -143,6 +172,11 @@ impl Hosted {
         }
         if let Some((gencodes, yielding)) = &self.architectures {
             rewrite::architectures(&mut call, gencodes, *yielding);
+        }
+        if let Some(output) = call.args.iter().skip_while(|word| *word != "-o").nth(1)
+            && !is_trial(&call)
+        {
+            self.note(&Note::Writes(paths::tidy(&call.cwd.join(output))));
         }
         if is_trial(&call) || !rewrite::is_compile(&call) {
             return (Vec::new(), Some(call));

@@ -1,8 +1,9 @@
 //! What a project needs of the toolkit, as far as its files show.
 
+use super::marks::Record;
 use super::{SEPARATE_LIBRARIES, Torch};
-use cubinet_base::{Digest, Hasher, Version, paths};
-use cubinet_provision::{ToolkitPart, WantedPart};
+use cubinet_base::{Hasher, Result, Version, paths};
+use cubinet_provision::{Home, ToolkitPart, WantedPart};
 use cubinet_store::{Stamp, Store};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,14 +54,12 @@ impl Needs {
     }
 
     /// What earlier failures have shown of `subject`, which is a folder and perhaps a command.
-    pub fn learned(store: &Store, subject: &[String]) -> Self {
-        store.record(&lesson_key(subject)).unwrap_or_default()
+    pub fn learned(home: &Home, subject: &[String]) -> Self {
+        Record::new(home, "needs", subject).read()
     }
 
-    pub fn learn(self, store: &Store, subject: &[String]) {
-        let mut all = Self::learned(store, subject);
-        all.merge(self);
-        let _ = store.put_record(&lesson_key(subject), &all);
+    pub fn learn(self, home: &Home, subject: &[String]) -> Result<()> {
+        Record::new(home, "needs", subject).update(|all: &mut Self| all.merge(self))
     }
 
     /// Also gives the build files that were read, or missed.
@@ -164,10 +163,6 @@ impl Needs {
     pub(super) fn wanted_parts(&self) -> Vec<WantedPart> {
         self.parts.iter().filter_map(|(name, is_static)| Some((ToolkitPart::named(name)?, *is_static))).collect()
     }
-}
-
-fn lesson_key(subject: &[String]) -> Digest {
-    Hasher::new("learned needs 1").list(subject).finish()
 }
 
 /// The part that a library's or a header's name starts with.

@@ -1,6 +1,6 @@
 //! The Python that a command builds for, its torch, and a project's build back end. Nothing is imported to learn them.
 
-use cubinet_base::{Version, paths};
+use cubinet_base::{Diagnostic, IoContext, Result, Version, paths};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,10 +38,21 @@ fn packages_in(folder: &Path) -> impl Iterator<Item = (String, String)> + use<> 
 }
 
 impl Python {
-    pub fn ask(program: &Path) -> Option<Self> {
+    pub fn ask(program: &Path) -> Result<Self> {
         let script = "import sys; print(*sys.path[1:], sep='\\n')";
-        let text = cubinet_exec::answer_of(std::process::Command::new(program).args(["-c", script]))?;
-        Some(Self {
+        let mut command = std::process::Command::new(program);
+        command.args(["-c", script]);
+        let Some(text) = cubinet_exec::answer_of(&mut command) else {
+            let said = command.output().cannot("run", program)?.stderr;
+            let said = String::from_utf8_lossy(&said);
+            return Err(Diagnostic::failure(format!(
+                "{} could not list its packages:\n{}",
+                program.display(),
+                said.trim()
+            ))
+            .help("its torch decides the toolkit; repair that Python, or put another first on PATH"));
+        };
+        Ok(Self {
             program: program.to_owned(),
             packages: text.lines().rev().flat_map(|folder| packages_in(folder.as_ref())).collect(),
             torch: text.lines().find_map(|folder| Torch::in_packages(folder.as_ref())),

@@ -4,6 +4,7 @@ use super::libraries::{self, Library};
 use super::{ArchOrder, Needs, Python, Torch};
 use crate::tools::{Cuda, Host, real_program};
 use crate::{Request, Runner, Session, archs, variable, words};
+use cubinet_base::arch::{self, ArchRequest, Code};
 use cubinet_base::{Diagnostic, Digest, Hasher, Result, TargetPlatform, Version, paths};
 use cubinet_manifest::{CudaChoice, Toolchain};
 use cubinet_provision::launchers::View;
@@ -19,6 +20,17 @@ const BINUTILS: [&str; 10] = ["ar", "as", "gcc-ar", "gcc-ranlib", "ld", "nm", "o
 /// What torch's headers include, and what its CMake files look for besides.
 const TORCH_HEADERS: [&str; 3] = ["cublas", "cusolver", "cusparse"];
 const TORCH_LIBRARIES: [&str; 4] = ["cufft", "curand", "nvrtc", "nvtx"];
+
+/// Those by which the user chooses architectures or nvcc's own compiler behind a build tool's back.
+const ARCHITECTURE_VARIABLES: [&str; 5] =
+    ["CUDAARCHS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "TORCH_CUDA_ARCH_LIST"];
+
+#[rustfmt::skip]
+const FLAG_VARIABLES: [&str; 22] = [
+    "ASFLAGS", "CC", "CFLAGS", "CMAKE_ARGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CPATH", "CPLUS_INCLUDE_PATH",
+    "CPPFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "CUFLAGS", "CXX", "CXXFLAGS", "C_INCLUDE_PATH", "FC", "FFLAGS", "LDFLAGS",
+    "LDLIBS", "LIBRARY_PATH", "NVCCFLAGS", "PKG_CONFIG_PATH",
+];
 
 pub struct Setup {
     pub(crate) cuda: Option<Cuda>,
@@ -133,7 +145,25 @@ impl Setup {
             .list(self.toolchain_file.iter().map(paths::text))
             .list(self.archs.iter().map(|order| format!("{order:?}")))
             .list(self.torch().map(|torch| &torch.build))
+            .list(ARCHITECTURE_VARIABLES.map(|name| variable(name).unwrap_or_default()))
             .finish()
+    }
+
+    /// Stands for the flags in the environment, which CMake and Meson read once and make does not keep track of.
+    pub fn flags() -> Digest {
+        Hasher::new("flags").list(FLAG_VARIABLES.map(|name| variable(name).unwrap_or_default())).finish()
+    }
+
+    /// What torch's variable asks for, in a build that has no other list.
+    pub fn archs_for_torch(&self) -> Vec<Code> {
+        if self.archs.as_ref().is_some_and(ArchOrder::is_asked) || !self.needs.uses_torch && self.torch().is_none() {
+            return Vec::new();
+        }
+        let requests = arch::parse_list(&variable("TORCH_CUDA_ARCH_LIST").unwrap_or_default()).unwrap_or_default();
+        requests
+            .into_iter()
+            .filter_map(|request| if let ArchRequest::Code(code) = request { Some(code) } else { None })
+            .collect()
     }
 }
 
@@ -149,7 +179,7 @@ fn toolkit_choice(
             // Any toolkit of the same major version will do, and one that is here spares a download.
             let is_locked = session.home.pins.toolkit(&release.to_string()).is_some();
             let suits = |system: Cuda| system.toolkit.version.major() == release.major();
-            let takes_system = !is_locked && session.system_cuda().is_ok_and(suits);
+            let takes_system = !is_locked && session.system_cuda_if_any()?.is_some_and(suits);
             Some(if takes_system { CudaChoice::System } else { release.to_string().parse()? })
         }
         (None, None) => (torch.is_some() && needs.uses_torch).then_some(CudaChoice::None),

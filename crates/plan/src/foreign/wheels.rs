@@ -1,9 +1,10 @@
 //! Keeps wheels that other back ends build from crossing a change of torch, toolkit or architectures.
 
+use super::marks::Record;
 use super::{Caller, ForeignCommand};
-use cubinet_base::{Digest, Hasher, IoContext, Result, Version, paths};
+use cubinet_base::{Digest, IoContext, Result, Version, paths};
 use cubinet_exec::Command;
-use cubinet_store::Store;
+use cubinet_provision::Home;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use std::time::SystemTime;
 ///
 /// pip and uv keep such a wheel under the source package's address alone, and would install it whatever has changed.
 pub struct BuiltWheels<'a> {
-    pub store: &'a Store,
+    pub home: &'a Home,
     pub command: &'a ForeignCommand,
     pub identity: Digest,
 }
@@ -24,14 +25,12 @@ impl BuiltWheels<'_> {
         self.command.values(&["--cache-dir"]).last().map(str::to_owned).or(crate::variable(variable))
     }
 
-    fn update<T>(&self, change: impl FnOnce(&mut BTreeMap<String, Digest>) -> T) -> T {
-        let key =
-            Hasher::new("built wheels").field(format!("{:?}", self.command.caller)).list(self.cache_folder()).finish();
-        let _alone = self.store.lock(&key);
-        let mut all = self.store.record(&key).unwrap_or_default();
-        let answer = change(&mut all);
-        let _ = self.store.put_record(&key, &all);
-        answer
+    fn record(&self) -> Record<BTreeMap<String, Digest>> {
+        Record::new(
+            self.home,
+            "wheels",
+            &[format!("{:?}", self.command.caller), self.cache_folder().unwrap_or_default()],
+        )
     }
 
     /// Each package that was built for another setup, with the command that takes it out of the installer's cache.
@@ -52,17 +51,20 @@ impl BuiltWheels<'_> {
             let env = vec![("UV_LOCK_TIMEOUT".to_owned(), "10".to_owned())];
             Some((name.clone(), Command { program: program.into(), args, cwd: self.command.cwd.clone(), env }))
         };
-        self.update(|all| {
-            all.iter().filter(|(_, built)| **built != self.identity).filter_map(|(name, _)| removal(name)).collect()
-        })
+        self.record()
+            .read()
+            .iter()
+            .filter(|(_, built)| **built != self.identity)
+            .filter_map(|(name, _)| removal(name))
+            .collect()
     }
 
-    pub fn forget(&self, name: &str) {
-        self.update(|all| all.remove(name));
+    pub fn forget(&self, name: &str) -> Result<()> {
+        self.record().update(|all| _ = all.remove(name))
     }
 
-    pub fn remember(&self, name: &str) {
-        self.update(|all| all.insert(name.to_owned(), self.identity));
+    pub fn remember(&self, name: &str) -> Result<()> {
+        self.record().update(|all| _ = all.insert(name.to_owned(), self.identity))
     }
 }
 

@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
 
     /// The target that makes this file of the build.
     pub(super) fn maker(&self, path: &str) -> Option<&'a reply::Target> {
-        let in_build = |path: &str| paths::tidy(&self.project.layout.output.join(path));
+        let in_build = |path: &str| paths::fold(&self.project.layout.output.join(path));
         let path = in_build(path);
         let makes = |artifact: &reply::Named| {
             let made = in_build(&artifact.path);

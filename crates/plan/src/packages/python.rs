@@ -183,8 +183,11 @@ impl Finder<'_> {
                 // Any toolkit of the same major version will do, and one that is here spares a download.
                 let (major, pins) =
                     (Version::leading(&release).map(|release| release.major()), &self.session.home.pins);
-                let system =
-                    self.session.system_cuda().ok().filter(|_| !pins.is_thorough() && pins.toolkit(&release).is_none());
+                let system = if pins.is_thorough() || pins.toolkit(&release).is_some() {
+                    None
+                } else {
+                    self.session.system_cuda_if_any()?
+                };
                 Some(if system.is_some_and(|system| Some(system.toolkit.version.major()) == major) {
                     CudaChoice::System
                 } else {

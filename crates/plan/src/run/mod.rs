@@ -1,10 +1,11 @@
 //! Runs the steps that are out of date.
 
+mod outputs;
 mod perform;
 mod state;
 
 use crate::steps::Work;
-use crate::{LastBuild, Plan, Step, StepReport};
+use crate::{LastBuild, Made, Plan, Step, StepReport};
 use cubinet_base::{Diagnostic, IoContext, Result, lock, paths};
 use cubinet_exec::graph::{Graph, OnFailure, State};
 use cubinet_toolchain::{Fallback, Reason, Report};
@@ -61,14 +62,10 @@ impl Plan<'_> {
     pub fn run(&self, goals: &[String], orders: Orders) -> Result<(LastBuild, bool)> {
         let (layout, observer) = (&self.workspace.layout, self.session.observer);
         let state = BuildState::load(self.session.engine, layout);
-        state.remove_leftovers(self)?;
-        let reason_to_run = |step: &Step| {
-            let reason = state.reason_to_run(step).or_else(|| make_links(step).is_err().then_some(Reason::Unrecorded));
-            reason.or_else(|| {
-                state.keep(step);
-                None
-            })
-        };
+        let made = Made::open(&layout.output)?;
+        made.remove_leftovers(self)?;
+        let reason_to_run =
+            |step: &Step| state.reason_to_run(step).or_else(|| made.keep_step(step).err().map(|_| Reason::Unrecorded));
         let mut chosen = state.with_help(|| {
             // Editors follow the ordinary build.
             if !self.is_for_package() {
@@ -86,6 +83,7 @@ impl Plan<'_> {
         let reports = Mutex::new(Vec::new());
         let threads = if chosen.is_empty() { 1 } else { self.session.engine.files_in_flight() };
         let on_failure = if orders.keep_going { OnFailure::KeepGoing } else { OnFailure::Stop };
+        let since = made.now();
         let states = graph.run(&costs, threads, on_failure, |position, _| {
             let step = &self.steps[chosen[position]];
             let Some(reason) = reason_to_run(step) else {
@@ -93,7 +91,9 @@ impl Plan<'_> {
                 return true;
             };
             observer.started(step);
+            made.begin_step(step);
             let (mut outcome, inputs) = self.perform(step, orders);
+            made.end_step(step);
             // The plain compiler names local symbols otherwise, so the next build tries once more for a clean one's bytes.
             let tries_again =
                 outcome.report.fallback.is_some_and(Fallback::may_pass) && !matches!(reason, Reason::Unrecorded);
@@ -104,6 +104,7 @@ impl Plan<'_> {
             lock(&reports).push((chosen[position], outcome.report));
             succeeded
         });
+        made.note_side_files(lock(&reports).iter().map(|(index, _)| &self.steps[*index]), since);
         state.save(self)?;
         let build = self.last_build(std::mem::take(&mut lock(&reports)));
         layout.save_last_build(&build)?;

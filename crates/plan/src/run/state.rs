@@ -24,7 +24,6 @@ struct Record {
     /// The facts within the project, then the others. Empty if they are not known.
     sets: Vec<u32>,
     outputs: Vec<(String, Option<Stamp>)>,
-    links: Vec<String>,
     millis: u64,
 }
 
@@ -68,8 +67,6 @@ struct Next {
     sets: Numbered<Vec<u32>>,
     /// By first output.
     records: BTreeMap<String, Record>,
-    /// Links of steps that were up to date, where they differ from the record's.
-    links: HashMap<String, Vec<String>>,
 }
 
 pub struct BuildState<'a> {
@@ -86,7 +83,7 @@ pub struct BuildState<'a> {
 
 /// A state from another version, or from a folder that has since been moved, is not read.
 fn key(layout: &Layout) -> Digest {
-    Hasher::new("build state 1").field(env!("CARGO_PKG_VERSION")).field(paths::text(&layout.root)).finish()
+    Hasher::new("build state 2").field(env!("CARGO_PKG_VERSION")).field(paths::text(&layout.root)).finish()
 }
 
 fn words(step: &Step) -> impl Iterator<Item = &str> {
@@ -105,10 +102,6 @@ fn words(step: &Step) -> impl Iterator<Item = &str> {
     let files =
         step.inputs.iter().chain(&step.outputs).filter(|_| matches!(step.work, Work::Generate(..) | Work::Check(_)));
     text.lines().chain(command).chain(files.map(String::as_str))
-}
-
-fn link_names(step: &Step) -> impl Iterator<Item = &String> {
-    step.links.iter().map(|(link, _)| link)
 }
 
 impl<'a> BuildState<'a> {
@@ -201,13 +194,6 @@ impl<'a> BuildState<'a> {
         }
     }
 
-    /// Notes a step that was up to date.
-    pub fn keep(&self, step: &Step) {
-        if self.old_record(step).is_some_and(|record| !record.links.iter().eq(link_names(step))) {
-            lock(&self.next).links.insert(step.outputs[0].clone(), link_names(step).cloned().collect());
-        }
-    }
-
     /// Notes a step that ran. Without `inputs` it will run again.
     pub fn record(&self, step: &Step, inputs: Option<Inputs>, report: &Report) {
         let outputs = step.outputs.iter().map(|output| (output.clone(), Stamp::of_file(output.as_ref()))).collect();
@@ -221,19 +207,9 @@ impl<'a> BuildState<'a> {
             words: words(step).map(|word| next.words.number(word.to_owned())).collect(),
             environment: next.environments.number(keyed_environment().clone()),
             outputs,
-            links: link_names(step).cloned().collect(),
             millis: ((report.timing.cpu_seconds * 1e3) as u64).max(self.millis(step).unwrap_or(0)),
         };
         next.records.insert(step.outputs[0].clone(), record);
-    }
-
-    /// Removes what earlier builds made and this plan does not, so that the folder holds what a clean build's would.
-    pub fn remove_leftovers(&self, plan: &Plan) -> Result<()> {
-        let links: std::collections::HashSet<&String> = plan.steps.iter().flat_map(link_names).collect();
-        let made =
-            self.old.records.iter().flat_map(|record| record.outputs.iter().map(|(path, _)| path).chain(&record.links));
-        made.filter(|path| !plan.keeps(path) && !links.contains(path))
-            .try_for_each(|path| paths::remove(path.as_ref()).cannot("remove", path.as_ref()))
     }
 
     pub fn save(self, plan: &Plan) -> Result<()> {
@@ -241,9 +217,7 @@ impl<'a> BuildState<'a> {
         let today =
             |index: usize| self.confirmed[index].get().and_then(Option::as_ref).unwrap_or(&self.old.facts[index].1);
         let is_planned = |record: &&Record| plan.keeps(&record.outputs[0].0);
-        let is_unchanged = next.records.is_empty()
-            && next.links.is_empty()
-            && self.old.records.iter().all(|record| is_planned(&record));
+        let is_unchanged = next.records.is_empty() && self.old.records.iter().all(|record| is_planned(&record));
         // A file that was only touched has a new stamp, and keeping that spares hashing it next time.
         if is_unchanged && self.old.facts.iter().enumerate().all(|(index, (_, fact))| today(index) == fact) {
             // Freeing it piece by piece would be a tenth of a build with nothing to do.
@@ -268,7 +242,6 @@ impl<'a> BuildState<'a> {
                 sets: old.sets.iter().map(&mut moved).collect(),
                 words: old.words.iter().map(|word| next.words.number(self.old.words[*word as usize].clone())).collect(),
                 environment: next.environments.number(self.old.environments[old.environment as usize].clone()),
-                links: next.links.remove(name).unwrap_or_else(|| old.links.clone()),
                 ..old.clone()
             };
             next.records.insert(name.clone(), record);

@@ -8,7 +8,7 @@ use cubinet_package::wheel::python_tag;
 use cubinet_toolchain::Toolkit;
 
 /// In a profile's folder.
-const FOLDER: &str = "package";
+const FOLDER: &str = crate::layout::PACKAGE_FOLDER;
 
 /// The first Python whose stable ABI each binding can use. pybind11 and torch use more than any has.
 fn first_stable(binding: Binding) -> Option<Version> {

@@ -31,9 +31,6 @@ use std::sync::Mutex;
 
 pub const DIST: &str = "dist";
 
-/// How the names of the files in it end.
-const ENDINGS: [&str; 4] = [".whl", ".deb", ".tar.gz", ".tar.xz"];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Wheel,
@@ -181,12 +178,6 @@ impl<'a> Shipment<'a> {
         &self.manifest.folder
     }
 
-    /// Keeps another `package` from changing the built files until the result is dropped.
-    pub fn lock(&self, on_wait: impl FnOnce()) -> Result<Option<crate::BuildLock>> {
-        let first = self.for_wheels.iter().chain(&self.for_prefix).find(|workspace| workspace.variant.is_some());
-        first.map(|workspace| workspace.layout.lock(on_wait)).transpose()
-    }
-
     /// Whatever can be refused without building is refused here.
     pub fn prepare(&'a self) -> Result<Prepared<'a>> {
         let variant = |workspace| Variant::new(self, workspace);
@@ -274,23 +265,4 @@ fn deliver(mut packed: Vec<Packed>, out: &Path) -> Result<Vec<Packed>> {
         package.path = path;
     }
     Ok(packed)
-}
-
-/// Removes the packages in `dist/`, and nothing else that is there. Returns what it removed.
-pub fn clean_packages(project: &Path) -> Result<Vec<PathBuf>> {
-    let folder = project.join(DIST);
-    let mut files: Vec<PathBuf> =
-        std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.is_file() && ENDINGS.iter().any(|ending| paths::name(file).ends_with(ending)));
-    files.sort();
-    files.iter().try_for_each(|file| paths::remove(file).cannot("remove", file))?;
-    // This fails, rightly, if the folder holds files of the user's.
-    let _ = std::fs::remove_dir(&folder);
-    Ok(files)
-}
-
-/// Removes the generated files that came with a source package, so that their tools run again.
-pub fn clean_generated(project: &Path) -> Result<Option<PathBuf>> {
-    let folder = Some(project.join(crate::stored::FOLDER)).filter(|folder| folder.is_dir());
-    folder.map(|folder| paths::remove(&folder).cannot("remove", &folder).map(|()| folder)).transpose()
 }

@@ -93,7 +93,8 @@ pub fn pack(shipment: &Shipment, plans: &[&Plan], scratch: &Path) -> Result<Pack
         for (index, generator, project) in shipping(plan) {
             let place = paths::text(project.join(stored::place(&generator.name.value, &generator.work)));
             let inputs = stored::inputs_digest(&root.join(project), &generator.work).unwrap_or_default();
-            files.add(stored::inputs_file(&place), Entry::bytes(inputs))?;
+            let listing = stored::listing(inputs, generator.outputs(), &plan.generator_outputs(index));
+            files.add(stored::inputs_file(&place), Entry::bytes(listing))?;
             for (output, file) in generator.outputs().iter().zip(plan.generator_outputs(index)) {
                 files
                     .add(format!("{place}/{}", output.value), Entry::file(file)?)

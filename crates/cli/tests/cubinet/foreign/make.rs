@@ -25,7 +25,8 @@ fn a_makefile_builds_with_the_toolkit_and_the_architectures_asked_for() {
     sandbox.run("rm", &["a.o", "main.o"]).exits(0);
     sandbox.move_to_clone("another é");
     assert_all_hits(&sandbox.summary("exec --cuda 12.9 --arch 80 -j 2 -- make NVCC=nvcc"), 2);
-    sandbox.ok("exec --cuda 12.9 --arch 90 -- make NVCC=nvcc").says("make may keep its files");
+    sandbox.ok("exec --cuda 12.9 --arch 90 -- make NVCC=nvcc");
+    assert_eq!(sandbox.gpu_code("demo"), ["sm_90"]);
     sandbox.cubinet("run").exits(2).says("is a Make project");
 }
 
@@ -46,15 +47,21 @@ fn make_keeps_no_file_of_other_settings_after_a_failure_or_a_wiped_cache() {
 }
 
 #[test]
-fn a_projects_own_architectures_get_a_warning_unless_they_are_overruled() {
+fn a_projects_own_architectures_are_overruled_unless_they_are_to_be_kept() {
     let sandbox = project("Makefile", "all:\n\tnvcc -arch=sm_75 a.cu main.cpp -o demo\n");
     sandbox
-        .ok("exec --cuda 12.9 --arch 80 -- make")
+        .ok("exec --cuda 12.9 --arch 80 --keep-project-arch -- make")
         .says("asked for (sm_80): the project chose sm_75, compute_75 for a.cu");
-    let summary = sandbox.summary("exec --cuda 12.9 --arch 80 --force-arch -- make");
+    let summary = sandbox.summary("exec --cuda 12.9 --arch 80 -- make");
     assert_eq!((&summary["warnings"], &summary["cuda_staged"]), (&json!([]), &json!(1)));
     assert_eq!(sandbox.gpu_code("demo"), ["sm_80"]);
     assert_eq!(sandbox.run(sandbox.path("demo"), &[]).stdout, "7");
+
+    sandbox.write("options", "-arch=sm_75");
+    sandbox
+        .cubinet("exec --cuda 12.9 --arch 80 --force-arch -- nvcc -optf options -c a.cu")
+        .exits(1)
+        .says("an options file");
 }
 
 #[test]

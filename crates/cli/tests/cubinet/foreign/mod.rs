@@ -4,6 +4,7 @@ mod cmake;
 mod import;
 mod make;
 mod python;
+mod settings;
 mod torch;
 
 use crate::sandbox::Sandbox;

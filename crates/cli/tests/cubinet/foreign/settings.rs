@@ -1,0 +1,75 @@
+//! A tree that is built already follows a change of options, toolkit or architectures.
+
+use crate::sandbox::{KERNEL, Sandbox};
+
+const PRINTS_V: &str = "#include <stdio.h>\n#ifndef V\n#define V 0\n#endif\nint main(void) { printf(\"%d\", V); }";
+
+#[test]
+fn make_follows_options_whoever_built_last() {
+    let makefile = "V ?= 1\ndemo: a.o\n\t$(CC) a.o -o demo\na.o: a.c\n\t$(CC) -DV=$(V) $(CFLAGS) -c a.c\n";
+    let mut sandbox = Sandbox::new(&[("Makefile", makefile), ("a.c", PRINTS_V)]);
+    let value_after = |sandbox: &Sandbox, line: &str| {
+        sandbox.ok(&format!("build --cuda none {line}"));
+        sandbox.run(sandbox.path("demo"), &[]).stdout
+    };
+    for (line, wanted) in [("", "1"), ("-D V=2", "2"), ("-D V=2", "2"), ("-- V=3", "3"), ("", "1")] {
+        sandbox.run("make", &["-B", "V=9"]).exits(0);
+        assert_eq!(value_after(&sandbox, line), wanted, "{line}");
+    }
+    assert_eq!(sandbox.summary("build --cuda none")["compiles"], 0);
+    sandbox.set("V", "4");
+    assert_eq!(value_after(&sandbox, ""), "4");
+    sandbox.set("CFLAGS", "-UV");
+    assert_eq!(value_after(&sandbox, ""), "0");
+}
+
+#[test]
+fn cmake_and_meson_follow_flags_in_the_environment() {
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(demo C)\nadd_executable(demo a.c)";
+    for recipe in [("CMakeLists.txt", lists), ("meson.build", "project('demo', 'c')\nexecutable('demo', 'a.c')")] {
+        let mut sandbox = Sandbox::new(&[recipe, ("a.c", PRINTS_V)]);
+        for (flags, wanted) in [("-DV=1", "1"), ("", "0")] {
+            sandbox.set("CFLAGS", flags);
+            sandbox.ok("build --cuda none");
+            assert_eq!(sandbox.run(sandbox.path("build/release/demo"), &[]).stdout, wanted);
+        }
+        sandbox.ok("clean");
+        assert!(!sandbox.path("build").exists(), "{}", sandbox.run("find", &["build"]).stdout);
+    }
+}
+
+#[test]
+fn exec_remakes_objects_of_other_architectures_and_leaves_those_that_it_does_not_need() {
+    let sandbox = Sandbox::new(&[("Makefile", "../%.o: a.cu\n\tnvcc -c $< -o $@\n"), ("a.cu", KERNEL)]);
+    let modified = || sandbox.beside("other.o").metadata().unwrap().modified().unwrap();
+    sandbox.ok("exec --cuda 12.9 --arch 80 -- make ../a.o ../other.o");
+    let before = modified();
+    sandbox.ok("exec --cuda 12.9 --arch 90 -- sh -c 'make ../a.o'");
+    assert_eq!([sandbox.gpu_code("../a.o"), sandbox.gpu_code("../other.o")], [["sm_90"], ["sm_80"]]);
+    assert_eq!(modified(), before);
+    assert_eq!(sandbox.summary("exec --cuda 12.9 --arch 90 -- make ../a.o")["compiles"], 0);
+    sandbox.ok("exec --cuda 12.9 --arch 90 -- make ../other.o");
+    assert_eq!(sandbox.gpu_code("../other.o"), ["sm_90"]);
+}
+
+#[test]
+fn exec_refuses_the_nvcc_of_an_earlier_configure_step() {
+    let sandbox = Sandbox::new(&[("a.cu", KERNEL)]);
+    sandbox.ok(r#"exec --cuda 12.9 -- sh -c 'printf "a.o: a.cu\n\t$NVCC -c a.cu\n" >Makefile'"#);
+    sandbox.cubinet("exec --cuda 13.2 -- make").exits(2).says("calls the nvcc of CUDA 12.9, and CUDA 13.2 was asked");
+}
+
+#[test]
+fn a_cubinet_within_exec_takes_its_architectures() {
+    let sandbox = Sandbox::project("[lib.a]\nsources = 'a.cu'\narch = 80", &[("a.cu", KERNEL)]);
+    sandbox.ok(&format!("exec --cuda 12.9 --arch 90 -- {} build", crate::sandbox::program()));
+    assert_eq!(sandbox.gpu_code("build/release/obj/lib.a/a.cu.o"), ["sm_90"]);
+}
+
+#[test]
+fn emptying_the_cache_in_mid_build_costs_nothing_but_hits() {
+    let makefile =
+        "all:\n\tcc -c a.c\n\trm -r \"$$CUBINET_CACHE_DIR\"\n\ttest -f \"$$DIST_EXTRA_CONFIG\"\n\tcc a.o -o demo\n";
+    let sandbox = Sandbox::new(&[("Makefile", makefile), ("a.c", PRINTS_V)]);
+    assert_eq!(sandbox.summary("build --cuda none")["compiles"], 1);
+}
