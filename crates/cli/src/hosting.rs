@@ -75,7 +75,7 @@ impl<'a> Hosting<'a> {
         if setup.archs.as_ref().is_some_and(|order| order.yielding != Yielding::All) {
             asked.arch.clear();
         }
-        let hosted = Hosted::new(setup, scratch.path(), asked);
+        let hosted = Hosted::new(setup, scratch.path(), &context.home.folder, asked);
         let mut child = command.to_std();
         child.envs(context.launcher_environment()).envs([hosted.variable()]);
         if context.project.has_build_file() {
@@ -167,6 +167,14 @@ impl<'a> Hosting<'a> {
         outdated.finish(&std::mem::take(&mut self.written)).err().iter().for_each(ui::warn);
         let code = code?;
         self.packages.iter().try_for_each(|name| wheels.remember(name)).err().iter().for_each(ui::warn);
+        if code == 0 {
+            for wheel in foreign::clean_wheels(command, since, &home.folder)? {
+                ui::status(
+                    "Removed",
+                    format!("run paths into Cubinet's home from {}", ui::short(&paths::tidy(&wheel))),
+                );
+            }
+        }
         let torch = self.torches.first().or(setup.torch().map(|torch| &torch.version));
         if let Some(torch) = torch.filter(|_| code == 0 && !self.steps.is_empty()) {
             for wheel in foreign::record_torch(command, since, torch)? {

@@ -21,6 +21,10 @@ pub struct Link {
     pub libraries: Vec<PathBuf>,
     /// Where others may be.
     pub folders: Vec<PathBuf>,
+    /// Its objects and archives.
+    pub objects: Vec<PathBuf>,
+    /// Whether it was given `-z execstack`.
+    pub asks_executable_stack: bool,
     /// Whether the program that loads it is meant to supply symbols.
     pub allows_undefined: bool,
 }

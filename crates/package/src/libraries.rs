@@ -61,6 +61,11 @@ pub fn is_driver(soname: &str) -> bool {
         || ["libnvidia-", "libnvrm_", "libnvdla_"].iter().any(|start| soname.starts_with(start))
 }
 
+/// These work only if they are loaded before all else, so a copy in a package would be of no use.
+pub fn is_sanitizer(soname: &str) -> bool {
+    ["libasan", "libhwasan", "liblsan", "libtsan"].contains(&stem(soname)) || soname.starts_with("libclang_rt.")
+}
+
 pub fn is_of_torch(soname: &str) -> bool {
     ["libtorch", "libc10"].iter().any(|start| stem(soname).split('_').next() == Some(start))
 }

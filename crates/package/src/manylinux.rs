@@ -3,8 +3,13 @@
 //! Tags are told by the minor version of glibc in them. The limits are those of the distributions behind each tag.
 
 use crate::Binary;
-use crate::libraries::is_on_manylinux;
-use cubinet_base::{Version, VersionRange};
+use crate::libraries::{is_on_manylinux, is_sanitizer};
+use cubinet_base::{Diagnostic, Result, Version, VersionRange};
+use cubinet_inspect::Role;
+
+const USE_OLDER_GLIBC: &str = "set `glibc = \"2.28\"` under [toolchain]";
+
+const LOADERS: [&str; 2] = ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"];
 
 /// From the last on, every release of glibc has a tag.
 const TAGS: [u32; 9] = [5, 12, 17, 24, 26, 27, 28, 31, 34];
@@ -61,13 +66,41 @@ fn first_tag(name: &str, is_x86: bool) -> Option<u32> {
     Some(if tag == 27 && !is_x86 && family != "ZLIB" { 26 } else { tag })
 }
 
-/// Such as `manylinux_2_28_x86_64`. The error is a symbol version that no tag has.
-pub fn platform_tag(cpu: &str, binaries: &[Binary]) -> Result<String, String> {
+/// Refuses a binary that only some of the systems behind any tag can load.
+fn check_portable(binary: &Binary, is_x86: bool) -> Result<()> {
+    let Binary { place, loading, host, .. } = binary;
+    let refuse = |cause: String, help: &str| Err(Diagnostic::usage(format!("{place} {cause}")).help(help));
+    if let Some(runtime) = host.needed.iter().find(|name| is_sanitizer(name)) {
+        return refuse(format!("loads only where {runtime} is preloaded"), "build without `-fsanitize`");
+    }
+    if loading.x86_level > 2 {
+        return refuse(
+            format!("needs a CPU of the level x86-64-v{}", loading.x86_level),
+            "build it for `-march=x86-64`",
+        );
+    }
+    // Arm servers often run with pages of 64 KiB.
+    if !is_x86 && loading.page_size < 1 << 16 {
+        let cause = format!("is laid out for pages of at most {} bytes", loading.page_size);
+        return refuse(cause, "link it with `-Wl,-z,max-page-size=65536`");
+    }
+    match &loading.interpreter {
+        Some(path) if host.role == Role::Program && !LOADERS.contains(&path.as_str()) => {
+            refuse(format!("starts through {path}, which other systems lack"), USE_OLDER_GLIBC)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Such as `manylinux_2_28_x86_64`. The error says why no tag fits.
+pub fn platform_tag(cpu: &str, binaries: &[Binary]) -> Result<String> {
     let is_x86 = cpu == "x86_64";
+    binaries.iter().try_for_each(|binary| check_portable(binary, is_x86))?;
     let mut oldest = if is_x86 { 5 } else { 17 };
     for host in binaries.iter().map(|binary| &binary.host) {
         for (_, name) in host.versions.iter().filter(|(library, _)| is_on_manylinux(library)) {
-            oldest = oldest.max(first_tag(name, is_x86).ok_or(name)?);
+            let lacking = || Diagnostic::usage(format!("no manylinux tag has {name}")).help(USE_OLDER_GLIBC);
+            oldest = oldest.max(first_tag(name, is_x86).ok_or_else(lacking)?);
         }
         let later = [("libexpat.so.1", 12), ("libmvec.so.1", 24)];
         let needed = later.into_iter().filter(|(library, _)| host.needed.iter().any(|name| name == library));

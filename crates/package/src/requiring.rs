@@ -1,9 +1,9 @@
 //! Ties a wheel that another back end has built to the torch that it is linked with.
 
-use crate::wheel::record_line;
-use cubinet_base::{Digest, Version, paths};
+use crate::foreign_wheel::replace_files;
+use cubinet_base::Version;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 /// Adds the requirement, if the wheel uses torch's C++ interface and does not have it. Returns whether it did.
@@ -26,9 +26,8 @@ pub fn require_torch(path: &Path, release: &Version) -> io::Result<bool> {
     }) else {
         return Ok(false);
     };
-    let (metadata_name, record_name) = (format!("{folder}/METADATA"), format!("{folder}/RECORD"));
-    let text = |bytes| String::from_utf8(bytes).map_err(io::Error::other);
-    let (mut metadata, record) = (text(read(&metadata_name)?)?, text(read(&record_name)?)?);
+    let metadata_name = format!("{folder}/METADATA");
+    let mut metadata = String::from_utf8(read(&metadata_name)?).map_err(io::Error::other)?;
     let line = format!("Requires-Dist: torch=={release}.*\n");
     if !is_bound || metadata.contains(&line) {
         return Ok(false);
@@ -36,28 +35,7 @@ pub fn require_torch(path: &Path, release: &Version) -> io::Result<bool> {
     let version_line =
         metadata.find("\nVersion:").and_then(|start| Some(start + 2 + metadata[start + 1..].find('\n')?));
     metadata.insert_str(version_line.ok_or(io::ErrorKind::InvalidData)?, &line);
-    let entry = |old: &str| match old.starts_with(&format!("{metadata_name},")) {
-        true => record_line(&metadata_name, &Digest::of(&metadata).0, metadata.len() as u64),
-        false => format!("{old}\n"),
-    };
-    let record: String = record.lines().map(entry).collect();
-    paths::replace_with(path, false, |file, _| {
-        let mut writer = zip::ZipWriter::new(file);
-        for (index, name) in names.iter().enumerate() {
-            let old = wheel.by_index_raw(index)?;
-            match [(&metadata_name, &metadata), (&record_name, &record)]
-                .into_iter()
-                .find(|(changed, _)| *changed == name)
-            {
-                Some((_, text)) => {
-                    writer.start_file(name, old.options())?;
-                    writer.write_all(text.as_bytes())?;
-                }
-                None => writer.raw_copy_file(old)?,
-            }
-        }
-        Ok(writer.finish().map(drop)?)
-    })?;
+    replace_files(path, [(metadata_name, metadata.into_bytes())].into())?;
     Ok(true)
 }
 
@@ -65,6 +43,7 @@ pub fn require_torch(path: &Path, release: &Version) -> io::Result<bool> {
 mod tests {
     use super::*;
     use std::fs;
+    use std::io::Write;
 
     #[test]
     fn fuzz_wheels() {

@@ -1,7 +1,7 @@
 //! The dynamic symbols of an ELF file. Only their table is read, as libraries can have gigabytes.
 
 use cubinet_base::{IoContext, Result};
-use object::read::elf::{FileHeader, Sym};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache, elf};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -40,6 +40,28 @@ pub fn unchecked(path: &Path) -> Result<BTreeSet<Vec<u8>>> {
         }
     })?;
     Ok(names)
+}
+
+/// Those of which the loader keeps one in the whole process, such as the static variables of inline functions.
+pub(crate) fn unique(path: &Path) -> Result<BTreeSet<Vec<u8>>> {
+    let mut names = BTreeSet::new();
+    each(path, |symbol, name, _| {
+        if symbol.st_bind() == elf::STB_GNU_UNIQUE {
+            names.insert(name.to_vec());
+        }
+    })?;
+    Ok(names)
+}
+
+/// Whether `text` is among the constants of the file's code.
+pub(crate) fn has_text(path: &Path, text: &str) -> Result<bool> {
+    let cache = ReadCache::new(File::open(path).cannot("read", path)?);
+    let read = || -> object::Result<bool> {
+        let sections = elf::FileHeader64::<LE>::parse(&cache)?.sections(LE, &cache)?;
+        let Some((_, constants)) = sections.section_by_name(LE, b".rodata") else { return Ok(false) };
+        Ok(memchr::memmem::find(constants.data(LE, &cache)?, text.as_bytes()).is_some())
+    };
+    read().map_err(io::Error::other).cannot("read", path)
 }
 
 /// Takes from `names` those that the library defines.

@@ -12,6 +12,7 @@ mod cross;
 pub mod doctor;
 mod driver;
 mod editor;
+mod env_flags;
 mod export;
 pub mod foreign;
 mod git;

@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 /// The gcc to install, unless the toolkit needs an older one.
 pub(crate) const DEFAULT_GCC: u32 = 14;
 
+/// A private copy has state of its own, such as its locales, so other code in the process must never call into it.
+pub(crate) const HIDE_LIBSTDCXX: &str = "-Wl,--exclude-libs,libstdc++.a:libstdc++fs.a:libsupc++.a";
+
 /// Programs that stand in for a compiler under its name.
 const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "cubinet", "distcc"];
 
@@ -40,10 +43,19 @@ pub struct Host {
 }
 
 impl Host {
+    /// The one beside its archiver, which knows the target's CPU.
+    pub fn objcopy(&self) -> PathBuf {
+        let archiver = &self.programs.archiver;
+        archiver.with_file_name(paths::name(archiver).trim_end_matches("ar").to_owned() + "objcopy")
+    }
+
     /// What every link is given, so that its output does not depend on where the compiler is installed.
     pub fn runtime_flags(&self) -> impl Iterator<Item = String> {
-        let runtime = words(["-static-libstdc++", "-static-libgcc"]).into_iter().filter(|_| self.static_runtime);
-        runtime.chain(self.programs.installed.iter().map(|(specs, _)| format!("-specs={}", specs.display())))
+        // libgcc_s stays shared: an exception that passes from one copy of the unwinder to another aborts.
+        let runtime = if self.static_runtime { words(["-static-libstdc++", HIDE_LIBSTDCXX]) } else { Vec::new() };
+        runtime
+            .into_iter()
+            .chain(self.programs.installed.iter().map(|(specs, _)| format!("-specs={}", specs.display())))
     }
 }
 

@@ -159,6 +159,18 @@ impl Workspace {
         outputs.filter(|(_, output)| matches!(Language::of(output), Ok(Some(_))))
     }
 
+    /// Each kind of the project's installed libraries, and of those that their users link with.
+    pub(crate) fn installed_libraries(&self) -> Vec<(usize, Linkage)> {
+        let mut own = Vec::new();
+        for (index, unit) in self.own_units().filter(|(_, unit)| unit.target.install) {
+            if let TargetKind::Library(library) = &unit.target.kind {
+                own.extend(library.kinds.iter().map(|kind| Use::Library(index, *kind)));
+            }
+        }
+        let library = |used| if let Use::Library(index, kind) = used { Some((index, kind)) } else { None };
+        self.linked(own.iter()).into_iter().filter_map(library).collect()
+    }
+
     /// `start` and all that their users see when compiling, nearest first.
     pub(crate) fn visible<'a>(&'a self, start: impl Iterator<Item = &'a Use>) -> Vec<Use> {
         self.reach(start.copied().collect(), |unit, _| self.is_header_only(unit))

@@ -1,6 +1,7 @@
 //! A project with those that it uses, its tools and its packages: all that is known before steps are planned.
 
 use crate::archs::{self, ArchChoice};
+use crate::env_flags::EnvFlags;
 use crate::loader::Loader;
 use crate::packages::{Finder, Package};
 use crate::tools::{self, Cuda, Host};
@@ -26,6 +27,7 @@ pub struct Workspace {
     pub(crate) profile: Profile,
     pub(crate) cuda: Option<Cuda>,
     pub(crate) host: Host,
+    pub(crate) env_flags: EnvFlags,
     /// Each after those that it uses, so the user's own is the last.
     pub(crate) projects: Vec<Project>,
     pub(crate) packages: Vec<Package>,
@@ -96,6 +98,11 @@ impl Unit {
         format!("{}.{}", self.section(), self.name())
     }
 
+    /// Whether it is linked to be loaded into other programs.
+    pub(crate) fn is_loaded(&self) -> bool {
+        matches!(self.target.kind, TargetKind::Library(_) | TargetKind::Extension(_))
+    }
+
     pub(crate) fn has_cuda_sources(&self) -> bool {
         self.sources.iter().any(|source| source.value.ends_with(".cu"))
     }
@@ -156,6 +163,7 @@ impl Workspace {
             summary: None,
             profile: request.profile,
             cuda: cuda.clone(),
+            env_flags: if host.is_msvc() { EnvFlags::default() } else { EnvFlags::for_target()? },
             host,
             projects: Vec::new(),
             packages: Vec::new(),
@@ -202,7 +210,9 @@ impl Workspace {
             let request =
                 Request { platform: Default::default(), wants_tests: false, target_python: None, ..request.clone() };
             let (layout, variant) = (workspace.layout.clone(), Some("native".to_owned()));
-            workspace.native = Some(Box::new(Self { layout, variant, ..Self::load(session, folder, &request)? }));
+            let env_flags = EnvFlags::for_build_machine()?;
+            workspace.native =
+                Some(Box::new(Self { layout, variant, env_flags, ..Self::load(session, folder, &request)? }));
         }
         Ok(workspace)
     }

@@ -76,3 +76,30 @@ fn a_moved_prefix_serves_cmake_and_pkg_config() {
         assert_eq!(sandbox.run(sandbox.path("a.out"), &[]).stdout, "7 a; $<b> ${c}");
     }
 }
+
+#[test]
+fn a_second_install_repairs_what_differs_and_touches_nothing_else() {
+    let manifest =
+        "[lib.a]\nkind = 'shared'\nsources = 'a.c'\npublic-include = 'include'\n[bin.demo]\nsources = 'main.c'";
+    let files =
+        [("a.c", "int a;"), ("main.c", "int main(void) { return 0; }"), ("include/a.h", ""), ("include/sub/b.h", "")];
+    let sandbox = Sandbox::project(manifest, &files);
+    let shell = |line: &str| sandbox.run("sh", &["-ec", line]).exits(0).stdout;
+    let state = || shell("cd p; find . ! -type d -printf '%p %y %m %l %s\\n' | sort");
+    sandbox.ok("install --prefix p");
+    let (right, times) = (state(), || shell("find p -type f -printf '%p %T@\\n' | sort"));
+    let before = times();
+    sandbox.ok("install --prefix p");
+    assert_eq!(times(), before);
+
+    shell(
+        "cd p; chmod -x bin/demo; chmod 600 lib/pkgconfig/a.pc; ln -sf ../../include/a.h include/a.h; ln -sf other lib/liba.so; \
+         cd lib; rm liba.so.1; cp liba.so.1.2.3 liba.so.1; rm liba.so.1.2.3; mkdir liba.so.1.2.3; rm -r ../include/sub; ln -s gone ../include/sub",
+    );
+    shell(&format!("umask 077; {} install --prefix p", crate::sandbox::program()));
+    assert_eq!(state(), right);
+
+    shell("rm p/lib/liba.so; mkdir p/lib/liba.so; touch p/lib/liba.so/mine");
+    sandbox.cubinet("install --prefix p").exits(1).says("in the place of a folder");
+    assert!(sandbox.path("p/lib/liba.so/mine").exists());
+}

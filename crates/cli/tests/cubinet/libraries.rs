@@ -7,7 +7,18 @@ fn one_compile_gives_both_kinds_with_soname_links_and_run_paths() {
     let manifest = "[lib.a]\nkind = ['shared', 'static']\nsources = 'a.cu'\narch = 80\n\
         [bin.'{kind}']\nfor-each = { kind = ['shared', 'static'] }\nsources = 'main.cpp'\nuses = 'a.{kind}'";
     let sandbox = Sandbox::project(manifest, &[("a.cu", KERNEL), ("main.cpp", MAIN)]);
-    assert_eq!(sandbox.steps(""), ["a.cu", "bin/shared", "bin/static", "lib/liba.a", "lib/liba.so.1.2.3", "main.cpp"]);
+    assert_eq!(
+        sandbox.steps(""),
+        [
+            "a.cu",
+            "bin/shared",
+            "bin/static",
+            "lib/liba.a",
+            "lib/liba.so.1.2.3",
+            "main.cpp",
+            "the kernel stubs of lib.a"
+        ]
+    );
     let target = |link: &str| std::fs::read_link(sandbox.path("build/release/lib").join(link)).unwrap();
     assert!(target("liba.so").ends_with("liba.so.1") && target("liba.so.1").ends_with("liba.so.1.2.3"));
     assert!(sandbox.dynamic_section("build/release/bin/shared").contains("[liba.so.1]"));

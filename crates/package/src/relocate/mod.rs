@@ -1,11 +1,14 @@
 //! Makes binaries fit for another machine: each library that one needs is in the package and reached by a relative run
 //! path, or is known to come from outside.
 
+mod loadable;
+mod other_sites;
+mod own_names;
 mod patch;
 mod unresolved;
 
 use crate::libraries::{self, Nvidia, stem};
-use crate::{Content, Entry, Files, Link, Origin, deb_depends};
+use crate::{Content, Entry, Files, Link, Loading, Origin, deb_depends, symbols};
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, Version, paths};
 use cubinet_inspect::{Host, Role};
 use patch::Edits;
@@ -34,6 +37,7 @@ pub struct Binary {
     pub place: String,
     /// As it was before it was relocated.
     pub host: Host,
+    pub loading: Loading,
     /// The places of the libraries that it needs in the package.
     pub inside: Vec<String>,
     pub outside: Vec<Outside>,
@@ -55,6 +59,10 @@ pub struct Relocator<'a> {
     pub splits_debug: bool,
     /// The one for the binaries' CPU.
     pub objcopy: &'a Path,
+    /// The compiler that linked them, and the flags that it always takes.
+    pub linker: &'a [String],
+    /// The project's libraries that the manifest names for a wheel, as Python code may open them.
+    pub named_libraries: &'a [String],
     /// Called only if a file must be changed.
     pub patchelf: &'a dyn Fn() -> Result<PathBuf>,
     /// Finds a library where the linker would.
@@ -101,7 +109,9 @@ pub fn cpu_of(binaries: &[Binary]) -> Result<Option<&str>> {
 impl Relocator<'_> {
     /// Replaces each binary among `files` with a changed copy, and adds the libraries to bundle.
     pub fn relocate(&self, files: &mut Files) -> Result<Vec<Binary>> {
-        let (mut queue, mut places) = (VecDeque::new(), HashMap::new());
+        let is_wheel = self.destination == Destination::Wheel;
+        let renamed = if is_wheel { self.rename_own(files)? } else { Vec::new() };
+        let (mut queue, mut places, mut own_files) = (VecDeque::new(), HashMap::new(), Vec::new());
         for (place, entry) in files.iter() {
             let Some(path) = entry.path().filter(|path| is_binary(path)) else { continue };
             let soname = Host::read(path)?.soname;
@@ -112,7 +122,9 @@ impl Relocator<'_> {
             places.extend(soname.into_iter().chain([paths::name(place)]).map(|name| (name, place.clone())));
             let link = if let Origin::Built(link) = &entry.origin { link.clone() } else { Link::default() };
             queue.push_back(Pending { place: place.clone(), link });
+            own_files.push(path.to_owned());
         }
+        places.extend(renamed.iter().map(|library| (library.soname.clone(), library.place.clone())));
         let (mut binaries, mut copies) = (Vec::new(), Vec::new());
         while let Some(Pending { place, link }) = queue.pop_front() {
             let Some((entry, path)) =
@@ -120,9 +132,13 @@ impl Relocator<'_> {
             else {
                 continue;
             };
-            let host = Host::read(&path)?;
-            let mut binary = Binary { place, host, inside: Vec::new(), outside: Vec::new(), debug: None };
-            let mut edits = Edits::default();
+            let (host, loading) = (Host::read(&path)?, Loading::read(&path)?);
+            let mut binary = Binary { place, host, loading, inside: Vec::new(), outside: Vec::new(), debug: None };
+            let mut edits = Edits {
+                has_new_name: renamed.iter().any(|library| library.place == binary.place),
+                clears_executable_stack: self.check_loadable(&binary, &entry.origin)?,
+                ..Edits::default()
+            };
             for needed in self.wanted_by(&path, &binary.host, &entry.origin)? {
                 let soname = paths::name(&needed);
                 if !places.contains_key(&soname) {
@@ -152,10 +168,17 @@ impl Relocator<'_> {
                 edits.folders.push(folder.to_owned());
                 binary.inside.push(place.clone());
             }
+            let in_package = |soname: &str| Some(files.get(places.get(soname)?)?.path()?.into());
             if matches!(entry.origin, Origin::Built(_)) && !link.allows_undefined {
-                self.check_symbols(&binary, &path, &link, |soname| {
-                    Some(files.get(places.get(soname)?)?.path()?.into())
-                })?;
+                self.check_symbols(&binary, &path, &link, in_package)?;
+                // What it shares with no library of its own must not be shared with another wheel's either.
+                if is_wheel {
+                    edits.weakened = symbols::unique(&path)?;
+                    self.remove_supplied(&mut edits.weakened, &path, &link, in_package)?;
+                    for other in own_files.iter().filter(|other| **other != path) {
+                        symbols::remove_defined(other, &mut edits.weakened)?;
+                    }
+                }
             }
             let copy = self.rewrite(&mut binary, &entry, &path, edits, binaries.len())?;
             let is_executable = binary.host.role == Role::Program || self.destination != Destination::Deb;
@@ -163,6 +186,10 @@ impl Relocator<'_> {
             binaries.push(binary);
         }
         files.0.extend(copies);
+        if is_wheel {
+            binaries.extend(self.add_forwarders(&renamed, files)?);
+            self.add_library_finder(&binaries, files)?;
+        }
         cpu_of(&binaries)?;
         Ok(binaries)
     }
@@ -214,9 +241,13 @@ impl Relocator<'_> {
             .or_else(|| (self.find)(needed))
     }
 
+    fn is_external(&self, soname: &str) -> bool {
+        self.external.iter().any(|start| soname.starts_with(start.trim_end_matches('*')))
+    }
+
     fn supply(&self, soname: &str, file: Option<&Path>, user: &str) -> Result<Supply> {
-        let is_external = self.external.iter().any(|start| soname.starts_with(start.trim_end_matches('*')));
-        if is_external || libraries::is_driver(soname) || libraries::is_base(soname) {
+        let is_systems = libraries::is_driver(soname) || libraries::is_base(soname) || libraries::is_sanitizer(soname);
+        if is_systems || self.is_external(soname) {
             return Ok(Supply::System);
         }
         if let Some((family, cuda)) = Nvidia::of(soname).zip(self.cuda) {
@@ -249,12 +280,13 @@ impl Relocator<'_> {
     fn bundle(&self, soname: &str, file: &Path, files: &mut Files) -> Result<String> {
         // The loader takes a library once for its name, so another wheel's copy must not share it. NVIDIA's libraries
         // open each other by name.
-        let name = match self.destination == Destination::Wheel && Nvidia::of(soname).is_none() {
-            true => {
-                let digest = Digest::of_file(file).cannot("read", file)?.short();
-                format!("{}-{}{}", stem(soname), &digest[..8], &soname[stem(soname).len()..])
-            }
-            false => soname.to_owned(),
+        let name = if self.destination != Destination::Wheel || Nvidia::of(soname).is_some() {
+            soname.to_owned()
+        } else if Host::read(file)?.needed.iter().all(|needed| libraries::is_on_manylinux(needed)) {
+            // Equal copies are then one, as the OpenMP runtimes insist.
+            own_names::with_digest(soname, Digest::of_file(file).cannot("read", file)?)
+        } else {
+            own_names::with_digest(soname, self.digest_in_wheel(file)?)
         };
         let place = format!("{}/{name}", self.bundle_folder);
         files.add(&place, Entry { origin: Origin::Bundled, ..Entry::file(file)? }).map(|()| place)

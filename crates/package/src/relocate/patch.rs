@@ -1,8 +1,9 @@
 //! Strips a copy of a binary, and changes its run paths and the names of its libraries.
 
 use super::{Binary, Destination, Relocator, folder_of};
-use crate::{Entry, Origin, symbols};
+use crate::{Entry, Origin, loading, symbols};
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +13,10 @@ use std::process::Command;
 pub(super) struct Edits {
     pub folders: Vec<String>,
     pub renamed: Vec<(String, String)>,
+    /// Whether its soname is to be the name of its file.
+    pub has_new_name: bool,
+    pub clears_executable_stack: bool,
+    pub weakened: BTreeSet<Vec<u8>>,
 }
 
 fn is_relative(run_path: &str) -> bool {
@@ -46,14 +51,16 @@ impl Relocator<'_> {
         }
         let mut patches: Vec<Vec<&str>> =
             edits.renamed.iter().map(|(old, new)| vec!["--replace-needed", old, new]).collect();
-        patches.extend((is_bundled && binary.host.soname.as_ref() != Some(&name)).then(|| vec!["--set-soname", &name]));
+        if (is_bundled || edits.has_new_name) && binary.host.soname.as_ref() != Some(&name) {
+            patches.push(vec!["--set-soname", &name]);
+        }
         // Setting a run path wipes the old text, which removing it would leave in the file.
         let list = if run_paths.is_empty() { "$ORIGIN".to_owned() } else { run_paths.join(":") };
         patches.extend((run_paths != binary.host.run_paths).then(|| vec!["--set-rpath", &list]));
 
         let is_built = matches!(entry.origin, Origin::Built(_));
         let strips = self.strips && (is_built || is_bundled && self.destination == Destination::Deb);
-        if !strips && patches.is_empty() {
+        if !strips && patches.is_empty() && !edits.clears_executable_stack && edits.weakened.is_empty() {
             return Ok(path.to_owned());
         }
         let copy = self.scratch.join(number.to_string()).join(&name);
@@ -75,11 +82,17 @@ impl Relocator<'_> {
         for patch in patches {
             run(&(self.patchelf)()?, patch.into_iter().map(Path::new).chain([copy.as_path()]))?;
         }
+        if edits.clears_executable_stack && !loading::clear_executable_stack(&copy)? {
+            run(&(self.patchelf)()?, ["--clear-execstack".as_ref(), copy.as_path()])?;
+        }
+        if !edits.weakened.is_empty() {
+            loading::weaken(&copy, &edits.weakened)?;
+        }
         Ok(copy)
     }
 }
 
-fn run(program: &Path, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
+pub(super) fn run(program: &Path, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
     let output = Command::new(program).args(args).output().cannot("run", program)?;
     if output.status.success() {
         return Ok(());

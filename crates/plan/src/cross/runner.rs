@@ -41,8 +41,11 @@ impl Session<'_> {
         let (system, package) = (format!("qemu-{cpu}"), format!("qemu-execve-{cpu}"));
         let emulator = self.home.tool(if which::which(&system).is_ok() { &system } else { &package }, &package)?;
         let mut words = words([&paths::text(emulator), "-L", &paths::text(self.target_root(host)?)]);
-        // NVIDIA's libraries need libgcc_s and libstdc++, which a compiler keeps outside its sysroot.
-        let runtime = self.compilers_file(host, "libgcc_s.so.1")?.filter(|_| host.sysroot().is_none());
+        // A compiler keeps libgcc_s and libstdc++ outside its sysroot.
+        let folders = ["lib64".to_owned(), "lib".to_owned(), format!("lib/{cpu}-linux-gnu")];
+        let has_own = |top: &Path| folders.iter().any(|folder| top.join(folder).join("libgcc_s.so.1").exists());
+        let runtime =
+            if host.sysroot().is_some_and(has_own) { None } else { self.compilers_file(host, "libgcc_s.so.1")? };
         if let Some(folder) = runtime.as_deref().and_then(Path::parent) {
             let folders: Vec<_> = variable("LD_LIBRARY_PATH").into_iter().chain([paths::text(folder)]).collect();
             words.extend(["-E".to_owned(), format!("LD_LIBRARY_PATH={}", folders.join(":"))]);

@@ -1,158 +1,262 @@
 //! The files by which `find_package` finds an installed project.
+//!
+//! A library's target is defined only if all that it needs is found, and the package counts as found only with the
+//! libraries that were asked for. Other packages' files run in the same scope, so each variable has the project's name.
 
-use super::Export;
-use crate::packages::Package;
+use super::cmake_text::{Script, literal};
+use super::{Content, Export, Installation};
+use crate::packages::CudaLibrary;
 use crate::{Plan, unique};
-use cubinet_base::{Version, paths};
-use cubinet_manifest::Linkage;
-use std::fmt::Write;
+use cubinet_base::{Result, Version};
+use cubinet_manifest::{Component, Linkage};
 
-/// One quoted argument that holds a list.
-fn list(items: impl IntoIterator<Item: AsRef<str>>) -> String {
-    format!("\"{}\"", items.into_iter().map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(";"))
-}
-
-/// A text that stays one item of a property: no variable, list or generator expression.
-fn literal(text: &str) -> String {
-    cubinet_base::escaped(text, r#"\"$;"#).replace(r"\$<", r"$<1:\$><")
-}
-
-fn set(text: &mut String, target: &str, property: &str, value: String) {
-    if value != "\"\"" {
-        let _ = writeln!(text, "set_property(TARGET {target} PROPERTY {property} {value})");
-    }
-}
-
-/// The same major version, and no older, will do.
-fn version_file(version: &Version) -> String {
-    format!(
-        "set(PACKAGE_VERSION {version})\n\
-         if(PACKAGE_FIND_VERSION_MAJOR EQUAL {} AND PACKAGE_FIND_VERSION VERSION_LESS_EQUAL PACKAGE_VERSION)\n  set(PACKAGE_VERSION_COMPATIBLE TRUE)\nendif()\n\
-         if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)\n  set(PACKAGE_VERSION_EXACT TRUE)\nendif()\n",
-        version.major()
-    )
+/// A config file that is being written.
+pub(super) struct Config<'a> {
+    pub plan: &'a Plan<'a>,
+    pub project: &'a str,
+    /// The variable that holds the prefix, as it is read.
+    pub prefix: String,
+    pub script: Script,
+    pub files: &'a mut Installation,
 }
 
 impl Plan<'_> {
-    /// Each file's path below the prefix, and its text.
-    pub(super) fn cmake_files(&self, exports: &[Export]) -> [(String, String); 2] {
-        let (workspace, project) = (self.workspace, &self.workspace.projects[self.workspace.root()]);
-        let name = &project.about.name;
-        let mut text = format!(
-            "if(TARGET {name}::_prefix)\n  return()\nendif()\nadd_library({name}::_prefix INTERFACE IMPORTED)\n"
-        );
-        text += "get_filename_component(_prefix \"${CMAKE_CURRENT_LIST_DIR}/../../..\" ABSOLUTE)\n";
-        text += "if(EXISTS \"${_prefix}/include\")\n  ";
-        set(&mut text, &format!("{name}::_prefix"), "INTERFACE_INCLUDE_DIRECTORIES", list(["${_prefix}/include"]));
-        text += "endif()\n";
+    pub(super) fn add_cmake_files(&self, exports: &[Export], files: &mut Installation) -> Result<()> {
+        let project = &self.workspace.projects[self.workspace.root()];
+        let name = project.about.name.as_str();
+        let prefix = format!("${{_{name}_prefix}}");
+        let mut config = Config { plan: self, project: name, prefix, script: Script::default(), files };
+        config.write(exports)?;
 
-        if let Some(cuda) = workspace
-            .cuda
-            .as_ref()
-            .filter(|_| exports.iter().any(|export| export.sees_cuda || !export.closure.cuda.is_empty()))
-        {
-            let root = list([literal(&paths::text(cuda.toolkit.root()))]);
-            if !self.is_for_package() {
-                let _ = write!(
-                    text,
-                    "\n# The toolkit that built it, unless the project names one.\n\
-                     if(NOT DEFINED CUDAToolkit_ROOT AND NOT DEFINED ENV{{CUDAToolkit_ROOT}} AND NOT CMAKE_CUDA_COMPILER_LOADED AND EXISTS {root})\n  set(CUDAToolkit_ROOT {root})\nendif()\n"
-                );
-            }
-            let major = cuda.toolkit.version.major();
-            let _ = write!(text, "cmake_policy(SET CMP0074 NEW)\nfind_package(CUDAToolkit {major} QUIET)\n");
+        let version = Version::leading(&project.facts.project_version).unwrap_or(Version(vec![0]));
+        let mut of_version = Script::default();
+        of_version.line(format!("set(PACKAGE_VERSION {version})\n{}", include_str!("version.cmake").trim_end()));
+        if exports.iter().any(|export| export.kind.is_some()) {
+            of_version.line_if("CMAKE_SIZEOF_VOID_P EQUAL 4", "set(PACKAGE_VERSION_UNSUITABLE TRUE)");
         }
+        for (ending, script) in [("", config.script), ("Version", of_version)] {
+            files.add(
+                format!("lib/cmake/{name}/{name}Config{ending}.cmake"),
+                Component::Dev,
+                Content::Text(script.text),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn kind_ending(kind: Linkage) -> &'static str {
+    if kind == Linkage::Static { "_static" } else { "_shared" }
+}
+
+/// CMake has no target for some of the toolkit's libraries, and names the others in its own way.
+fn cuda_targets(library: &CudaLibrary, kind: Linkage) -> impl Iterator<Item = String> {
+    library.members(kind).map(move |member| match (member, kind) {
+        ("cuda", _) => "CUDA::cuda_driver".to_owned(),
+        ("nvidia-ml", _) => "CUDA::nvml".to_owned(),
+        ("cudadevrt", _) => "${CUDAToolkit_LIBRARY_DIR}/libcudadevrt.a".to_owned(),
+        ("culibos", _) => "$<TARGET_NAME_IF_EXISTS:CUDA::culibos>".to_owned(),
+        (_, Linkage::Static) => format!("$<TARGET_NAME_IF_EXISTS:CUDA::{member}_static>"),
+        (_, Linkage::Shared) => format!("CUDA::{member}"),
+    })
+}
+
+fn link_only(target: &str) -> String {
+    format!("$<LINK_ONLY:{target}>")
+}
+
+impl Config<'_> {
+    fn write(&mut self, exports: &[Export]) -> Result<()> {
+        let (name, prefix) = (self.project, self.prefix.clone());
+        self.script.line("cmake_policy(VERSION 3.12...3.31)");
+        // `/lib` is a link to `/usr/lib` on most systems, and `/include` is none.
+        self.script
+            .line(format!("get_filename_component(_{name}_prefix \"${{CMAKE_CURRENT_LIST_DIR}}/../../..\" ABSOLUTE)"));
+        self.script
+            .line_if(format!("_{name}_prefix STREQUAL \"/\" AND IS_SYMLINK /lib"), format!("set(_{name}_prefix /usr)"));
+        self.script.line(format!("set(_{name}_lacks \"\")"));
+        self.script.begin_if(format!("NOT TARGET {name}::_prefix"));
+        self.script.line(format!("add_library({name}::_prefix INTERFACE IMPORTED)"));
+        self.script.begin_if(format!("EXISTS \"{prefix}/include\""));
+        self.script.append(&format!("{name}::_prefix"), "INTERFACE_INCLUDE_DIRECTORIES", [format!("{prefix}/include")]);
+        self.script.end_if();
+        self.script.end_if();
+
+        self.find_toolkit(exports)?;
         for package in unique(exports.iter().flat_map(|export| export.closure.packages.iter().copied())) {
-            let is_seen = exports.iter().any(|export| export.packages.contains(&package));
-            text += &self.package_target(&self.package_name(name, package), &workspace.packages[package], is_seen);
+            self.find_package(package, exports.iter().any(|export| export.packages.contains(&package)))?;
         }
         for export in exports {
-            text += &self.library_target(name, export);
+            self.library_target(export)?;
         }
-        let version = Version::leading(&project.facts.project_version).unwrap_or(Version(vec![0]));
-        [("", text + "unset(_prefix)\n"), ("Version", version_file(&version))]
-            .map(|(ending, text)| (format!("lib/cmake/{name}/{name}Config{ending}.cmake"), text))
+        self.judge(exports);
+        Ok(())
     }
 
-    /// Two projects may each use a package in their own way.
-    fn package_name(&self, project: &str, package: usize) -> String {
-        format!("{project}::_{}_{package}", self.workspace.packages[package].name)
+    fn target(&self, library: usize, kind: Linkage) -> String {
+        format!("{}::{}{}", self.project, self.plan.workspace.units[library].name(), kind_ending(kind))
     }
 
-    fn library_target(&self, project: &str, export: &Export) -> String {
-        let (closure, plain) = (&export.closure, format!("{project}::{}", export.unit.name()));
-        let (kind, ending) = match export.kind {
-            Some(Linkage::Static) => ("STATIC", "_static"),
-            Some(Linkage::Shared) => ("SHARED", "_shared"),
-            None => ("INTERFACE", ""),
+    /// What must hold for the library's target to be defined.
+    fn conditions(&self, export: &Export) -> Vec<String> {
+        let (closure, mut conditions) = (&export.closure, Vec::new());
+        if let Some(cuda) = &self.plan.workspace.cuda
+            && export.needs_toolkit()
+        {
+            conditions.push("CUDAToolkit_FOUND".to_owned());
+            if self.plan.links_device_code(export) {
+                conditions.push(format!("CUDAToolkit_VERSION_MAJOR EQUAL {}", cuda.toolkit.version.major()));
+            }
+        }
+        conditions.extend(closure.packages.iter().map(|package| format!("TARGET {}", self.package_target(*package))));
+        conditions
+    }
+
+    fn library_target(&mut self, export: &Export) -> Result<()> {
+        let (plan, project, closure) = (self.plan, self.project, &export.closure);
+        let plain = format!("{project}::{}", export.unit.name());
+        let target = match export.kind {
+            Some(kind) if !export.is_default => self.target(export.index, kind),
+            _ => plain,
         };
-        let target = if export.is_default { plain.clone() } else { format!("{plain}{ending}") };
-        let mut text = format!("\nadd_library({target} {kind} IMPORTED)\n");
-        let mut libraries: Vec<String> =
-            self.installed_libraries(closure).iter().map(|file| format!("${{_prefix}}/{file}")).collect();
+        self.script.line("");
+        let conditions = [vec![format!("NOT TARGET {target}")], self.conditions(export)].concat();
+        self.script.begin_if(conditions.join(" AND "));
+        // CMake puts the libraries that a project names first, in its order, and only then sorts the rest. An archive
+        // with a device link must come after all that use it, so it stands behind a target that has no file.
+        let is_behind = export.kind == Some(Linkage::Static) && plan.standalone_archives.contains_key(&export.index);
+        let with_file = if is_behind { format!("{project}::_{}_archive", export.unit.name()) } else { target.clone() };
+        let kind = match export.kind {
+            Some(Linkage::Static) => "STATIC",
+            Some(Linkage::Shared) => "SHARED",
+            None => "INTERFACE",
+        };
+        self.script.line(format!("add_library({with_file} {kind} IMPORTED)"));
         if let Some(kind) = export.kind {
-            let own = format!("${{_prefix}}/{}", self.below_output(&self.product(export.unit, kind)));
-            libraries.retain(|library| *library != own);
-            set(&mut text, &target, "IMPORTED_LOCATION", list([own]));
+            let file = format!("{}/{}", self.prefix, literal(&plan.exported_file(export.index, kind)));
+            self.script.append(&with_file, "IMPORTED_LOCATION", [file]);
             let (property, value) = match kind {
-                Linkage::Static => ("IMPORTED_LINK_INTERFACE_LANGUAGES", "CXX".to_owned()),
-                Linkage::Shared => ("IMPORTED_SONAME", self.shared_names(export.unit)[1].clone()),
+                Linkage::Static if plan.links_cxx(export) => ("IMPORTED_LINK_INTERFACE_LANGUAGES", "CXX".to_owned()),
+                Linkage::Static => ("IMPORTED_LINK_INTERFACE_LANGUAGES", "C".to_owned()),
+                Linkage::Shared => ("IMPORTED_SONAME", literal(&plan.shared_names(export.unit)[1])),
             };
-            set(&mut text, &target, property, value);
+            self.script.append(&with_file, property, [value]);
         }
+
+        let own = plan.linked_libraries(closure).into_iter().filter(|(library, _)| *library != export.index);
+        let mut libraries: Vec<String> = own.map(|(library, kind)| link_only(&self.target(library, kind))).collect();
         libraries.push(format!("{project}::_prefix"));
-        libraries.extend(closure.packages.iter().map(|package| self.package_name(project, *package)));
-        libraries.extend(export.sees_cuda.then(|| "CUDA::toolkit".to_owned()));
-        for (library, kind) in &closure.cuda {
-            // CMake has no target for some of them, and names the others in its own way.
-            libraries.extend(library.members(*kind).map(|member| match (member, kind) {
-                ("cuda", _) => "CUDA::cuda_driver".to_owned(),
-                ("nvidia-ml", _) => "CUDA::nvml".to_owned(),
-                ("cudadevrt", _) => "${CUDAToolkit_LIBRARY_DIR}/libcudadevrt.a".to_owned(),
-                ("culibos", _) => "$<TARGET_NAME_IF_EXISTS:CUDA::culibos>".to_owned(),
-                (_, Linkage::Static) => format!("$<TARGET_NAME_IF_EXISTS:CUDA::{member}_static>"),
-                (_, Linkage::Shared) => format!("CUDA::{member}"),
-            }));
+        for package in &closure.packages {
+            let target = self.package_target(*package);
+            libraries.push(if export.packages.contains(package) { target } else { link_only(&target) });
         }
-        libraries.extend(self.told_words(&closure.flags, "${_prefix}", literal));
-        set(&mut text, &target, "INTERFACE_LINK_LIBRARIES", list(libraries));
-        set(
-            &mut text,
-            &target,
-            "INTERFACE_LINK_OPTIONS",
-            list((!closure.shared.is_empty()).then_some("LINKER:--allow-shlib-undefined")),
-        );
-        set(
-            &mut text,
-            &target,
-            "INTERFACE_COMPILE_DEFINITIONS",
-            list(export.defines.iter().map(|define| literal(define))),
-        );
-        if export.is_default && export.kind.is_some() {
-            let _ = writeln!(text, "add_library({plain}{ending} INTERFACE IMPORTED)");
-            set(&mut text, &format!("{plain}{ending}"), "INTERFACE_LINK_LIBRARIES", target);
+        if export.sees_cuda && plan.workspace.cuda.is_some() {
+            libraries.push("CUDA::toolkit".to_owned());
         }
-        text
+        libraries.extend(closure.cuda.iter().flat_map(|(library, kind)| cuda_targets(library, *kind)));
+        libraries.extend(plan.told_words(&closure.flags, &self.prefix, literal));
+        if !closure.archives.is_empty() {
+            libraries.push("m".to_owned());
+        }
+        self.script.append(&with_file, "INTERFACE_LINK_LIBRARIES", libraries);
+        if plan.links_cxx(export) {
+            self.script.begin_if("NOT CMAKE_CXX_COMPILER_LOADED");
+            self.script.append(&with_file, "INTERFACE_LINK_LIBRARIES", ["stdc++"]);
+            self.script.end_if();
+        }
+        self.compile_settings(&with_file, export);
+        self.libraries_of_shared_ones(&with_file, export)?;
+
+        let mut alias = |name: &str, of: &str| {
+            self.script.line(format!("add_library({name} INTERFACE IMPORTED)"));
+            self.script.append(name, "INTERFACE_LINK_LIBRARIES", [of]);
+        };
+        if is_behind {
+            alias(&target, &with_file);
+        }
+        if let (true, Some(kind)) = (export.is_default, export.kind) {
+            alias(&format!("{target}{}", kind_ending(kind)), &target);
+        }
+        self.script.end_if();
+        Ok(())
     }
 
-    /// The copy that the project was built with where it is still there, and otherwise the one that CMake finds.
-    /// A package carries that copy's libraries, and leaves CMake to find only one whose headers users see.
-    fn package_target(&self, target: &str, package: &Package, is_seen: bool) -> String {
-        let (mut same, folders) = (String::new(), self.told_folders(&package.include).map(|folder| literal(folder)));
-        set(&mut same, target, "INTERFACE_INCLUDE_DIRECTORIES", list(folders));
-        set(&mut same, target, "INTERFACE_LINK_LIBRARIES", list(self.told_words(&package.link, "${_prefix}", literal)));
-        let text = format!("\nadd_library({target} INTERFACE IMPORTED)\n");
-        let Some((recipe, prefix)) = package.cmake.as_ref().zip(package.prefix.as_ref()) else { return text + &same };
-        let components = if recipe.components.is_empty() {
-            String::new()
-        } else {
-            format!(" COMPONENTS {}", list(recipe.components.iter().map(|name| literal(name))).replace(';', "\" \""))
-        };
-        let mut found = format!("find_package({} QUIET{components})\n", recipe.name);
-        set(&mut found, target, "INTERFACE_LINK_LIBRARIES", list(&recipe.targets));
-        if self.is_for_package() {
-            return text + if is_seen { &found } else { &same };
+    /// What the library's headers, and those that they include, must be compiled with.
+    fn compile_settings(&mut self, target: &str, export: &Export) {
+        self.script.append(
+            target,
+            "INTERFACE_COMPILE_DEFINITIONS",
+            export.defines.iter().map(|define| literal(define)),
+        );
+        let packages = || export.packages.iter().map(|package| &self.plan.workspace.packages[*package]);
+        let for_languages = |languages: &str, flag: &str| format!("$<$<COMPILE_LANGUAGE:{languages}>:{flag}>");
+        let mut options = Vec::new();
+        for flag in
+            unique(packages().flat_map(|package| &package.host_flags)).into_iter().filter(|flag| super::is_switch(flag))
+        {
+            options.push(format!("$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:{flag}>"));
+            options.push(for_languages("CUDA", &format!("-Xcompiler={flag}")));
         }
-        format!("{text}if(EXISTS {})\n{same}else()\n{found}endif()\n", list([literal(&paths::text(prefix))]))
+        let of_nvcc = unique(packages().flat_map(|package| &package.cuda_flags));
+        options
+            .extend(of_nvcc.into_iter().filter(|flag| super::is_switch(flag)).map(|flag| for_languages("CUDA", flag)));
+        let standard = packages().filter_map(|package| package.std).max();
+        self.script.append(target, "INTERFACE_COMPILE_OPTIONS", options);
+        if let Some(year) = standard {
+            self.script.begin_if("CMAKE_CXX_COMPILER_LOADED");
+            self.script.append(target, "INTERFACE_COMPILE_FEATURES", [format!("cxx_std_{year}")]);
+            self.script.end_if();
+        }
+    }
+
+    /// The linker checks a shared library's symbols against those that it loads, and so has to find them.
+    fn libraries_of_shared_ones(&mut self, target: &str, export: &Export) -> Result<()> {
+        for (package, runtime) in &export.loaded.runtimes {
+            let file = self.through_link(*package, runtime)?;
+            self.script.begin_if(format!("EXISTS \"{file}\""));
+            self.script.append(target, "INTERFACE_LINK_LIBRARIES", [file]);
+            self.script.end_if();
+        }
+        if !export.loaded.needs_toolkit() {
+            return Ok(());
+        }
+        self.script.begin_if("CUDAToolkit_FOUND");
+        let stubs = export.loaded.drivers.iter().flat_map(|library| cuda_targets(library, Linkage::Shared));
+        self.script.append(
+            target,
+            "INTERFACE_LINK_LIBRARIES",
+            stubs.map(|stub| link_only(&format!("$<TARGET_NAME_IF_EXISTS:{stub}>"))),
+        );
+        if export.loaded.lacks_run_path {
+            self.script.append(target, "INTERFACE_LINK_OPTIONS", ["LINKER:-rpath-link,${CUDAToolkit_LIBRARY_DIR}"]);
+        }
+        self.script.end_if();
+        Ok(())
+    }
+
+    /// Each library is a component. With none named, all are asked for, each in its first kind.
+    fn judge(&mut self, exports: &[Export]) {
+        let name = self.project;
+        let defaults = exports.iter().filter(|export| export.is_default).map(|export| literal(export.unit.name()));
+        let all = super::cmake_text::list(defaults);
+        let text = format!(
+            r#"
+set(_{name}_wanted "${{{name}_FIND_COMPONENTS}}")
+if(NOT _{name}_wanted)
+  set(_{name}_wanted {all})
+endif()
+foreach(_{name}_library IN LISTS _{name}_wanted)
+  if(TARGET {name}::${{_{name}_library}})
+    set({name}_${{_{name}_library}}_FOUND TRUE)
+  else()
+    set({name}_${{_{name}_library}}_FOUND FALSE)
+    if(NOT {name}_FIND_COMPONENTS OR {name}_FIND_REQUIRED_${{_{name}_library}})
+      set({name}_FOUND FALSE)
+      set({name}_NOT_FOUND_MESSAGE "There is no usable library ${{_{name}_library}}.${{_{name}_lacks}}")
+    endif()
+  endif()
+endforeach()"#
+        );
+        self.script.line(text);
     }
 }

@@ -1,16 +1,21 @@
 //! What `install` puts under a prefix. Nothing in it names the prefix, so the folder can be moved.
 
 mod cmake;
+mod cmake_dependencies;
+mod cmake_text;
+mod linking;
 mod pkg_config;
 mod portable;
+mod prefix;
 
 pub(crate) use portable::is_of_system;
 
 use crate::steps::Closure;
 use crate::uses::Use;
 use crate::{Plan, Unit, unique};
-use cubinet_base::{Diagnostic, IoContext, Result, paths};
+use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::{Component, Linkage, TargetKind};
+use linking::Loaded;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +25,7 @@ const NOT_HEADERS: [&str; 12] = ["c", "cc", "cpp", "cxx", "cu", "o", "py", "pyc"
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
     Copy(String),
-    /// In a package: a library of someone else's.
+    /// A library of someone else's.
     Bundle(String),
     Link(String),
     Text(String),
@@ -38,6 +43,7 @@ pub struct Installation {
 
 /// One kind of a library, as another build system is told of it.
 struct Export<'a> {
+    index: usize,
     unit: &'a Unit,
     /// `None` if it is header-only.
     kind: Option<Linkage>,
@@ -51,6 +57,7 @@ struct Export<'a> {
     packages: Vec<usize>,
     /// All that its users link with.
     closure: Closure,
+    loaded: Loaded,
 }
 
 impl Installation {
@@ -82,27 +89,6 @@ impl Installation {
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = (String, Component, Content)> {
         self.files.into_iter().map(|(place, (component, content))| (place, component, content))
-    }
-
-    pub fn write(&self, prefix: &Path) -> Result<()> {
-        let folders = unique(self.files.keys().filter_map(|path| Path::new(path).parent()));
-        folders.into_iter().for_each(|folder| cubinet_base::temporary::sweep(&prefix.join(folder)));
-        self.files.iter().try_for_each(|(path, (_, content))| {
-            let path = prefix.join(path);
-            paths::create_parent(&path).cannot("create the folder of", &path)?;
-            let written = match content {
-                // An unchanged header keeps its time, so that its users do not rebuild.
-                Content::Copy(file)
-                    if std::fs::read(&path).is_ok_and(|old| std::fs::read(file).is_ok_and(|new| old == new)) =>
-                {
-                    Ok(())
-                }
-                Content::Copy(file) | Content::Bundle(file) => paths::copy_atomically(file.as_ref(), &path),
-                Content::Link(target) => paths::link(target.as_ref(), &path),
-                Content::Text(text) => paths::write_if_changed(&path, text.as_bytes()),
-            };
-            written.cannot("write", &path)
-        })
     }
 }
 
@@ -148,24 +134,21 @@ impl Plan<'_> {
         for (link, target) in linking.iter().flat_map(|file| self.package_links(file)) {
             files.add(self.below_output(link), Component::Runtime, Content::Link(target.clone()))?;
         }
-        let linked = workspace
-            .linked(libraries.iter())
-            .into_iter()
-            .filter_map(|used| if let Use::Library(index, kind) = used { Some((index, kind)) } else { None });
+        let linked = workspace.installed_libraries().into_iter();
         let exports = linked.map(|(index, kind)| self.export(index, kind, &mut files)).collect::<Result<Vec<_>>>()?;
         let exports: Vec<Export> =
             exports.into_iter().filter(|export| export.kind.is_some() || export.is_default).collect();
         files.headers_need_cuda = exports.iter().any(|export| export.sees_cuda);
         files.cuda_libraries =
             unique(exports.iter().flat_map(|export| &export.closure.cuda).map(|(library, _)| library.name));
-        if self.is_for_package() {
-            self.carry_libraries(&exports, &mut files)?;
+        self.carry_libraries(&exports, &mut files)?;
+        for export in &exports {
+            let (place, text) = self.pkg_config_file(export, &exports);
+            files.add(place, Component::Dev, Content::Text(text))?;
         }
-        let texts = exports
-            .iter()
-            .map(|export| self.pkg_config_file(export))
-            .chain(self.cmake_files(&exports).into_iter().filter(|_| !exports.is_empty()));
-        texts.into_iter().try_for_each(|(path, text)| files.add(path, Component::Dev, Content::Text(text)))?;
+        if !exports.is_empty() {
+            self.add_cmake_files(&exports, &mut files)?;
+        }
         Ok(files)
     }
 
@@ -213,12 +196,17 @@ impl Plan<'_> {
             let archive = self.product(unit, kind);
             let file = self.standalone_archives.get(&index).unwrap_or(&archive).clone();
             files.add(self.below_output(&archive), Component::Dev, Content::Copy(file))?;
+            if let Some(joint) = self.joint_archives.iter().find(|joint| joint.libraries.contains(&index)) {
+                files.add(self.exported_file(index, kind), Component::Dev, Content::Copy(joint.file.clone()))?;
+            }
         } else if has_objects && plain != soname {
             files.add(format!("lib/{plain}"), Component::Dev, Content::Link(soname))?;
         }
         let is_default = matches!(&unit.target.kind, TargetKind::Library(library) if library.kinds[0] == kind);
-        let closure = self.closure(index, [itself].iter(), false)?;
+        let closure = self.exported_closure(index, kind)?;
         Ok(Export {
+            index,
+            loaded: self.loaded_by(&closure)?,
             unit,
             kind: has_objects.then_some(kind),
             is_default,
@@ -242,16 +230,12 @@ impl Plan<'_> {
             (format!("include/{}", paths::relative(&top, file.path()).display()), paths::text(file.path()))
         })
     }
+}
 
-    /// The installed libraries that `closure` holds, as paths below the prefix.
-    fn installed_libraries(&self, closure: &Closure) -> Vec<String> {
-        let kinds = closure
-            .archives
-            .iter()
-            .map(|unit| (unit, Linkage::Static))
-            .chain(closure.shared.iter().map(|unit| (unit, Linkage::Shared)));
-        kinds.map(|(unit, kind)| self.below_output(&self.product(&self.workspace.units[*unit], kind))).collect()
-    }
+/// Whether a package's compile option is one word that names nothing of this machine, as `-fopenmp` is.
+fn is_switch(flag: &str) -> bool {
+    let is_plain = flag.chars().all(|c| c.is_ascii_alphanumeric() || "-_=".contains(c));
+    is_plain && ["-f", "-pthread", "--expt-", "--extended-lambda"].iter().any(|start| flag.starts_with(start))
 }
 
 fn is_header(path: &Path) -> bool {

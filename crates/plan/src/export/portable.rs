@@ -1,22 +1,41 @@
-//! What the files for CMake and pkg-config say in a package, where no path of this machine means anything.
+//! What the files for CMake and pkg-config say of other people's libraries. In a package no path of this machine means
+//! anything, and in a prefix none of the project's own folder does.
 
 use super::{Content, Export, Installation};
 use crate::Plan;
+use crate::packages::run_path;
 use cubinet_base::{Result, paths};
 use cubinet_inspect::Host;
 use cubinet_manifest::Component;
 use cubinet_package::libraries::{self, Nvidia, stem};
 use std::path::Path;
 
-enum Word {
+/// A word of a link, as the library's users are told it.
+pub(super) enum Word {
     Plain(String),
-    /// A library that the package carries, by its place below the prefix.
+    /// A library that is copied in, by its place below the prefix.
     Carried(String),
 }
 
 /// Whether any machine with the same system packages has it there.
 pub fn is_of_system(path: &str) -> bool {
-    path.starts_with("/usr/") || path.starts_with("/lib")
+    let is_below = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
+    is_below(&["/usr/", "/lib/", "/lib64/"]) && !is_below(&["/usr/local/", "/usr/src/"])
+}
+
+/// Replaces each `-l` by its file, if one of the `-L` folders among the same words has it.
+pub(super) fn with_files(words: &[String]) -> Vec<String> {
+    let folders: Vec<&str> = words.iter().filter_map(|word| word.strip_prefix("-L")).collect();
+    let file_of = |word: &str| {
+        let name = word.strip_prefix("-l")?;
+        let names = match name.strip_prefix(':') {
+            Some(file) => vec![file.to_owned()],
+            None => vec![format!("lib{name}.so"), format!("lib{name}.a")],
+        };
+        let mut files = folders.iter().flat_map(|folder| names.iter().map(move |name| format!("{folder}/{name}")));
+        files.find(|file| Path::new(file).is_file())
+    };
+    words.iter().map(|word| file_of(word).unwrap_or_else(|| word.clone())).collect()
 }
 
 impl Plan<'_> {
@@ -24,7 +43,7 @@ impl Plan<'_> {
         self.workspace.variant.is_some()
     }
 
-    /// Where a deb or a tarball keeps other people's libraries, below the prefix.
+    /// Where other people's libraries are copied to, below the prefix.
     pub(crate) fn bundle_folder(&self) -> String {
         format!("lib/{}", self.workspace.projects[self.workspace.root()].about.name.to_lowercase())
     }
@@ -34,7 +53,7 @@ impl Plan<'_> {
         for closure in exports.iter().map(|export| &export.closure) {
             let of_packages = closure.packages.iter().flat_map(|package| &self.workspace.packages[*package].link);
             for word in of_packages.chain(&closure.flags) {
-                if let Some(Word::Carried(place)) = self.portable_word(word) {
+                if let Some(Word::Carried(place)) = self.told_word(word) {
                     let component = if place.ends_with(".a") { Component::Dev } else { Component::Runtime };
                     files.add(place, component, Content::Bundle(word.clone()))?;
                 }
@@ -45,14 +64,11 @@ impl Plan<'_> {
 
     /// Words of a link as its users are told them. `quoted` makes one safe in their file, and `prefix` is the variable there.
     pub(super) fn told_words(&self, words: &[String], prefix: &str, quoted: fn(&str) -> String) -> Vec<String> {
-        let told = |word: &String| match self.is_for_package().then(|| self.portable_word(word)) {
-            None => Some(quoted(word)),
-            Some(word) => Some(match word? {
-                Word::Plain(word) => quoted(&word),
-                Word::Carried(place) => format!("{prefix}/{}", quoted(&place)),
-            }),
+        let written = |word| match word {
+            Word::Plain(word) => quoted(&word),
+            Word::Carried(place) => format!("{prefix}/{}", quoted(&place)),
         };
-        words.iter().filter_map(told).collect()
+        words.iter().filter_map(|word| self.told_word(word)).map(written).collect()
     }
 
     /// Folders of headers as their users are told them.
@@ -61,18 +77,32 @@ impl Plan<'_> {
         folders.iter().filter(move |folder| keeps_all || is_of_system(folder))
     }
 
-    fn portable_word(&self, word: &str) -> Option<Word> {
-        if !word.starts_with('/') {
-            let folder = word.find('/').map(|start| &word[start..]);
-            return folder.is_none_or(is_of_system).then(|| Word::Plain(word.to_owned()));
+    /// `None` for a word that would mean nothing to them.
+    pub(super) fn told_word(&self, word: &str) -> Option<Word> {
+        let plain = |word: &str| Some(Word::Plain(word.to_owned()));
+        let Some(path) = word.find('/').map(|start| &word[start..]) else { return plain(word) };
+        let is_of_project = self.workspace.projects.iter().any(|project| Path::new(path).starts_with(&project.folder))
+            && !self.workspace.packages.iter().any(|package| package.link.iter().any(|own| own == word));
+        if !self.is_for_package() && !is_of_project {
+            return plain(word);
+        }
+        let is_systems = is_of_system(path) && !is_of_project;
+        if path != word {
+            return if is_systems { plain(word) } else { None };
         }
         let name = Host::read(Path::new(word)).ok().and_then(|host| host.soname).unwrap_or_else(|| paths::name(word));
-        Some(match stem(name.trim_end_matches(".a")) {
-            plain if libraries::is_base(plain) => Word::Plain(plain.replacen("lib", "-l", 1)),
-            _ if is_of_system(word) => Word::Plain(word.to_owned()),
-            _ if Nvidia::of(&name).is_some() || libraries::is_of_torch(&name) => Word::Plain(format!("-l:{name}")),
-            _ if libraries::is_driver(&name) => Word::Plain(format!("-l:{name}")),
-            _ => Word::Carried(format!("{}/{name}", self.bundle_folder())),
-        })
+        let library = stem(name.trim_end_matches(".a"));
+        if libraries::is_base(library) {
+            plain(&library.replacen("lib", "-l", 1))
+        } else if is_systems && run_path(&word.replace(".a", ".so")).is_none() {
+            // Each distribution has its own folder for these, which its linker knows.
+            plain(&format!("-l:{}", paths::name(word)))
+        } else if is_systems {
+            plain(word)
+        } else if Nvidia::of(&name).is_some() || libraries::is_of_torch(&name) || libraries::is_driver(&name) {
+            plain(&format!("-l:{name}"))
+        } else {
+            Some(Word::Carried(format!("{}/{name}", self.bundle_folder())))
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What a launcher does besides compiling, within a command that Cubinet has started.
 
 use super::environment::extended;
-use super::{Needs, Setup, Torch, symbols, torch_lock};
+use super::{Needs, Setup, Torch, run_paths, symbols, torch_lock};
 use crate::processes::Process;
 use crate::variable;
 use cubinet_base::{Diagnostic, Digest, Version, paths};
@@ -27,6 +27,7 @@ const TRIAL_FOLDERS: [&str; 4] = ["CompilerId", "CMakeScratch", "CMakeTmp", "mes
 pub struct Hosted {
     /// Where they leave their notes.
     folder: PathBuf,
+    home: PathBuf,
     /// The process that started the command.
     host: u32,
     /// The view, and the toolkit that it shows.
@@ -83,7 +84,7 @@ impl PythonBuild {
 }
 
 impl Hosted {
-    pub fn new(setup: &Setup, folder: &Path, asked: Asked) -> Self {
+    pub fn new(setup: &Setup, folder: &Path, home: &Path, asked: Asked) -> Self {
         let asked_nvcc = match (&asked.cuda, &setup.cuda) {
             (Some(_), Some(cuda)) => Some((cuda.toolkit.nvcc.clone(), cuda.toolkit.version.release())),
             _ => None,
@@ -92,6 +93,7 @@ impl Hosted {
             asked,
             asked_nvcc,
             folder: folder.to_owned(),
+            home: home.to_owned(),
             host: std::process::id(),
             view: setup.cuda.as_ref().map(|cuda| (paths::text(&setup.view), paths::text(cuda.toolkit.root()))),
             architectures: setup.archs.as_ref().map(|order| (order.gencodes(), order.yielding)),
@@ -246,6 +248,9 @@ impl Hosted {
             return Ok(());
         }
         self.note_loads(call);
+        if self.python_build().is_some_and(|build| !build.is_editable) {
+            run_paths::clean_linked(self.plain(call), &call.cwd.join(symbols::output_of(call)), &self.home)?;
+        }
         symbols::check(call)
     }
 

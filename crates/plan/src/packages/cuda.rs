@@ -86,6 +86,11 @@ impl CudaLibrary {
         }
     }
 
+    /// Whether it comes with the driver, so that the toolkit has only a stub.
+    pub fn is_of_driver(&self) -> bool {
+        ["driver", "nvml"].contains(&self.name)
+    }
+
     /// Static cuFFT holds relocatable device code.
     pub fn needs_device_link(&self, kind: Linkage) -> bool {
         self.name == "cufft" && kind == Linkage::Static

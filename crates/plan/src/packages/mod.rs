@@ -13,6 +13,7 @@ mod python;
 mod recipes;
 mod target_python;
 
+pub use cmake::Recipe;
 pub use cuda::CudaLibrary;
 pub use package::{Package, program, run_path};
 pub use python::{Python, own_python_settings};

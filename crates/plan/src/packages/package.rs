@@ -27,6 +27,8 @@ pub struct Package {
     /// Whether its headers include CUDA's, and it expects the shared runtime.
     pub needs_cuda: bool,
     pub cmake: Option<cmake::Recipe>,
+    /// Its module, if pkg-config described it.
+    pub pkg_config: Option<String>,
 }
 
 /// One of a package's programs, as `protoc` is protobuf's.

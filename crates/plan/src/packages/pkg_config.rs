@@ -76,6 +76,7 @@ impl Finder<'_> {
         let mut package = Package {
             version: Some(version),
             prefix,
+            pkg_config: Some(module.clone()),
             link: with_paths(link, variable("libdir")?),
             ..Package::default()
         };

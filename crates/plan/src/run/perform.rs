@@ -55,6 +55,11 @@ impl Plan<'_> {
                 outcome.report.finish(true);
                 Some(inputs)
             }
+            Work::ListStubs => {
+                let inputs = crate::steps::list_stubs(step, self.session.engine)?;
+                outcome.report.finish(true);
+                Some(inputs)
+            }
             Work::Compile(Command { program, args, cwd, .. }) => {
                 let compile = Compile {
                     compiler: program.clone(),

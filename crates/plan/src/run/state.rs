@@ -99,8 +99,11 @@ fn words(step: &Step) -> impl Iterator<Item = &str> {
             .chain(command.args.iter().map(String::as_str))
     });
     // The inputs and outputs of a generator or a check need not stand in its command.
-    let files =
-        step.inputs.iter().chain(&step.outputs).filter(|_| matches!(step.work, Work::Generate(..) | Work::Check(_)));
+    let files = step
+        .inputs
+        .iter()
+        .chain(&step.outputs)
+        .filter(|_| matches!(step.work, Work::Generate(..) | Work::Check(_) | Work::ListStubs));
     text.lines().chain(command).chain(files.map(String::as_str))
 }
 

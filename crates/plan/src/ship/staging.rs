@@ -85,11 +85,11 @@ impl<'a> Variant<'a> {
     pub fn relocate(&self, files: &mut Files, target: Target, scratch: &Path) -> Result<Vec<Binary>> {
         let (session, workspace, splits_debug) =
             (self.plan.session, self.plan.workspace, self.shipment.order.debug_symbols);
-        let programs = &workspace.host.programs;
         let find = |soname: &str| session.compilers_file(&workspace.host, soname).ok()?.filter(|path| path.is_file());
-        let objcopy = programs
-            .archiver
-            .with_file_name(paths::name(&programs.archiver).trim_end_matches("ar").to_owned() + "objcopy");
+        let linker: Vec<String> =
+            [paths::text(&workspace.host.programs.cxx)].into_iter().chain(workspace.host.runtime_flags()).collect();
+        let named = self.shipment.manifest.wheel(self.facts())?.uses;
+        let named: Vec<String> = named.iter().map(|name| name.value.trim_start_matches("lib.").to_owned()).collect();
         let relocator = Relocator {
             destination: target.destination,
             bundle_folder: target.bundle_folder,
@@ -99,7 +99,9 @@ impl<'a> Variant<'a> {
             cuda: self.cuda(),
             strips: splits_debug || !matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo),
             splits_debug,
-            objcopy: &objcopy,
+            objcopy: &workspace.host.objcopy(),
+            linker: &linker,
+            named_libraries: &named,
             patchelf: &|| session.home.tool(PATCHELF, PATCHELF),
             find: &find,
             scratch,

@@ -185,14 +185,14 @@ impl<'a> Planned<'a> {
             shipment.session.observer.warn(&warning.help("add \"dependencies\" to `dynamic`"));
         }
         let cpu = variant.cpu(&binaries)?;
-        let platform = match platform_tag(cpu, &binaries) {
+        let platform = match variant.plan.newer_cpu(&self.goals())?.map_or_else(|| platform_tag(cpu, &binaries), Err) {
             _ if shipment.order.purpose == Purpose::Edit || variant.is_tegra() => format!("linux_{cpu}"),
             _ if binaries.is_empty() => "any".to_owned(),
             Ok(tag) => tag,
-            Err(version) => {
-                let warning =
-                    Diagnostic::usage(format!("no manylinux tag has {version}, so PyPI will not take the wheel"));
-                shipment.session.observer.warn(&warning.help("set `glibc = \"2.28\"` under [toolchain]"));
+            Err(cause) => {
+                let message =
+                    format!("{}, so the wheel is tagged linux_{cpu} and PyPI will not take it", cause.message);
+                shipment.session.observer.warn(&Diagnostic { message, ..cause });
                 format!("linux_{cpu}")
             }
         };

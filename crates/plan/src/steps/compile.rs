@@ -140,7 +140,14 @@ impl Plan<'_> {
                 inputs: [source.value].into_iter().chain(inherited.generated.iter().cloned()).collect(),
                 ..Step::new("Compiled", label, Work::Compile(command), object, &source.place)
             })?;
-            objects.relocatable.extend((is_cuda && is_relocatable(unit)).then(|| object.clone()));
+            match language {
+                Language::C => objects.has_c = true,
+                _ if is_cuda => objects.cuda.push(object.clone()),
+                _ => objects.has_cxx = true,
+            }
+            if is_cuda && is_relocatable(unit) {
+                objects.relocatable.push(object.clone());
+            }
             objects.all.push(object);
         }
         Ok(objects)

@@ -3,33 +3,72 @@
 //! Each program, shared library and extension gets one device link, over its own objects and those of every static
 //! library in it. Device code cannot be linked across a shared library's border.
 
+use super::flags::values;
 use super::link::Closure;
+use super::nvcc_options::{self, NvccOption};
 use super::{Plan, Step, Work};
 use crate::{Unit, archs, unique};
 use cubinet_base::{Result, paths};
 use cubinet_exec::Command;
-use cubinet_manifest::{At, is_on};
+use cubinet_manifest::is_on;
 use cubinet_toolchain::quote;
 
-const REPEATED: [&str; 6] = [
-    "-G",
-    "--device-debug",
-    "-lineinfo",
-    "--generate-line-info",
-    "-Wno-deprecated-gpu-targets",
-    "--Wno-deprecated-gpu-targets",
+/// Options that only say how to read a source, or what to write beside its object. All others reach the device link,
+/// as they would in one call of nvcc: with `device-lto` it is there that the code is generated.
+const ONLY_FOR_COMPILES: [&str; 30] = [
+    "-D",
+    "--define-macro",
+    "-U",
+    "--undefine-macro",
+    "-I",
+    "--include-path",
+    "-isystem",
+    "--system-include",
+    "-include",
+    "--pre-include",
+    "-x",
+    "--x",
+    "-std",
+    "--std",
+    "-O",
+    "--optimize",
+    "-Xcompiler",
+    "--compiler-options",
+    "-MD",
+    "--generate-dependencies-with-compile",
+    "-MMD",
+    "--generate-nonsystem-dependencies-with-compile",
+    "-MF",
+    "--dependency-output",
+    "-MT",
+    "--dependency-target-name",
+    "-MP",
+    "--generate-dependency-targets",
+    "-fdevice-time-trace",
+    "--fdevice-time-trace",
 ];
 
+const WITH_ONE_VALUE: [[&str; 2]; 9] = [
+    ["-maxrregcount", "--maxrregcount"],
+    ["-fmad", "--fmad"],
+    ["-ftz", "--ftz"],
+    ["-prec-div", "--prec-div"],
+    ["-prec-sqrt", "--prec-sqrt"],
+    ["-split-compile", "--split-compile"],
+    ["-compress-mode", "--compress-mode"],
+    ["-default-stream", "--default-stream"],
+    ["-t", "--threads"],
+];
+
+/// The host compiler's options that every object of a binary must share, or the linker drops their protection.
+const FOR_EVERY_OBJECT: [&str; 3] = ["-fcf-protection", "-mbranch-protection", "-mcmodel"];
+
 impl Plan<'_> {
-    /// The object that holds the linked device code, if there is any to link.
-    pub(super) fn device_link(&mut self, index: usize, closure: &Closure) -> Result<Option<String>> {
+    /// The object that holds the linked device code, if there is any to link. It goes in `folder`.
+    pub(super) fn device_link(&mut self, index: usize, closure: &Closure, folder: &str) -> Result<Option<String>> {
         let (workspace, unit) = (self.workspace, &self.workspace.units[index]);
-        let parts: Vec<usize> = [index]
-            .iter()
-            .chain(&closure.archives)
-            .copied()
-            .filter(|part| !self.objects[*part].relocatable.is_empty())
-            .collect();
+        let mut parts = closure.parts(index);
+        parts.retain(|part| !self.objects[*part].relocatable.is_empty());
         let Some(cuda) = workspace.cuda.as_ref().filter(|_| closure.needs_device_link) else { return Ok(None) };
         // A target with no say of its own takes all that any of its libraries is built for.
         let has_say = parts.is_empty() || self.objects[index].has_cuda || !unit.target.settings.arch.is_empty();
@@ -51,19 +90,60 @@ impl Plan<'_> {
         args.extend(for_host.into_iter().chain(workspace.host.target_flags()).map(|flag| quote::for_host(&flag)));
         args.extend(archs::gencodes(&leads[0].codes, "sm"));
         args.extend(settings().any(|settings| is_on(&settings.device_lto)).then(|| "-dlto".to_owned()));
-        let targets = parts.iter().map(|part| &workspace.units[*part].target);
-        let lists = targets
-            .flat_map(|target| [&target.settings.flags].into_iter().chain(target.files.iter().map(|(_, flags)| flags)));
-        args.extend(unique(lists.flat_map(|flags| for_device_link(&flags.cuda))));
+        args.extend(self.compile_options_to_repeat(index, &parts)?);
         args.extend(inputs.iter().map(|input| self.shown(input, cwd)));
         let command = Command { program: cuda.toolkit.nvcc.clone(), args, cwd: cwd.clone(), env: Vec::new() };
-        let (label, output) =
-            (format!("the device code of {}", unit.full_name()), format!("{}/device-link.o", self.object_folder(unit)));
+        let (label, output) = (format!("the device code of {}", unit.full_name()), format!("{folder}/device-link.o"));
         let step = |command, output| Step {
             inputs,
             ..Step::new("Linked", label, Work::Link(command), output, &unit.target.name.place)
         };
         self.add_once(index, command, output, step).map(Some)
+    }
+
+    /// Of two values for an option the last counts, so a library's come before its user's.
+    fn compile_options_to_repeat(&self, index: usize, parts: &[usize]) -> Result<Vec<String>> {
+        let (workspace, mut flags) = (self.workspace, self.workspace.env_flags.cuda.clone());
+        let mut for_host = Vec::new();
+        for part in unique([index].iter().chain(parts)).into_iter().rev() {
+            let unit = &workspace.units[*part];
+            if parts.contains(part) {
+                flags.extend(self.inherited(unit)?.cuda);
+            }
+            for list in unit
+                .flag_lists()
+                .filter(|list| parts.contains(part) || std::ptr::eq(*list, &unit.target.settings.flags))
+            {
+                let own: Vec<String> = values(&list.cuda).collect();
+                flags.extend(NvccOption::all(&own).into_iter().flat_map(|option| self.with_full_path(unit, option)));
+                for_host.extend(values(&list.host));
+            }
+        }
+        for_host.extend(nvcc_options::host_words(&flags));
+        for_host.retain(|flag| FOR_EVERY_OBJECT.iter().any(|start| flag.starts_with(start)));
+
+        let mut options = NvccOption::all(&flags);
+        options.retain(|option| !option.is(&ONLY_FOR_COMPILES));
+        let mut options = unique(options.into_iter().rev());
+        // nvcc warns of a second value for these.
+        for names in WITH_ONE_VALUE {
+            let mut count = 0;
+            options.retain(|option| {
+                count += usize::from(option.is(&names));
+                count < 2 || !option.is(&names)
+            });
+        }
+        let words = options.into_iter().rev().flat_map(|option| option.0).cloned();
+        Ok(words.chain(unique(for_host).iter().map(|flag| quote::for_host(flag))).collect())
+    }
+
+    /// The device link runs in the folder of the user's own project.
+    fn with_full_path(&self, unit: &Unit, option: NvccOption) -> Vec<String> {
+        if !option.is(&["-optf", "--options-file"]) {
+            return option.0.to_vec();
+        }
+        let path = paths::text(paths::tidy(&self.folder_of(unit).join(option.value())));
+        vec![option.name().to_owned(), self.shown(&path, &self.workspace.layout.root)]
     }
 }
 
@@ -83,16 +163,4 @@ fn check_codes(lead: &Unit, part: &Unit) -> Result<()> {
         lead.name()
     );
     Err(cubinet_base::Diagnostic::usage(message).at(place).help("give both the same `arch`, as under [build]"))
-}
-
-/// Those of a compile's options that the device link must be given too.
-fn for_device_link(flags: &[At<String>]) -> impl Iterator<Item = String> {
-    flags.iter().enumerate().filter_map(|(index, flag)| {
-        match flag.value.split_once('=').map_or((flag.value.as_str(), None), |(name, value)| (name, Some(value))) {
-            ("-Xnvlink" | "--nvlink-options", value) => {
-                Some(format!("-Xnvlink={}", value.or(flags.get(index + 1).map(|next| next.value.as_str()))?))
-            }
-            (name, _) => REPEATED.contains(&name).then(|| name.to_owned()),
-        }
-    })
 }

@@ -1,21 +1,23 @@
 //! The options that a target's files are compiled with.
 
+use super::link_flags::has_lto;
+use super::nvcc_options::{self, NvccOption};
 use super::{Language, Plan};
 use crate::uses::Use;
 use crate::{Unit, archs, unique, words};
-use cubinet_base::{Result, paths};
+use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_exec::Command;
-use cubinet_manifest::{At, Binding, Flags, Profile, TargetKind, Texts, is_on};
+use cubinet_manifest::{At, Binding, Flags, Linkage, Profile, TargetKind, Texts, is_on};
 use cubinet_toolchain::quote;
 use std::path::Path;
 
 const DEFAULT_STANDARD: u32 = 17;
 
 /// nvcc's options that a key stands for, as the link must know of them too.
-const RESERVED: [(&str, &str); 3] = [
-    ("arch", "-arch --gpu-architecture -gencode --generate-code -code --gpu-code"),
-    ("rdc", "-rdc --relocatable-device-code -dc --device-c"),
-    ("device-lto", "-dlto --dlink-time-opt"),
+const RESERVED: [(&str, &[&str]); 3] = [
+    ("arch", &["-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code"]),
+    ("rdc", &["-rdc", "--relocatable-device-code", "-dc", "--device-c"]),
+    ("device-lto", &["-dlto", "--dlink-time-opt"]),
 ];
 
 /// What a target takes from all that it uses.
@@ -24,8 +26,8 @@ pub struct Inherited {
     include: Vec<String>,
     system_include: Vec<String>,
     defines: Vec<String>,
-    host: Vec<String>,
-    cuda: Vec<String>,
+    pub host: Vec<String>,
+    pub cuda: Vec<String>,
     std: u32,
     /// Whether its C and C++ files see CUDA's headers.
     pub sees_cuda: bool,
@@ -47,7 +49,7 @@ pub fn values(texts: &Texts) -> impl Iterator<Item = String> {
     texts.iter().map(|text| text.value.clone())
 }
 
-fn profile_flags(profile: Profile) -> &'static [&'static str] {
+pub fn profile_flags(profile: Profile) -> &'static [&'static str] {
     match profile {
         Profile::Release => &["-O3", "-DNDEBUG"],
         Profile::Debug => &["-O0", "-g"],
@@ -134,7 +136,7 @@ impl Plan<'_> {
         for (folder, name) in toolkit.chain(has_packages.then(|| (home.join("packages"), "packages"))) {
             inherited.host.push(format!("-fmacro-prefix-map={}={name}", folder.display()));
         }
-        if matches!(unit.target.kind, TargetKind::Library(_) | TargetKind::Extension(_)) {
+        if unit.is_loaded() {
             inherited.host.push("-fPIC".to_owned());
         }
         Ok(inherited)
@@ -168,7 +170,12 @@ impl Plan<'_> {
         let toolkit = workspace.cuda.iter().filter(|_| inherited.sees_cuda && cuda.is_none());
         let toolkit = toolkit.flat_map(|cuda| &cuda.toolkit.include_dirs).map(paths::text);
         let system_include = unique(toolkit.chain(inherited.system_include.iter().cloned()));
-        cuda.map_or(Ok(()), |_| refuse_reserved(&flags.cuda))?;
+        let env = &workspace.env_flags;
+        if cuda.is_some() {
+            refuse_reserved(&flags.cuda, &env.cuda)?;
+        }
+        // The environment's standard replaces the default one, and yields to one that the sources need.
+        let needs_std = flags.std.is_some() || inherited.std > DEFAULT_STANDARD;
         let profile = profile_flags(workspace.profile).iter().map(|flag| flag.to_string());
         let command = |program: &Path, args| {
             Ok(Command { program: program.to_owned(), args, cwd: cwd.to_owned(), env: Vec::new() })
@@ -183,48 +190,85 @@ impl Plan<'_> {
         }
         let Some(cuda) = cuda else {
             let (programs, mut args) = (&workspace.host.programs, profile.collect::<Vec<_>>());
-            args.extend(if language == Language::C {
-                flags.c_std.as_ref().map(|std| format!("-std=gnu{}", std.value))
-            } else {
-                Some(std)
-            });
-            args.extend(
-                defines
-                    .iter()
-                    .map(|define| format!("-D{define}"))
-                    .chain(include.iter().map(|folder| format!("-I{folder}"))),
-            );
+            let (std, needs_std, variable, own) = match language {
+                Language::C => (
+                    flags.c_std.as_ref().map(|std| format!("-std=gnu{}", std.value)),
+                    flags.c_std.is_some(),
+                    &env.c,
+                    &flags.c,
+                ),
+                _ => (Some(std), needs_std, &env.cxx, &flags.cxx),
+            };
+            args.extend(std);
+            args.extend(defines.iter().map(|define| format!("-D{define}")));
+            args.extend(include.iter().map(|folder| format!("-I{folder}")));
             args.extend(system_include.into_iter().flat_map(|folder| ["-isystem".to_owned(), folder]));
-            args.extend(host.chain(values(if language == Language::C { &flags.c } else { &flags.cxx })));
-            args.extend((language == Language::Cuda).then(|| words(["-x", "c++"])).into_iter().flatten());
+            let of_environment = env.preprocessor.iter().chain(variable);
+            args.extend(of_environment.filter(|flag| !(needs_std && flag.starts_with("-std="))).cloned());
+            args.extend(host.chain(values(own)));
+            // An archive then serves any linker, and `ar` needs no plugin to index it.
+            let is_archived =
+                matches!(&unit.target.kind, TargetKind::Library(library) if library.kinds.contains(&Linkage::Static));
+            if is_archived && workspace.host.family == "gcc" && has_lto(&args) {
+                args.insert(0, "-ffat-lto-objects".to_owned());
+            }
+            if language == Language::Cuda {
+                args.extend(words(["-x", "c++"]));
+            }
             return command(if language == Language::C { &programs.c } else { &programs.cxx }, args);
         };
-        let mut args = vec!["-ccbin".to_owned(), paths::text(&workspace.host.programs.cxx), std];
+
+        // nvcc complains of an option that is given twice.
+        let mut of_environment = NvccOption::all(&env.cuda);
+        let is_std = |option: &NvccOption| option.is(&["-std", "--std"]);
+        of_environment.retain(|option| !(needs_std && is_std(option)));
+        let has_level = of_environment.iter().any(|option| option.is(&["-O", "--optimize"]));
+        let mut args = vec!["-ccbin".to_owned(), paths::text(&workspace.host.programs.cxx)];
+        if !of_environment.iter().any(is_std) {
+            args.push(std);
+        }
+        let profile = profile.filter(|flag| !(has_level && flag.starts_with("-O")));
         args.extend(profile.map(|flag| if flag == "-Os" { quote::for_host(&flag) } else { flag }));
-        args.extend(
-            (workspace.profile == Profile::Dev && cuda.toolkit.has_fast_compile())
-                .then(|| "--Ofast-compile=max".to_owned()),
-        );
+        if workspace.profile == Profile::Dev && cuda.toolkit.has_fast_compile() {
+            args.push("--Ofast-compile=max".to_owned());
+        }
         args.extend(archs::gencodes(&unit.codes, if is_on(&unit.target.settings.device_lto) { "lto" } else { "sm" }));
-        args.extend(is_relocatable(unit).then(|| "-rdc=true".to_owned()));
+        if is_relocatable(unit) {
+            args.push("-rdc=true".to_owned());
+        }
         args.extend(defines.iter().map(|define| quote::define(define)));
         args.extend(quote::folders("-I", &include).into_iter().chain(quote::folders("-isystem", &system_include)));
+        args.extend(nvcc_options::from_preprocessor(&env.preprocessor));
+        args.extend(of_environment.iter().flat_map(|option| option.0).cloned());
         args.extend(host.map(|flag| quote::for_host(&flag)));
         args.extend(inherited.cuda.iter().cloned().chain(values(&flags.cuda)));
+        // Each file's GPU code stands in assembly under one name, so two such files cannot be optimised as one.
+        if has_lto(&nvcc_options::host_words(&args)) {
+            args.push(quote::for_host("-fno-lto"));
+        }
         command(&cuda.toolkit.nvcc, args)
     }
 }
 
-fn refuse_reserved(flags: &Texts) -> Result<()> {
-    let is_value =
-        |index: usize| index > 0 && flags[index - 1].value.starts_with("-X") && !flags[index - 1].value.contains('=');
-    for (_, flag) in flags.iter().enumerate().filter(|(index, _)| !is_value(*index)) {
-        let name = flag.value.split(['=', ' ']).next().unwrap_or_default();
-        if let Some((key, _)) = RESERVED.iter().find(|(_, options)| options.split(' ').any(|option| option == name)) {
-            return Err(flag
-                .error(format!("`{name}` cannot stand among the flags"))
+fn refuse_reserved(flags: &Texts, of_environment: &[String]) -> Result<()> {
+    let key_for = |option: NvccOption| RESERVED.iter().find(|(_, names)| option.is(names)).map(|(key, _)| *key);
+    let (words, mut position) = (Vec::from_iter(values(flags)), 0);
+    for option in NvccOption::all(&words) {
+        if let Some(key) = key_for(option) {
+            return Err(flags[position]
+                .error(format!("`{}` cannot stand among the flags", option.name()))
                 .help(format!("set the key `{key}`, which the link follows too")));
         }
+        position += option.0.len();
+    }
+    for option in NvccOption::all(of_environment) {
+        let help = match key_for(option) {
+            Some("arch") => "pass `--arch`, which the link follows too".to_owned(),
+            Some(key) => format!("set the key `{key}`, which the link follows too"),
+            None if option.is(&["-ccbin", "--compiler-bindir"]) => "name the compiler in CXX".to_owned(),
+            None => continue,
+        };
+        return Err(Diagnostic::usage(format!("`{}` cannot stand in CUDAFLAGS", option.name())).help(help));
     }
     Ok(())
 }

@@ -1,12 +1,13 @@
-//! Steps that make libraries, programs and extensions.
+//! Steps that make shared libraries, programs and extensions.
 
+use super::link_flags::needs_runtime;
 use super::{Plan, Step, Work};
-use crate::packages::{self, CudaLibrary};
+use crate::packages::{self, CudaLibrary, Package};
 use crate::uses::Use;
 use crate::{Unit, unique, words};
 use cubinet_base::{Result, paths};
 use cubinet_exec::Command;
-use cubinet_manifest::{Library, Linkage, TargetKind, is_on};
+use cubinet_manifest::{Linkage, TargetKind};
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -14,7 +15,7 @@ use std::path::Path;
 const SYSTEM_LIBRARIES: [&str; 3] = ["-ldl", "-lrt", "-lpthread"];
 
 /// In `lib`: a link to the folder of each installed package that is needed at run time.
-const PACKAGE_LINKS: &str = ".packages";
+pub const PACKAGE_LINKS: &str = ".packages";
 
 /// All that is linked with a target's own objects.
 #[derive(Debug, Default)]
@@ -31,6 +32,13 @@ pub struct Closure {
     /// Archives of packages that may hold relocatable device code.
     pub device_archives: Vec<String>,
     pub needs_device_link: bool,
+}
+
+impl Closure {
+    /// The targets whose objects are in the link of the target `index`, itself first.
+    pub fn parts(&self, index: usize) -> Vec<usize> {
+        unique([index].into_iter().chain(self.archives.iter().copied()))
+    }
 }
 
 impl Plan<'_> {
@@ -50,6 +58,7 @@ impl Plan<'_> {
                     let is_header_only = self.objects[library].all.is_empty();
                     if is_header_only || kind == Linkage::Static {
                         closure.flags.extend(self.passed_on(&workspace.units[library]));
+                        closure.flags.extend(self.runtime_flags_of(library));
                     }
                     if kind == Linkage::Static { &mut closure.archives } else { &mut closure.shared }
                         .extend((!is_header_only).then_some(library));
@@ -110,9 +119,7 @@ impl Plan<'_> {
         let absolute = |path: &str| paths::text(paths::tidy(&self.folder_of(library).join(path)));
         library.target.settings.link_flags.iter().filter_map(move |flag| match flag.value.as_str() {
             flag if flag.ends_with(".lib") || flag.to_uppercase().starts_with("/LIBPATH:") => Some(flag.to_owned()),
-            flag if ["-l", "-pthread", "-fopenmp", "-fsanitize"].iter().any(|start| flag.starts_with(start)) => {
-                Some(flag.to_owned())
-            }
+            flag if flag.starts_with("-l") || needs_runtime(flag) => Some(flag.to_owned()),
             flag if !flag.starts_with('-') && (flag.ends_with(".a") || flag.contains(".so")) => Some(absolute(flag)),
             flag => flag
                 .strip_prefix("-L")
@@ -174,42 +181,7 @@ impl Plan<'_> {
                 _ => vec![self.link(index, closure)?],
             };
         }
-        Ok(())
-    }
-
-    /// Where a target of this build links the archive, that target's device link covers it. Otherwise, and for
-    /// `install`, the archive holds a device link of its own, so that a plain C++ linker can use it.
-    fn static_library(
-        &mut self,
-        index: usize,
-        library: &Library,
-        closure: &Closure,
-        is_linked_here: bool,
-    ) -> Result<String> {
-        let unit = &self.workspace.units[index];
-        let (output, mut objects) = (self.product(unit, Linkage::Static), self.objects[index].all.clone());
-        let wants_own = library.device_link && !self.objects[index].relocatable.is_empty();
-        let mut standalone = output.clone();
-        if is_linked_here || !wants_own {
-            self.archive(index, &output, objects.clone())?;
-            standalone = format!("{}/{}", self.object_folder(unit), paths::name(&output));
-        }
-        if wants_own {
-            objects.extend(self.device_link(index, closure)?);
-            self.archive(index, &standalone, objects)?;
-            self.standalone_archives.insert(index, standalone);
-        }
-        Ok(output)
-    }
-
-    fn archive(&mut self, index: usize, output: &str, objects: Vec<String>) -> Result<()> {
-        let mut args = match self.workspace.host.is_msvc() {
-            true => self.msvc_archive_args(&self.workspace.units[index], output),
-            false => words([super::ARCHIVE_MODE, output]),
-        };
-        args.extend(objects.iter().cloned());
-        let step = self.link_step(index, &self.workspace.host.programs.archiver, args, output);
-        self.add(Step { verb: "Archived", inputs: objects, ..step })
+        self.join_archives(&closures)
     }
 
     pub(super) fn link_step(&self, index: usize, program: &Path, args: Vec<String>, output: &str) -> Step {
@@ -235,11 +207,11 @@ impl Plan<'_> {
     /// Links a program, shared library or extension, and returns its path.
     fn link(&mut self, index: usize, closure: &Closure) -> Result<String> {
         let (workspace, unit) = (self.workspace, &self.workspace.units[index]);
-        let (settings, output) = (&unit.target.settings, self.product(unit, Linkage::Shared));
+        let output = self.product(unit, Linkage::Shared);
         let packages: Vec<_> = closure.packages.iter().map(|package| &workspace.packages[*package]).collect();
         let for_python = workspace.python.as_ref().filter(|_| packages.iter().any(|package| package.is_for_python));
         let mut inputs = self.objects[index].all.clone();
-        inputs.extend(self.device_link(index, closure)?);
+        inputs.extend(self.device_link(index, closure, &self.object_folder(unit))?);
         // Archives come first, or a shared library's copy of one would stand in for objects that were device-linked.
         inputs.extend(closure.archives.iter().map(|library| self.product(&workspace.units[*library], Linkage::Static)));
         if workspace.host.is_msvc() {
@@ -247,7 +219,7 @@ impl Plan<'_> {
         }
         inputs.extend(closure.shared.iter().map(|library| self.product(&workspace.units[*library], Linkage::Shared)));
 
-        let mut libraries: Vec<String> = packages.iter().flat_map(|package| package.link.iter().cloned()).collect();
+        let mut libraries = package_libraries(&packages);
         let (mut args, mut links) = (Vec::new(), Vec::new());
         match &unit.target.kind {
             TargetKind::Library(_) => {
@@ -264,9 +236,8 @@ impl Plan<'_> {
             }
             _ => libraries.extend(for_python.into_iter().flat_map(packages::Python::embedding)),
         }
-        let hides =
-            settings.hide_static.as_ref().map_or(unit.section() == "extension", |_| is_on(&settings.hide_static));
-        args.extend(hides.then(|| "-Wl,--exclude-libs,ALL".to_owned()));
+        let user_flags = self.user_link_flags(index, closure);
+        args.extend(self.hiding_flags(unit, closure, &user_flags));
         args.extend(workspace.host.runtime_flags().chain(workspace.host.target_flags()));
         args.extend(workspace.host.cross.iter().flat_map(|cross| cross.link_flags.iter().cloned()));
         // The driver is not there at build time, and libraries that need it cannot be checked.
@@ -281,13 +252,12 @@ impl Plan<'_> {
                 .chain(["-Wl,--as-needed".to_owned()])
                 .chain(closure.cuda_files.iter().cloned()),
         );
-        args.extend(
-            closure
-                .flags
-                .iter()
-                .cloned()
-                .chain(settings.flags.host.iter().chain(&settings.link_flags).map(|flag| flag.value.clone())),
-        );
+        args.extend(self.hide_stubs(index, closure, &user_flags, &mut inputs)?);
+        args.extend(user_flags);
+        if workspace.host.static_runtime {
+            // An older system's libgcc_s lacks the newer arithmetic helpers. This archive has them, and no unwinder.
+            args.push("-lgcc".to_owned());
+        }
         args.extend(["-o".to_owned(), output.clone()]);
         let step = self.link_step(index, &workspace.host.programs.cxx, args, &output);
         self.add(Step { inputs, links, ..step }).map(|()| output)
@@ -356,4 +326,17 @@ impl Plan<'_> {
         let links = self.writers.get(path).into_iter().flat_map(|step| &self.steps[*step].links);
         links.filter(|(link, _)| Path::new(link).parent().is_some_and(|folder| folder.ends_with(PACKAGE_LINKS)))
     }
+}
+
+/// An archive that several packages name stands only with the last, and so after all that use it. Any earlier, its own
+/// device link would be taken beside theirs.
+fn package_libraries(packages: &[&Package]) -> Vec<String> {
+    let archive = |word: &String| if word.ends_with(".a") { Path::new(word).canonicalize().ok() } else { None };
+    let (mut later, mut lists) = (HashSet::new(), Vec::new());
+    for package in packages.iter().rev() {
+        let is_later = |word: &&String| archive(word).is_some_and(|file| later.contains(&file));
+        lists.push(Vec::from_iter(package.link.iter().filter(|word| !is_later(word)).cloned()));
+        later.extend(package.link.iter().filter_map(archive));
+    }
+    lists.into_iter().rev().flatten().collect()
 }

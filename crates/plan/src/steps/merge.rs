@@ -74,6 +74,7 @@ impl<'a> Plan<'a> {
         match &step.work {
             Work::Write(text) => signature.field(text),
             Work::Check(check) => signature.field(&check.text),
+            Work::ListStubs => signature.field("stubs"),
             Work::Compile(command) | Work::Link(command) | Work::Generate(command, _) => signature
                 .list(command.words().iter().map(hidden))
                 .field(hidden(&paths::text(command.cwd.join(""))))

@@ -1,18 +1,25 @@
 //! Turns a workspace into steps. A step names the files that it reads and writes, and the graph follows from those.
 
+mod archive;
 mod compile;
+mod cpu_features;
 mod device_link;
 mod flags;
 mod generate;
 mod limits;
 mod link;
+mod link_flags;
 mod merge;
 mod msvc;
+mod nvcc_options;
 mod shipped;
+mod stubs;
 
+pub use archive::JointArchive;
 pub use compile::Language;
-pub use link::Closure;
+pub use link::{Closure, PACKAGE_LINKS};
 pub use shipped::Shipped;
+pub(crate) use stubs::list_stubs;
 
 use crate::workspace::Workspace;
 use crate::{Session, Unit};
@@ -35,6 +42,8 @@ pub enum Work {
     Generate(Command, String),
     Write(String),
     Check(limits::Check),
+    /// Writes a version script that hides the kernel stubs in its inputs.
+    ListStubs,
 }
 
 #[derive(Clone, Debug)]
@@ -73,7 +82,7 @@ impl Step {
     pub fn command(&self) -> Option<&Command> {
         match &self.work {
             Work::Compile(command) | Work::Link(command) | Work::Generate(command, _) => Some(command),
-            Work::Write(_) | Work::Check(_) => None,
+            Work::Write(_) | Work::Check(_) | Work::ListStubs => None,
         }
     }
 }
@@ -82,9 +91,13 @@ impl Step {
 #[derive(Clone, Debug, Default)]
 pub struct Objects {
     pub all: Vec<String>,
+    /// Those that nvcc compiles.
+    pub cuda: Vec<String>,
     /// Those with relocatable device code.
     pub relocatable: Vec<String>,
     pub has_cuda: bool,
+    pub has_cxx: bool,
+    pub has_c: bool,
 }
 
 pub struct Plan<'a> {
@@ -98,8 +111,9 @@ pub struct Plan<'a> {
     goals: Vec<Vec<String>>,
     /// By target: the command of a test.
     pub(crate) test_commands: HashMap<usize, Command>,
-    /// By target: an archive for `install`, where the one in `lib` lacks its device link.
+    /// By target: the archive that holds its device link, which `install` takes.
     pub(crate) standalone_archives: HashMap<usize, String>,
+    pub(crate) joint_archives: Vec<JointArchive>,
     writers: HashMap<String, usize>,
     /// Steps by their command less its output, so that identical ones run once.
     known: HashMap<Command, usize>,
@@ -119,6 +133,7 @@ impl<'a> Plan<'a> {
             goals: vec![Vec::new(); workspace.units.len()],
             test_commands: HashMap::new(),
             standalone_archives: HashMap::new(),
+            joint_archives: Vec::new(),
             writers: HashMap::new(),
             known: HashMap::new(),
             output: paths::text(workspace.output()),

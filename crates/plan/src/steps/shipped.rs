@@ -47,9 +47,17 @@ impl Plan<'_> {
                 let is_file = !word.starts_with('-') && (word.contains('/') || command.cwd.join(word).is_file());
                 let is_library = is_file && word != own_name && paths::name(word).contains(".so");
                 link.libraries.extend(is_library.then(|| command.cwd.join(word)));
+                if is_file && [".o", ".a"].iter().any(|ending| word.ends_with(ending)) {
+                    link.objects.push(command.cwd.join(word));
+                }
+                link.asks_executable_stack |= word.split(',').any(|part| ["execstack", "-zexecstack"].contains(&part));
                 link.folders.extend(word.strip_prefix("-L").map(|folder| command.cwd.join(folder)));
                 link.allows_undefined |= word == "-Wl,-z,undefs";
                 args.push(if word == own_name { self.shown(&output, &command.cwd) } else { word.to_owned() });
+            }
+            for name in command.args.iter().filter_map(|word| word.strip_prefix("-l")) {
+                let file = name.strip_prefix(':').map_or(format!("lib{name}.a"), str::to_owned);
+                link.objects.extend(link.folders.iter().map(|folder| folder.join(&file)).find(|file| file.is_file()));
             }
             // Debuggers find symbols that were split off by this number.
             args.push("-Wl,--build-id=sha1".to_owned());

@@ -54,7 +54,10 @@ fn a_generators_program_is_built_for_this_machine_and_a_tests_for_the_target() {
         ("check.sh", "[ \"$(eval \"$CUBINET_RUNNER $1\")\" = 'x86 arm' ]"),
     ];
     let mut sandbox = Sandbox::project(manifest, &files);
-    assert_eq!(sandbox.ok(&format!("run demo {ARM}")).stdout, "x86 arm");
+    // Each compiler would refuse the other's.
+    sandbox.set("CXXFLAGS", "-mcpu=cortex-a72 -mlittle-endian");
+    sandbox.set("CXXFLAGS_FOR_BUILD", "-msse2");
+    assert_eq!(sandbox.ok(&format!("run demo -v {ARM}")).says("-msse2").says("cortex-a72").stdout, "x86 arm");
     sandbox.ok(&format!("test {ARM}")).says("2 passed, 0 failed, 1 skipped").says("runs under an emulator");
 
     sandbox.script("on board", "echo \"$1 has $(basename $2) $3\"");

@@ -4,6 +4,7 @@ mod cmake;
 mod import;
 mod make;
 mod python;
+mod run_paths;
 mod settings;
 mod torch;
 

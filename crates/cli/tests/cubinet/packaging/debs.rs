@@ -39,9 +39,8 @@ pub fn the_library_examples_debs_serve_a_cmake_project(sandbox: &Sandbox) {
     sandbox.run("dpkg", &[&settings[..], &["--install"], &debs].concat()).exits(0);
     assert_eq!(sandbox.run("dpkg", &[settings[0], "--verify"]).exits(0).stdout, "");
     std::fs::remove_dir_all(sandbox.beside("user/out")).unwrap();
-    let installed = sandbox.read("../prefix/lib/cmake/spiking/spikingConfig.cmake");
-    let toolkit = installed.split_once("set(CUDAToolkit_ROOT \"").unwrap().1.split('"').next().unwrap();
-    let options = [("CMAKE_PREFIX_PATH", root.join("usr")), ("CUDAToolkit_ROOT", toolkit.into())];
+    let toolkit = std::fs::read_link(sandbox.beside("prefix/lib/.packages/spiking.cuda")).unwrap();
+    let options = [("CMAKE_PREFIX_PATH", root.join("usr")), ("CUDAToolkit_ROOT", toolkit)];
     let [prefix, cuda] = options.map(|(name, folder)| format!("-D{name}={}", folder.display()));
     sandbox.plain_cmake("../user", &[&prefix, &cuda]);
     assert!(sandbox.dynamic_section("../user/out/spiking").contains("[libspiking.so.2]"));

@@ -3,7 +3,9 @@
 pub mod arm;
 pub mod back_end;
 pub mod debs;
+mod loading;
 mod matrix;
+mod neighbours;
 mod refusals;
 mod source;
 mod wheels;

@@ -51,7 +51,7 @@ fn other_libraries_are_bundled_and_programs_become_commands() {
     sandbox.write("tell.cpp", "extern \"C\" int helper(); int main(int count, char**) { return helper() + count; }");
     let path = package(&sandbox, "").remove(0);
     let wheel = Unpacked::of(&sandbox, &path);
-    assert!(wheel.has("demo.libs/libzstd-") && wheel.has("demo.libs/libhelper.so.1"), "{:?}", wheel.files.keys());
+    assert!(wheel.has("demo.libs/libzstd-") && wheel.has("demo.libs/libhelper-"), "{:?}", wheel.files.keys());
     wheel.names_no_folder_of(&sandbox);
     audit(&sandbox, &path, "".as_ref());
     sandbox.ok("clean");

@@ -1,0 +1,119 @@
+//! Keeps a wheel's libraries apart from those of other wheels in the same process.
+//!
+//! The loader takes a library once for its name. So each one that another binary in the wheel needs gets a name that no
+//! other wheel has. Where code may also open it by its old name, an empty library of that name leads to it.
+
+use super::patch::run;
+use super::{Binary, Relocator, folder_of, is_binary};
+use crate::libraries::{Nvidia, stem};
+use crate::loading::Loading;
+use crate::{Entry, Files, symbols};
+use cubinet_base::{Digest, Hasher, IoContext, Result, paths};
+use cubinet_inspect::{Host, Role};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+pub(super) struct Renamed {
+    pub soname: String,
+    pub place: String,
+    /// The old places that must go on leading to it.
+    forwarders: Vec<String>,
+}
+
+pub(super) fn with_digest(soname: &str, digest: Digest) -> String {
+    format!("{}-{}{}", stem(soname), &digest.short()[..8], &soname[stem(soname).len()..])
+}
+
+impl Relocator<'_> {
+    /// The same bytes in two wheels may need different libraries in turn, or keep state.
+    pub(super) fn digest_in_wheel(&self, file: &Path) -> Result<Digest> {
+        let digest = Digest::of_file(file).cannot("read", file)?;
+        Ok(Hasher::new("library in a wheel").field(&self.bundle_folder).field(digest.0).finish())
+    }
+
+    /// Moves the libraries among `files` to their new names.
+    pub(super) fn rename_own(&self, files: &mut Files) -> Result<Vec<Renamed>> {
+        let mut hosts = BTreeMap::new();
+        for (place, entry) in files.iter() {
+            if let Some(path) = entry.path().filter(|path| is_binary(path)) {
+                hosts.insert(place.clone(), (path.to_owned(), Host::read(path)?));
+            }
+        }
+        let needed: HashSet<String> = hosts.values().flat_map(|(_, host)| &host.needed).map(paths::name).collect();
+        let mut by_soname = BTreeMap::<String, Vec<&String>>::new();
+        for (place, (_, host)) in &hosts {
+            let soname = host.soname.clone().unwrap_or_else(|| paths::name(place));
+            // NVIDIA's libraries open each other by name, and Python finds a module by its name.
+            let is_free = soname.starts_with("lib") && Nvidia::of(&soname).is_none() && !place.contains(".data/");
+            if host.role == Role::Library && is_free && needed.contains(&soname) {
+                by_soname.entry(soname).or_default().push(place);
+            }
+        }
+        let mut renamed = Vec::new();
+        for (soname, places) in by_soname {
+            let entries: Vec<Entry> = places.iter().filter_map(|place| files.get(place)).cloned().collect();
+            // Different files of one name are alternatives, between which the package's own code chooses.
+            if !entries.iter().all(|entry| entry.has_same_bytes(&entries[0])) {
+                continue;
+            }
+            let name = with_digest(&soname, self.digest_in_wheel(&hosts[places[0]].0)?);
+            let place = paths::text(Path::new(folder_of(places[0])).join(name));
+            let keeps_old = folder_of(places[0]) != self.bundle_folder || self.is_opened_by_name(&soname, files)?;
+            let forwarders =
+                if keeps_old { places.iter().map(|place| place.to_string()).collect() } else { Vec::new() };
+            places.iter().for_each(|place| _ = files.0.remove(*place));
+            files.add(&place, entries[0].clone())?;
+            renamed.push(Renamed { soname, place, forwarders });
+        }
+        Ok(renamed)
+    }
+
+    fn is_opened_by_name(&self, soname: &str, files: &Files) -> Result<bool> {
+        if self.named_libraries.iter().any(|name| stem(soname).strip_prefix("lib") == Some(name)) {
+            return Ok(true);
+        }
+        for (place, entry) in files.iter() {
+            let is_named = match entry.path() {
+                Some(path) if place.ends_with(".py") => {
+                    let text = std::fs::read(path).cannot("read", path)?;
+                    let folder = paths::name(&self.bundle_folder);
+                    [stem(soname), &folder].iter().any(|name| memchr::memmem::find(&text, name.as_bytes()).is_some())
+                }
+                Some(path) if is_binary(path) => symbols::has_text(path, &format!("{}.so", stem(soname)))?,
+                _ => false,
+            };
+            if is_named {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Call once the renamed libraries have their new sonames.
+    pub(super) fn add_forwarders(&self, renamed: &[Renamed], files: &mut Files) -> Result<Vec<Binary>> {
+        let mut binaries = Vec::new();
+        for library in renamed {
+            let Some(target) = files.get(&library.place).and_then(Entry::path).map(paths::text) else { continue };
+            for place in &library.forwarders {
+                let file = self.scratch.join(format!("forwarder-{}.so", binaries.len()));
+                let way = paths::relative(folder_of(place).as_ref(), folder_of(&library.place).as_ref());
+                let run_path = paths::text(Path::new("$ORIGIN").join(way));
+                let options = ["-shared", "-nostdlib", "-s", "-Wl,-z,noexecstack,--no-as-needed,--enable-new-dtags"];
+                let values = ["-soname", &library.soname, "-rpath", run_path.trim_end_matches('/')];
+                let mut args: Vec<&str> = self.linker[1..].iter().map(String::as_str).chain(options).collect();
+                args.extend(values.into_iter().flat_map(|word| ["-Xlinker", word]));
+                run(self.linker[0].as_ref(), args.into_iter().chain([&target, "-o", &paths::text(&file)]))?;
+                binaries.push(Binary {
+                    place: place.clone(),
+                    host: Host::read(&file)?,
+                    loading: Loading::read(&file)?,
+                    inside: vec![library.place.clone()],
+                    outside: Vec::new(),
+                    debug: None,
+                });
+                files.add(place, Entry::file(file)?)?;
+            }
+        }
+        Ok(binaries)
+    }
+}

@@ -1,0 +1,98 @@
+//! Keeps the host stubs of kernels within the binary whose CUDA runtime knows them.
+//!
+//! A kernel is launched through a host function of its name, which its binary registers with a runtime. That of a
+//! template or inline kernel is a weak symbol, so the loader would pick one copy for the whole process. With a static
+//! runtime in each binary, all the others would then launch through a runtime that was never given their launch.
+
+use super::link::Closure;
+use super::{Plan, Step, Work};
+use crate::packages::CudaLibrary;
+use cubinet_base::{IoContext, Result, paths};
+use cubinet_exec::{Engine, Inputs};
+use cubinet_manifest::Linkage;
+use cubinet_store::Moment;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache};
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+impl Plan<'_> {
+    /// Returns the link's flags for this, and adds what they name to its `inputs`.
+    pub(super) fn hide_stubs(
+        &mut self,
+        index: usize,
+        closure: &Closure,
+        user_flags: &[String],
+        inputs: &mut Vec<String>,
+    ) -> Result<Vec<String>> {
+        let unit = &self.workspace.units[index];
+        let objects: Vec<String> =
+            closure.parts(index).iter().flat_map(|part| self.objects[*part].cuda.clone()).collect();
+        let has_own_runtime = closure.cuda.contains(&(CudaLibrary::RUNTIME, Linkage::Static));
+        // A program exports only what one of its libraries names.
+        let has_neighbours =
+            unit.is_loaded() || !closure.shared.is_empty() || !closure.packages.is_empty() || names_library(user_flags);
+        if objects.is_empty() || !has_own_runtime || !has_neighbours {
+            return Ok(Vec::new());
+        }
+        let mut flags = Vec::new();
+        if unit.is_loaded() {
+            // Inline functions that launch a kernel must be this binary's too, and they may be part of its interface.
+            flags.push("-Wl,-Bsymbolic-functions".to_owned());
+        }
+        // The user's script says what is exported, and the linker takes no second one.
+        if user_flags.iter().any(|flag| flag.contains("-version-script")) {
+            return Ok(flags);
+        }
+        // These linkers refuse a name that comes from an unused member of an archive.
+        if user_flags.iter().any(|flag| ["-fuse-ld=lld", "-fuse-ld=mold"].contains(&flag.as_str())) {
+            flags.push("-Wl,--undefined-version".to_owned());
+        }
+        let script = format!("{}/stubs.map", self.object_folder(unit));
+        let label = format!("the kernel stubs of {}", unit.full_name());
+        let step = Step::new("Listed", label, Work::ListStubs, script.clone(), &unit.target.name.place);
+        self.add(Step { inputs: crate::unique(objects), owners: vec![index], ..step })?;
+        flags.extend(crate::words(["-Xlinker", "--version-script", "-Xlinker", &script]));
+        inputs.push(script);
+        Ok(flags)
+    }
+}
+
+fn names_library(flags: &[String]) -> bool {
+    flags.iter().any(|flag| flag.starts_with("-l") || flag.contains(".so") || flag.contains("dynamic"))
+}
+
+/// Writes the version script that hides the weak stubs in the step's objects.
+pub(crate) fn list_stubs(step: &Step, engine: &Engine) -> Result<Inputs> {
+    Moment::next();
+    let script = Path::new(&step.outputs[0]);
+    let inputs = engine.declare(&step.inputs).cannot("read the objects beside", script)?;
+    let mut names = BTreeSet::new();
+    for object in step.inputs.iter().map(Path::new) {
+        names.extend(weak_stubs(object).cannot("read the symbols of", object)?);
+    }
+    let lines: String = names.iter().map(|name| format!("  \"{name}\";\n")).collect();
+    let text = if names.is_empty() { "{ };\n".to_owned() } else { format!("{{ local:\n{lines}}};\n") };
+    paths::write_if_changed(script, text.as_bytes()).cannot("write", script)?;
+    Ok(inputs)
+}
+
+/// A stub is registered by its name, which therefore stands among the object's strings.
+fn weak_stubs(path: &Path) -> io::Result<Vec<String>> {
+    let cache = ReadCache::new(File::open(path)?);
+    let file = ElfFile64::<LittleEndian, _>::parse(&cache).map_err(io::Error::other)?;
+    let mut strings = HashSet::new();
+    for section in file.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".rodata"))) {
+        let texts = section.data().map_err(io::Error::other)?.split(|byte| *byte == 0);
+        // Other data may end just before a string.
+        strings.extend(texts.filter_map(|text| Some(&text[text.windows(2).position(|pair| pair == b"_Z")?..])));
+    }
+    let weak = file.symbols().filter(|symbol| symbol.is_weak() && !symbol.is_undefined());
+    let names = weak.filter_map(|symbol| symbol.name().ok());
+    Ok(names
+        .filter(|name| strings.contains(name.as_bytes()) || name.contains("__device_stub_"))
+        .map(str::to_owned)
+        .collect())
+}
