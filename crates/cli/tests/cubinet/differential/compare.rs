@@ -1,0 +1,86 @@
+//! Finds where two builds differ.
+
+use super::builds::Build;
+use cubinet_base::Digest;
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use regex::bytes::Regex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+/// nvcc names file-local symbols after a checksum of the path. The blank is as long, so that an object stays whole.
+static PATH_CHECKSUM: LazyLock<Regex> = LazyLock::new(|| Regex::new("_[0-9a-f]{8}_4_a_cu").unwrap());
+
+/// The names of temporary files, and how long `ptxas -v` took.
+static FLEETING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"[^\s"']*(tmpxft_|/\.cubinet-|/cc[[:alnum:]]{6}\.)[^\s"']*|Compile time = .*"#).unwrap()
+});
+
+fn steady(bytes: &[u8]) -> String {
+    let blanked = PATH_CHECKSUM.replace_all(bytes, b"_00000000_4_a_cu");
+    String::from_utf8_lossy(&FLEETING.replace_all(&blanked, b"")).into_owned()
+}
+
+/// Of an object or a program: each section, and the symbols. Of any other file: its text.
+fn parts(bytes: &[u8]) -> BTreeMap<String, String> {
+    let blanked = PATH_CHECKSUM.replace_all(bytes, b"_00000000_4_a_cu");
+    let Ok(file) = object::File::parse(&*blanked) else { return [("content".to_owned(), steady(bytes))].into() };
+    let mut parts = BTreeMap::<String, String>::new();
+    for section in file.sections() {
+        // These hold the names of nvcc's temporary files, or a digest of them.
+        let name = section.name().unwrap_or_default();
+        if !name.ends_with("tab") && name != ".note.gnu.build-id" {
+            // Those of gcc's LTO end in a random number.
+            let name = if name.starts_with(".gnu.lto_") { name.rsplit_once('.').unwrap().0 } else { name };
+            *parts.entry(name.to_owned()).or_default() += &Digest::of(section.data().unwrap_or_default()).short();
+        }
+    }
+    let symbols = file.symbols().filter(|symbol| symbol.kind() != SymbolKind::File).map(|symbol| {
+        format!("{} {} {}\n", steady(symbol.name_bytes().unwrap_or_default()), symbol.address(), symbol.size())
+    });
+    parts.insert("symbols".to_owned(), symbols.collect());
+    parts
+}
+
+fn first_difference(ours: &str, plain: &str) -> String {
+    let same = ours.lines().zip(plain.lines()).take_while(|(ours, plain)| ours == plain).count();
+    let shown = |text: &str| text.lines().skip(same).take(2).collect::<Vec<_>>().join("\n").chars().take(200).collect();
+    let (ours, plain): (String, String) = (shown(ours), shown(plain));
+    format!("{ours:?}, and plainly {plain:?}")
+}
+
+/// What differs between `plain` and `again`, a second plain build, is left out: no build can be held to it.
+pub fn differences(ours: &Build, plain: &Build, again: Option<&Build>) -> Vec<String> {
+    let (mut found, again) = (Vec::new(), again.unwrap_or(plain));
+    if ours.code != plain.code {
+        found.push(format!("the exit code is {}, and plainly {}", ours.code, plain.code));
+    }
+    for name in ours.messages.keys() {
+        let [ours, plain, again] = [ours, plain, again]
+            .map(|build| build.messages.get(name).map_or(String::new(), |text| steady(text.as_bytes())));
+        if ours != plain && plain == again {
+            found.push(format!("the messages of {name} have {}", first_difference(&ours, &plain)));
+        }
+    }
+    for (name, bytes) in &plain.files {
+        let Some(second) = again.files.get(name) else { continue };
+        match ours.files.get(name) {
+            None => found.push(format!("{name} is missing")),
+            Some(own) if own == bytes => {}
+            Some(own) => {
+                let [own, first, second] = [own, bytes, second].map(|bytes| parts(bytes));
+                let differs =
+                    |part: &&String| own.get(*part) != first.get(*part) && first.get(*part) == second.get(*part);
+                let differing: BTreeSet<&String> = own.keys().chain(first.keys()).filter(differs).collect();
+                match (own.get("content"), first.get("content")) {
+                    _ if differing.is_empty() => {}
+                    (Some(own), Some(first)) => found.push(format!("{name} has {}", first_difference(own, first))),
+                    _ => found.push(format!("{name} differs in {:?}", Vec::from_iter(differing.iter().take(4)))),
+                }
+            }
+        }
+    }
+    let plain_names: BTreeSet<String> = plain.files.keys().map(|name| steady(name.as_bytes())).collect();
+    let is_surplus = |name: &&String| !plain_names.contains(&steady(name.as_bytes())) && !ours.older.contains(*name);
+    found.extend(ours.files.keys().filter(is_surplus).map(|name| format!("{name} is written, and plainly is not")));
+    found
+}
