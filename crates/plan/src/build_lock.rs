@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 /// How many commands may run within each other in one folder.
@@ -92,6 +93,24 @@ fn read(file: &mut File) -> io::Result<Vec<u8>> {
     file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
 }
 
+/// Waits for the lock, unless its holder waits for a command that started this one.
+fn wait(file: &File, path: &Path, holder: Option<Process>) -> Result<()> {
+    let ((sender, receiver), same) = (mpsc::channel(), file.try_clone().cannot("lock", path)?);
+    std::thread::Builder::new().spawn(move || sender.send(same.lock())).cannot("lock", path)?;
+    loop {
+        if let Ok(locked) = receiver.recv_timeout(Duration::from_millis(500)) {
+            return locked.cannot("lock", path);
+        }
+        if let Some(holder) = holder.filter(|holder| holder.waits_for_us()) {
+            return Err(Diagnostic::failure(format!(
+                "process {} and the command that started this one wait for each other's build folders",
+                holder.id
+            ))
+            .help("run them one after the other"));
+        }
+    }
+}
+
 impl BuildLock {
     /// Takes the lock at `path`, which guards `folder`. Also says whether the last holder was killed.
     pub(crate) fn take(path: &Path, folder: &Path, options: Digest, on_wait: &dyn Fn(&str)) -> Result<(Self, bool)> {
@@ -117,7 +136,7 @@ impl BuildLock {
                     continue;
                 }
                 on_wait(&holder.as_ref().map(Holder::describe).unwrap_or_default());
-                file.lock().cannot("lock", &path)?;
+                wait(&file, &path, holder.map(|holder| holder.process))?;
             }
             // `clean` may have removed the file meanwhile.
             if Stamp::of_file(&path) == Some(Stamp::of(&file.metadata().cannot("read", &path)?)) {

@@ -5,7 +5,7 @@ use crate::hosting::{Hosting, launcher};
 use crate::progress::command_line;
 use crate::project::Context;
 use crate::ui;
-use cubinet_base::{Hasher, Result, paths};
+use cubinet_base::{Digest, Hasher, Result, paths};
 use cubinet_exec::Command;
 use cubinet_plan::cmake::CmakeProject;
 use cubinet_plan::foreign::{BuiltWith, Mark, Setup};
@@ -54,6 +54,10 @@ impl<'a> CmakeBuild<'a> {
         }
         context.lock(&context.layout, &self.tool_args)?;
         let made = Made::open(&context.layout.output)?;
+        // They may have had other architectures or flags, of which CMake knows nothing.
+        if made.was_built_by_others() && project.setup.toolkit_version().is_some() {
+            Mark::of_build(&context.layout, Digest::of("another's settings")).set()?;
+        }
         let since = made.begin_tool();
         let code = self.build_locked(targets, json);
         made.end_build(since, matches!(code, Ok(0)));

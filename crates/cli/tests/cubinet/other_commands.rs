@@ -65,3 +65,16 @@ fn a_running_program_keeps_no_build_waiting() {
     sandbox.write("go", "");
     assert!(running.wait().unwrap().success() && built.code == 0);
 }
+
+#[test]
+fn two_commands_whose_tests_need_each_others_folders_do_not_wait_forever() {
+    let sandbox = project("touch $OWN; until [ -e $OTHER ]; do sleep 0.05; done; $PROGRAM build --profile $OTHER");
+    let start = |[own, other]: [&str; 2]| {
+        let mut command = sandbox.command(program());
+        command.args(["test", "a", "--profile", own]).envs([("OWN", own), ("OTHER", other)]);
+        command.stderr(Stdio::piped()).spawn().unwrap()
+    };
+    let both = [["debug", "release"], ["release", "debug"]].map(start);
+    let said = both.map(|child| String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap()).concat();
+    assert!(said.contains("wait for each other's build folders") && !said.contains("Timed out"), "{said}");
+}

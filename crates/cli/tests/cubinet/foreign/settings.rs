@@ -73,3 +73,18 @@ fn emptying_the_cache_in_mid_build_costs_nothing_but_hits() {
     let sandbox = Sandbox::new(&[("Makefile", makefile), ("a.c", PRINTS_V)]);
     assert_eq!(sandbox.summary("build --cuda none")["compiles"], 1);
 }
+
+#[test]
+fn build_remakes_what_exec_left_in_cmakes_folder() {
+    let lists = "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 75-real)\nproject(demo CUDA)\nadd_library(a a.cu)";
+    let sandbox = Sandbox::new(&[("CMakeLists.txt", lists), ("a.cu", KERNEL)]);
+    for (line, wanted) in [
+        ("build --cuda 12.9", "sm_75"),
+        ("exec --cuda 12.9 --arch 90 -- cmake --build build/release", "sm_90"),
+        ("build --cuda 12.9", "sm_75"),
+    ] {
+        sandbox.ok(line);
+        assert_eq!(sandbox.gpu_code("build/release/liba.a"), [wanted], "{line}");
+    }
+    assert_eq!(sandbox.summary("build --cuda 12.9")["compiles"], 0);
+}
