@@ -38,7 +38,7 @@ impl fmt::Display for Arch {
 }
 
 /// What a binary holds for one architecture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Code {
     pub arch: Arch,
     pub machine: bool,
@@ -72,7 +72,7 @@ impl fmt::Display for Code {
 }
 
 /// One entry of an architecture list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ArchRequest {
     Code(Code),
     /// The GPUs of this machine.

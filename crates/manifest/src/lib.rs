@@ -15,9 +15,11 @@ mod sources;
 mod targets;
 
 pub use facts::{Facts, Options, Profile};
+pub use globset::GlobMatcher;
 pub use model::*;
 pub use node::At;
 pub use packaging::{Component, Deb, Packaging, Pythons, Sdist, Tar, Wheel};
+pub use resolve::check_version;
 pub use sources::{find_sources, matcher};
 
 use cubinet_base::{Diagnostic, IoContext, Result, SourceFile};

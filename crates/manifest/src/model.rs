@@ -13,7 +13,7 @@ pub struct Project {
     pub name_place: Place,
     pub version: Option<At<ProjectVersion>>,
     pub description: Option<String>,
-    pub license: Option<String>,
+    pub license: Option<At<String>>,
     pub homepage: Option<String>,
     pub maintainer: Option<At<String>>,
 }
@@ -22,6 +22,8 @@ pub struct Project {
 pub enum ProjectVersion {
     Given(String),
     FromGit,
+    /// A path from the manifest's folder.
+    FromFile(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +44,16 @@ impl FromStr for CudaChoice {
                 .parse()
                 .map(Self::Range)
                 .map_err(|error| error.help("write \"12.9\", \">=12.4,<14\", \"system\" or \"none\"")),
+        }
+    }
+}
+
+impl std::fmt::Display for CudaChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::None => f.write_str("none"),
+            Self::System => f.write_str("system"),
+            Self::Range(range) => range.fmt(f),
         }
     }
 }

@@ -34,6 +34,8 @@ impl Component {
 /// What holds for every format.
 #[derive(Clone, Debug, Default)]
 pub struct Packaging {
+    pub include: Texts,
+    pub exclude: Texts,
     pub debug_symbols: bool,
     pub external: Vec<String>,
 }
@@ -99,7 +101,7 @@ const RELATIONS: [(&str, &str); 5] = [
 ];
 
 /// The keys whose values are files or folders that a build reads.
-const PATH_KEYS: [&str; 6] = ["sources", "include", "public-include", "inputs", "path", "python-source"];
+const PATH_KEYS: [&str; 7] = ["sources", "file", "include", "public-include", "inputs", "path", "python-source"];
 
 impl Deb {
     /// As if the manifest gave its name and its component alone.
@@ -167,6 +169,8 @@ impl Manifest {
 
     pub fn packaging(&self, facts: &Facts) -> Packaging {
         self.read_section("package", facts, |reader| Packaging {
+            include: reader.texts("include"),
+            exclude: reader.texts("exclude"),
             debug_symbols: reader.value_or("debug-symbols", false),
             external: reader.texts("external").into_iter().map(|name| name.value).collect(),
         })

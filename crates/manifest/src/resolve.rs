@@ -139,7 +139,14 @@ impl Manifest {
         let name = reader.text("name").unwrap_or(self.root.with(String::new()));
         check_name(&name)?;
         let version = match reader.table.get("version") {
-            Some(node) if node.is_table() => Some(node.with(ProjectVersion::FromGit)),
+            Some(node) if node.is_table() => match (node.get("from"), node.get("file")) {
+                (Some(_), None) => Some(node.with(ProjectVersion::FromGit)),
+                (None, Some(file)) => Some(file.with(ProjectVersion::FromFile(file.text()))),
+                _ => {
+                    let help = "write { from = \"git\" } or { file = \"VERSION\" }";
+                    return Err(node.error("the version needs one source").help(help));
+                }
+            },
             Some(node) => Some(node.with(ProjectVersion::Given(check_version(node.with(node.text()))?))),
             None => None,
         };
@@ -148,7 +155,7 @@ impl Manifest {
             name_place: name.place,
             version,
             description: reader.string("description"),
-            license: reader.string("license"),
+            license: reader.text("license"),
             homepage: reader.string("homepage"),
             maintainer: reader.text("maintainer"),
         })
@@ -315,7 +322,7 @@ impl Manifest {
     }
 }
 
-pub(crate) fn check_version(version: At<String>) -> Result<String> {
+pub fn check_version(version: At<String>) -> Result<String> {
     let is_plain = version.value.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c));
     if is_plain && cubinet_base::Version::leading(&version.value).is_some() {
         return Ok(version.value);

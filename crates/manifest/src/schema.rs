@@ -96,7 +96,7 @@ static PROJECT: Group = Group {
         key(
             "version",
             &Either(&Text, &Table(&VERSION_SOURCE)),
-            "Such as `\"2.1.0\"`, or `{ from = \"git\" }` for the last tag. Shared libraries take their soname from it.",
+            "Such as `\"2.1.0\"`, `{ from = \"git\" }` or `{ file = \"VERSION\" }`. Default: that of `pyproject.toml`. Shared libraries take their soname from it.",
         ),
         key("description", &Text, "One line, for installed packages."),
         key("license", &Text, "An SPDX expression."),
@@ -105,10 +105,8 @@ static PROJECT: Group = Group {
     ],
 };
 
-static VERSION_SOURCE: Section = Section {
-    required: &["from"],
-    ..section("version", &[&Group { title: "", keys: &[key("from", &Choice(&["git"]), "")] }])
-};
+static VERSION_SOURCE: Section =
+    section("version", &[&Group { title: "", keys: &[key("from", &Choice(&["git"]), ""), key("file", &Text, "")] }]);
 
 static TOOLCHAIN: Group = Group {
     title: "[toolchain]",
@@ -141,7 +139,7 @@ static TOOLCHAIN: Group = Group {
         key(
             "python",
             TEXT,
-            "The Python to build extensions for: a path, or a version, which is installed if need be. Default: that of the active virtual environment, else `python3`.",
+            "The Python to build extensions for: a path, or a version, which is installed if need be. Default: that of the active virtual environment, else of `.venv`, else `python3`.",
         ),
         key(
             "sysroot",
@@ -416,6 +414,12 @@ static PACKAGE: Group = Group {
     title: "[package]",
     keys: &[
         key(
+            "include",
+            TEXTS,
+            "Files or globs that count as the project's, though git does not track them or `exclude` names them.",
+        ),
+        key("exclude", TEXTS, "Files, folders or globs to leave out of every package."),
+        key(
             "debug-symbols",
             SWITCH,
             "Compiles host code with `-g`, and puts the symbols in files of their own beside the stripped packages.",
@@ -471,7 +475,7 @@ static WHEEL: Group = Group {
         key(
             "side-by-side",
             SWITCH,
-            "Where `name` varies, each variant keeps its files in a folder of its own, which a `.pth` file names. Default: true.",
+            "Where `name` varies, each variant keeps its files in a folder of its own, and Python imports the one that suits the driver. Default: true.",
         ),
         key("compression", &Ladder(&Integer(0, 9)), "From none to the most. Default: 6."),
         SIZE_LIMIT,
@@ -481,8 +485,8 @@ static WHEEL: Group = Group {
 static SDIST: Group = Group {
     title: "[sdist]",
     keys: &[
-        key("include", TEXTS, "Files or globs to add to those that git does not ignore."),
-        key("exclude", TEXTS, "Files, folders or globs to leave out."),
+        key("include", TEXTS, "As under `[package]`, for the source package alone."),
+        key("exclude", TEXTS, "As under `[package]`, for the source package alone."),
         SIZE_LIMIT,
     ],
 };

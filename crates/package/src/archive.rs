@@ -31,6 +31,10 @@ impl Time {
         })
     }
 
+    pub fn now() -> Self {
+        Self(Timestamp::now().as_second().try_into().unwrap_or(u32::MAX))
+    }
+
     pub(crate) fn seconds(self) -> u64 {
         self.0.into()
     }
@@ -46,6 +50,10 @@ impl Time {
             [time.month(), time.day(), time.hour(), time.minute(), time.second()].map(i8::unsigned_abs);
         zip::DateTime::from_date_and_time(time.year().unsigned_abs(), month, day, hour, minute, second)
             .unwrap_or_default()
+    }
+
+    pub(crate) fn for_version(self) -> String {
+        self.stamp().strftime("%Y%m%d").to_string()
     }
 
     pub(crate) fn for_changelog(self) -> String {

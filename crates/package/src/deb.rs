@@ -50,6 +50,11 @@ pub fn architecture(cpu: Option<&str>) -> String {
     .to_owned()
 }
 
+/// The files that every deb has.
+pub fn documents(name: &str) -> [String; 2] {
+    ["copyright", "changelog.Debian.gz"].map(|file| format!("usr/share/doc/{name}/{file}"))
+}
+
 fn is_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() >= 2 && name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "+-.".contains(c))
@@ -73,17 +78,8 @@ pub fn check_word(word: &str, also: &str) -> Result<()> {
     is_word.then_some(()).ok_or_else(error)
 }
 
-/// `2.1.0-rc1` must sort before `2.1.0`, which in Debian's order takes a tilde.
 pub fn version(project: &str, revision: &str) -> String {
-    let numbers = project.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(project.len());
-    let (release, rest) = project.split_at(numbers);
-    let rest = rest.trim_start_matches('-').replace('-', ".");
-    let joint = match rest.as_str() {
-        rest if rest.is_empty() || rest.starts_with('+') => "",
-        rest if rest.starts_with("post") => "+",
-        _ => "~",
-    };
-    format!("{}{joint}{rest}-{revision}", release.trim_end_matches('.'))
+    format!("{}-{revision}", crate::versions::debian_version(project))
 }
 
 pub fn check_maintainer(text: &str) -> Result<()> {
@@ -138,7 +134,8 @@ fn folded(text: &str) -> String {
 
 impl Control {
     pub fn file_name(&self) -> String {
-        format!("{}_{}_{}.deb", self.name, self.version, self.architecture)
+        let without_epoch = self.version.split_once(':').map_or(&self.version[..], |(_, rest)| rest);
+        format!("{}_{without_epoch}_{}.deb", self.name, self.architecture)
     }
 
     fn text(&self, kibibytes: u64) -> String {
@@ -212,10 +209,9 @@ impl Control {
 
     /// `binaries` are those among `files`. Files are left beside `path`.
     pub fn write(&self, mut files: Files, binaries: &[&Binary], time: Time, path: &Path) -> Result<()> {
-        let folder = format!("usr/share/doc/{}", self.name);
-        files.add(format!("{folder}/copyright"), Entry::bytes(self.copyright()))?;
-        files
-            .add(format!("{folder}/changelog.Debian.gz"), Entry::bytes(self.changelog(time).cannot("write", path)?))?;
+        let [copyright, changelog] = documents(&self.name);
+        files.add(copyright, Entry::bytes(self.copyright()))?;
+        files.add(changelog, Entry::bytes(self.changelog(time).cannot("write", path)?))?;
         let (mut sums, mut kibibytes) = (String::new(), 0);
         for (place, entry) in files.iter().filter(|(_, entry)| !matches!(entry.content, Content::Link(_))) {
             let mut sum = Md5::new();
@@ -257,13 +253,6 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-
-    #[test]
-    fn versions_sort_as_the_project_means_them() {
-        let rows =
-            [("2.1.0", "2.1.0-1"), ("2.1.0-rc-1", "2.1.0~rc.1-1"), ("2.1b2", "2.1~b2-1"), ("2.1.post1", "2.1+post1-1")];
-        assert!(rows.iter().all(|(project, debian)| version(project, "1") == *debian));
-    }
 
     #[test]
     fn relations_keep_to_dpkgs_grammar() {

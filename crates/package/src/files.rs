@@ -154,6 +154,15 @@ impl Files {
         Self(self.0.clone().into_iter().filter(|(place, _)| is_wanted(place)).collect())
     }
 
+    /// Writes them out as they are, as files without the mark of a program.
+    pub fn write_in(&self, folder: &Path) -> Result<()> {
+        self.iter().try_for_each(|(place, entry)| {
+            let path = folder.join(place);
+            let copy = |file: &mut File, _: &Path| io::copy(&mut entry.open()?.1, file).map(drop);
+            paths::create_parent(&path).and_then(|()| paths::replace_with(&path, false, copy)).cannot("write", &path)
+        })
+    }
+
     /// The same files, one folder down.
     pub fn within(self, folder: &str) -> Result<Self> {
         let mut moved = Self::default();

@@ -4,11 +4,13 @@
 //! for any CPU. The writers then give the same bytes for the same files and [`Time`].
 
 mod archive;
+mod build_config;
 pub mod deb;
 mod deb_depends;
 mod files;
 mod foreign_wheel;
 pub mod libraries;
+mod license;
 mod loading;
 mod manylinux;
 mod metadata;
@@ -16,18 +18,22 @@ mod pyproject;
 mod relocate;
 mod requiring;
 pub mod symbols;
+mod versions;
 pub mod wheel;
 
 pub use archive::{Compression, Time, write_tarball};
+pub use build_config::{BuildConfig, CacheKeys, Pin, locked_versions};
 pub use deb_depends::DebDepends;
 pub use files::{Content, Entry, Files, Link, Origin};
 pub use foreign_wheel::remove_run_paths_in_wheel;
+pub use license::license_expression;
 pub use loading::{Loading, remove_run_paths};
 pub use manylinux::platform_tag;
 pub use metadata::{Metadata, Requirement, python_version};
-pub use pyproject::{Located, PYPROJECT, Pyproject, check_license};
+pub use pyproject::{Located, PYPROJECT, Pyproject};
 pub use relocate::{Binary, Destination, Outside, Relocator, cpu_of};
 pub use requiring::require_torch;
+pub use versions::{Checkout, Tag, version_in_file};
 
 /// A text for a field that ends with its line.
 fn one_line(text: &str) -> String {

@@ -24,6 +24,43 @@ impl Requirement {
         read.map(|_| Self(line)).map_err(|error| wrong(&error.message.to_string()))
     }
 
+    fn name(&self) -> &str {
+        self.0.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default()
+    }
+
+    pub fn is_for(&self, package: &str) -> bool {
+        Metadata::escaped(self.name()) == Metadata::escaped(package)
+    }
+
+    pub fn is_for_same_package(&self, other: &Self) -> bool {
+        self.is_for(other.name())
+    }
+
+    /// Its bounds, unless its marker rules out this version of Python on Linux.
+    pub(crate) fn bounds_under(&self, python: &str) -> Vec<pep440_rs::VersionSpecifier> {
+        let environment = pep508_rs::MarkerEnvironmentBuilder {
+            implementation_name: "cpython",
+            implementation_version: python,
+            os_name: "posix",
+            platform_machine: std::env::consts::ARCH,
+            platform_python_implementation: "CPython",
+            platform_release: "",
+            platform_system: "Linux",
+            platform_version: "",
+            python_full_version: python,
+            python_version: &python.split('.').take(2).collect::<Vec<_>>().join("."),
+            sys_platform: "linux",
+        };
+        let read = self.0.replace(|c: char| !c.is_ascii(), "%").parse::<pep508_rs::Requirement>();
+        let (Ok(read), Ok(environment)) = (read, environment.try_into()) else { return Vec::new() };
+        match &read.version_or_url {
+            Some(pep508_rs::VersionOrUrl::VersionSpecifier(bounds)) if read.evaluate_markers(&environment, &[]) => {
+                bounds.to_vec()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub(crate) fn for_extra(&self, extra: &str) -> String {
         // An address may hold a semicolon, so there a space must come before the marker's.
         let has_address = self.0.split(';').next().is_some_and(|start| start.contains('@'));
@@ -87,6 +124,20 @@ impl Metadata {
 
     pub fn allows_python(&self, version: &str) -> bool {
         self.requires_python.as_ref().zip(version.parse().ok()).is_none_or(|(range, version)| range.contains(&version))
+    }
+
+    /// An extra that gathers others requires the project itself, and so follows it to the new name.
+    pub fn rename(&mut self, name: &str) {
+        for requirement in self.extras.values_mut().flatten().filter(|requirement| requirement.is_for(&self.name)) {
+            requirement.0 = format!("{name}{}", &requirement.0[requirement.name().len()..]);
+        }
+        self.name = name.to_owned();
+    }
+
+    /// The older way to name a licence, which an expression must not stand beside.
+    pub fn license_classifier(&self) -> Option<&String> {
+        let found = self.fields.iter().find(|(field, text)| *field == "Classifier" && text.starts_with("License ::"));
+        found.map(|(_, text)| text)
     }
 
     pub fn has(&self, field: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Reads `pyproject.toml`: `[project]`, and `[tool.cubinet]`.
 
-use crate::{Metadata, Requirement, one_line, python_version};
+use crate::{Metadata, Requirement, license_expression, one_line, python_version};
 use cubinet_base::{Diagnostic, IoContext, Place, Result, SourceFile, paths};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -37,6 +37,9 @@ struct Tools {
 struct Own {
     exclude: Vec<Text>,
     data: Option<Text>,
+    /// Read by [`BuildConfig`](crate::BuildConfig).
+    #[serde(rename = "pyproject")]
+    _pyproject: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,7 +89,7 @@ pub struct Pyproject {
     pub fixed_dependencies: Option<Place>,
     /// Globs. `None` if it has no such key.
     pub license_files: Option<Vec<Located>>,
-    /// The files that the metadata was read from, as paths from the project's folder.
+    /// The files that the metadata was read from, as paths from its folder.
     pub sources: Vec<String>,
     pub exclude: Vec<Located>,
     pub data: Option<Located>,
@@ -200,7 +203,15 @@ impl Reader<'_> {
         }
         if let Some(license) = &project.license {
             let field = match license.get_ref().as_str() {
-                Some(expression) => check_license(expression).map(|()| ("License-Expression", expression.to_owned())),
+                Some(expression) => {
+                    license_expression(expression).and_then(|expression| match metadata.license_classifier() {
+                        None => Ok(("License-Expression", expression)),
+                        Some(classifier) => {
+                            Err(Diagnostic::usage(format!("an index refuses this beside {classifier:?}"))
+                                .help("remove that classifier"))
+                        }
+                    })
+                }
                 None => self.text_or_file(license.get_ref()).map(|text| ("License", text)),
             };
             metadata.fields.push(field.map_err(|error| error.at(&self.place(license)))?);
@@ -285,24 +296,6 @@ fn check_entry_point(group: &str, name: &str, target: &str) -> Result<()> {
         .help("write it as `name = \"package.module:function\"`"))
 }
 
-/// Checks the form of an SPDX expression, not that its licences exist.
-pub fn check_license(expression: &str) -> Result<()> {
-    let spaced = expression.replace(['(', ')'], " ");
-    let words: Vec<&str> = spaced.split(' ').filter(|word| !word.is_empty()).collect();
-    let fits = |(index, word): (usize, &&str)| {
-        ["AND", "OR", "WITH"].contains(&word.to_uppercase().as_str()) == (index % 2 == 1)
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-.+:".contains(c))
-    };
-    if words.len() % 2 == 1
-        && words.iter().enumerate().all(fits)
-        && expression.matches('(').count() == expression.matches(')').count()
-    {
-        return Ok(());
-    }
-    Err(Diagnostic::usage(format!("{expression:?} is not an SPDX expression"))
-        .help("write it as \"Apache-2.0\", \"MIT OR BSD-3-Clause\" or \"LicenseRef-Proprietary\""))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -375,9 +368,6 @@ scripts.demo = "demo.cli:main"
                 )
             })
             .is_ok()
-        });
-        cubinet_fuzz::text(&["(MIT OR Apache-2.0 WITH LLVM-exception) AND GPL-2.0+"], |text| {
-            check_license(text).inspect(|()| assert_eq!(text.matches('(').count(), text.matches(')').count())).is_ok()
         });
     }
 }

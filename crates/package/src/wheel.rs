@@ -41,6 +41,17 @@ pub(crate) fn record_line(place: &str, sha256: &[u8], size: u64) -> String {
     format!("{name},sha256={},{size}\n", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(sha256))
 }
 
+/// The files of the `.dist-info` folder that are known before the build.
+pub fn dist_info(metadata: &Metadata, licenses: &Files) -> Result<Files> {
+    let mut files = licenses.clone().within("licenses")?;
+    for (name, text) in [("METADATA", metadata.text()), ("entry_points.txt", metadata.entry_points_text())] {
+        if !text.is_empty() {
+            files.add(name, Entry::bytes(text))?;
+        }
+    }
+    Ok(files)
+}
+
 impl Wheel<'_> {
     pub fn file_name(&self) -> String {
         format!("{}-{}.whl", self.metadata.stem(), self.tag)
@@ -53,15 +64,8 @@ impl Wheel<'_> {
             self.tag.ends_with("-any"),
             self.tag
         );
-        let mut own = self.licenses.clone().within("licenses")?;
-        let texts = [
-            ("METADATA", self.metadata.text()),
-            ("WHEEL", about),
-            ("entry_points.txt", self.metadata.entry_points_text()),
-        ];
-        for (name, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
-            own.add(name, Entry::bytes(text))?;
-        }
+        let mut own = dist_info(self.metadata, self.licenses)?;
+        own.add("WHEEL", Entry::bytes(about))?;
         let folder = format!("{}.dist-info", self.metadata.stem());
         let (own, record) = (own.within(&folder)?, format!("{folder}/RECORD"));
         files.clone().add(folder, Entry::bytes(""))?;

@@ -1,6 +1,6 @@
 //! Removes what Cubinet has made, and nothing that the user has put or changed among it.
 
-use crate::layout::{OWN_FOLDER, PACKAGE_FOLDER};
+use crate::layout::{EDITABLE_FOLDER, OWN_FOLDER, PACKAGE_FOLDER};
 use crate::made::Made;
 use crate::ship::DIST;
 use crate::{Layout, stored};
@@ -63,8 +63,12 @@ impl Cleaned {
     }
 
     fn profile(&mut self, layout: &Layout, on_wait: &dyn Fn(&Path, &str)) -> Result<()> {
-        let for_packages = Layout { output: layout.output.join(PACKAGE_FOLDER), ..layout.clone() };
-        let mut layouts = if for_packages.output.is_symlink() { vec![layout] } else { vec![&for_packages, layout] };
+        let editables = layout.output.join(EDITABLE_FOLDER);
+        let mut inner = if editables.is_symlink() { Vec::new() } else { entries(&editables) };
+        inner.push(layout.output.join(PACKAGE_FOLDER));
+        let inner = inner.into_iter().filter(|output| !output.is_symlink());
+        let mut layouts: Vec<Layout> = inner.map(|output| Layout { output, ..layout.clone() }).collect();
+        layouts.push(layout.clone());
         layouts.retain(|layout| layout.output.join(OWN_FOLDER).is_dir());
         let mut removed = Vec::new();
         // One lock at a time, as a test may start a `package` and the other way round.
@@ -72,6 +76,9 @@ impl Cleaned {
             let (folder, own) = (&layout.output, layout.output.join(OWN_FOLDER));
             let _lock = layout.lock(Digest::of("clean"), &|holder| on_wait(folder, holder))?;
             removed.extend(Made::open(folder)?.remove(|_, _| true)?);
+            if layout.is_editable() {
+                crate::ship::Editable::remove_byte_code(layout)?;
+            }
             let below = walkdir::WalkDir::new(folder).min_depth(1).contents_first(true).into_iter().flatten();
             for entry in below.filter(|entry| entry.file_type().is_dir() && entry.path() != own) {
                 temporary::sweep(entry.path());
@@ -85,6 +92,7 @@ impl Cleaned {
             let _ = fs::remove_dir(folder);
         }
         if !layouts.is_empty() {
+            let _ = fs::remove_dir(editables);
             self.conclude(&layout.output, removed);
         }
         Ok(())

@@ -91,6 +91,10 @@ impl Database<'_> {
 
 impl Plan<'_> {
     pub(crate) fn write_database(&self) -> Result<()> {
+        // An editable install does not take the editor away from the ordinary build.
+        if self.workspace.layout.is_editable() && self.workspace.layout.shared(DATABASE).exists() {
+            return Ok(());
+        }
         let compiles = || {
             self.steps
                 .iter()

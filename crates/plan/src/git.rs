@@ -1,32 +1,86 @@
 //! What git knows of a project's version and files.
 
-use cubinet_base::Version;
+use cubinet_base::paths;
 use cubinet_exec::answer_of;
-use std::path::Path;
+use cubinet_package::{Checkout, Tag};
+use cubinet_provision::LOCK_FILE;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// How many tags that name no version are passed over.
+const MOST_OTHER_TAGS: usize = 200;
+
 fn ask(folder: &Path, args: &[&str]) -> Option<String> {
-    // Without the first option, `--dirty` would write to the index.
-    let answer = answer_of(Command::new("git").arg("--no-optional-locks").args(args).current_dir(folder))?;
-    Some(answer.trim_end().to_owned())
+    let mut command = Command::new("git");
+    // Without the first option, `status` would write to the index.
+    command.arg("--no-optional-locks").args(args).current_dir(folder);
+    // A hook sets these for its own repository, and as paths from its top.
+    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    Some(answer_of(&mut command)?.trim_end_matches('\n').to_owned())
 }
 
-/// The numbers of the last tag that has any, as in `v2.1.0`.
-pub fn last_version(folder: &Path) -> Option<Version> {
-    version_of(&ask(folder, &["describe", "--tags", "--abbrev=0", "--match=*[0-9]*"])?)
+/// `None` outside a repository, and in a folder that its repository ignores.
+pub fn checkout(folder: &Path) -> Option<Checkout> {
+    // A build may add to the lock file, and the next must still have the same version.
+    let changes =
+        ask(folder, &["status", "--porcelain", "--untracked-files=no", "--", ":/", &format!(":!{LOCK_FILE}")])?;
+    if ask(folder, &["check-ignore", "--quiet", cubinet_manifest::FILE_NAME]).is_some() {
+        return None;
+    }
+    let Some(commit) = ask(folder, &["rev-parse", "--verify", "HEAD"]) else {
+        return Some(Checkout { is_dirty: true, ..Checkout::default() });
+    };
+    let (tag, distance) = match last_tag(folder) {
+        Some((tag, distance)) => (Some(tag), distance),
+        None => (None, ask(folder, &["rev-list", "--count", "HEAD"])?.parse().ok()?),
+    };
+    Some(Checkout { tag, distance, commit, is_dirty: !changes.is_empty() })
 }
 
-fn version_of(tag: &str) -> Option<Version> {
-    Version::leading(&tag[tag.find(|c: char| c.is_ascii_digit())?..])
+/// The nearest tag that names a version, and the number of commits since.
+fn last_tag(folder: &Path) -> Option<(Tag, u64)> {
+    let mut args = crate::words(["describe", "--tags", "--long", "--match=*[0-9]*"]);
+    for _ in 0..MOST_OTHER_TAGS {
+        let described = ask(folder, &args.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let (name, distance, _) = split_description(&described)?;
+        let Some(tag) = Tag::parse(name) else {
+            args.push(format!("--exclude={name}"));
+            continue;
+        };
+        // A release often has the commit of its last candidate.
+        let others = ask(folder, &["tag", &format!("--points-at=refs/tags/{name}^{{commit}}")]).unwrap_or_default();
+        let highest = others.lines().filter_map(Tag::parse).filter(|other| other.prefix == tag.prefix).max();
+        return Some((highest.unwrap_or(tag), distance));
+    }
+    None
 }
 
-/// The paths below `folder` that git does not ignore. `None` outside a repository.
-pub fn files(folder: &Path) -> Option<Vec<String>> {
-    let listed = ask(folder, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
-    Some(listed.split_terminator('\0').map(str::to_owned).collect())
+/// The tag, the distance and the commit in `v1.2-3-gabcdef0`.
+pub fn split_description(text: &str) -> Option<(&str, u64, &str)> {
+    let (rest, commit) = text.rsplit_once("-g")?;
+    let (tag, distance) = rest.rsplit_once('-')?;
+    Some((tag, distance.parse().ok()?, commit))
 }
 
-/// Those of them that git tracks.
+pub fn is_shallow(folder: &Path) -> bool {
+    ask(folder, &["rev-parse", "--is-shallow-repository"]).is_some_and(|answer| answer == "true")
+}
+
+/// All that the repository around `folder` tracks. A submodule is one entry. `None` outside a repository.
+pub fn tracked(folder: &Path) -> Option<Vec<PathBuf>> {
+    list(folder, &["ls-files", "-z", "--cached", "--", ":/"])
+}
+
+/// The files below `folder` that git neither tracks nor ignores.
+pub fn untracked(folder: &Path) -> Vec<PathBuf> {
+    list(folder, &["ls-files", "-z", "--others", "--exclude-standard"]).unwrap_or_default()
+}
+
+fn list(folder: &Path, args: &[&str]) -> Option<Vec<PathBuf>> {
+    Some(ask(folder, args)?.split_terminator('\0').map(|name| paths::tidy(&folder.join(name))).collect())
+}
+
+/// What git tracks below `folder`, as paths from there.
 pub fn tracked_files(folder: &Path) -> Vec<String> {
     ask(folder, &["ls-files", "-z"]).unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
 }
@@ -45,14 +99,4 @@ pub fn version_header(folder: &Path, project: &str, version: &str) -> String {
         format!("#define {prefix}_{name} \"{}\"\n", value.as_deref().unwrap_or("unknown").replace('"', "\\\""))
     };
     format!("#pragma once\n{}", values.map(line).concat())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fuzz_tags() {
-        cubinet_fuzz::text(&["v2.1.0", "édition-2.1.0-rc1"], |tag| version_of(tag) == Some(Version(vec![2, 1, 0])));
-    }
 }

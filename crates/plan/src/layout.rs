@@ -14,6 +14,9 @@ pub(crate) const OWN_FOLDER: &str = ".cubinet";
 /// The folder within a profile's in which `package` builds.
 pub(crate) const PACKAGE_FOLDER: &str = "package";
 
+/// In a profile's folder: a layout for each editable install.
+pub(crate) const EDITABLE_FOLDER: &str = "editable";
+
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub root: PathBuf,
@@ -54,6 +57,10 @@ impl Layout {
     /// A file that all profiles share.
     pub fn shared(&self, name: &str) -> PathBuf {
         self.root.join("build").join(name)
+    }
+
+    pub(crate) fn is_editable(&self) -> bool {
+        self.output.parent().is_some_and(|folder| folder.ends_with(EDITABLE_FOLDER))
     }
 
     pub(crate) fn own(&self, name: &str) -> PathBuf {

@@ -8,6 +8,7 @@ mod archs;
 mod build_lock;
 pub mod clean;
 pub mod cmake;
+mod contents;
 mod cross;
 pub mod doctor;
 mod driver;
@@ -31,6 +32,7 @@ mod stored;
 pub mod testing;
 mod tools;
 mod uses;
+mod version;
 mod workspace;
 
 pub use build_lock::{Activity, BuildLock};
@@ -65,6 +67,8 @@ pub struct Request {
     pub python: Option<String>,
     /// The same for extensions alone: generators and Cython keep the other.
     pub target_python: Option<String>,
+    /// The folder of `pyproject.toml`, if an installer has chosen one.
+    pub pyproject: Option<std::path::PathBuf>,
     /// The newest gcc to choose, so that builds for several toolkits share one.
     pub newest_gcc: Option<u32>,
 }

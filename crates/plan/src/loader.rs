@@ -2,7 +2,7 @@
 
 use crate::packages::Finder;
 use crate::uses::{self, Use};
-use crate::workspace::{Generator, Project, Unit, Workspace, project_version};
+use crate::workspace::{Generator, Project, Unit, Workspace};
 use crate::{Request, Session, stored};
 use cubinet_base::{Diagnostic, IoContext, Result, Version};
 use cubinet_manifest::{self as manifest, At, Dependency, Facts, Generation, Manifest, TargetKind, Tool};
@@ -24,7 +24,7 @@ pub(crate) struct Loader<'a> {
 impl Loader<'_> {
     pub fn project(&mut self, manifest: &Manifest, mut facts: Facts) -> Result<usize> {
         let (folder, about) = (manifest.folder.clone(), manifest.project()?);
-        facts.project_version = project_version(self.session, &folder, &about);
+        facts.project_version = crate::version::for_build(self.session, &folder, &about)?;
         self.loading.push(folder.clone());
         let (names, others, tools) = Default::default();
         let mut loaded = Project { folder, about, facts, names, others, tools };

@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 /// Beside the manifest: a folder of results for each generator.
 pub const FOLDER: &str = "cubinet-generated";
 
+/// The metadata, at the top.
+pub const METADATA: &str = "PKG-INFO";
+
 /// The version that the source package was made as.
 pub fn version(project: &Path) -> Option<String> {
-    let text = std::fs::read_to_string(project.join("PKG-INFO")).ok()?;
+    let text = std::fs::read_to_string(project.join(METADATA)).ok()?;
     text.lines().find_map(|line| line.strip_prefix("Version: ")).map(|version| version.trim().to_owned())
 }
 

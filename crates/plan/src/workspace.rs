@@ -6,12 +6,11 @@ use crate::loader::Loader;
 use crate::packages::{Finder, Package};
 use crate::tools::{self, Cuda, Host};
 use crate::uses::{self, Use};
-use crate::{Layout, Request, Session, git, stored};
+use crate::{Layout, Request, Session};
 use cubinet_base::arch::Code;
 use cubinet_base::{Diagnostic, Result};
 use cubinet_manifest::{
-    self as manifest, At, CudaChoice, Facts, Generation, Linkage, Manifest, Profile, ProjectVersion, Target,
-    TargetKind, Texts,
+    self as manifest, At, CudaChoice, Facts, Generation, Linkage, Manifest, Profile, Target, TargetKind, Texts,
 };
 use cubinet_provision::ToolkitPart;
 use cubinet_toolchain::Toolkit;
@@ -24,7 +23,7 @@ pub struct Workspace {
     pub(crate) variant: Option<String>,
     /// In the first of these variants: the tools of them all.
     pub(crate) summary: Option<String>,
-    pub(crate) profile: Profile,
+    pub profile: Profile,
     pub(crate) cuda: Option<Cuda>,
     pub(crate) host: Host,
     pub(crate) env_flags: EnvFlags,
@@ -130,6 +129,7 @@ impl Workspace {
         let toolchain = manifest.toolchain(&facts)?;
         let mut finder = Finder::new(*session, folder, toolchain.python.clone());
         (finder.asked_python, finder.target_python) = (request.python.clone(), request.target_python.clone());
+        finder.pyproject = request.pyproject.clone();
         let choice = match request.cuda.clone().or(toolchain.cuda.as_ref().map(|choice| choice.value.clone())) {
             None if !manifest.may_need_cuda() => Some(CudaChoice::None),
             None if manifest.uses_torch() && !request.platform.is_cross() => {
@@ -265,16 +265,4 @@ impl Workspace {
     pub fn runner(&self, session: &Session) -> Result<crate::Runner> {
         session.runner(&self.host)
     }
-}
-
-pub(crate) fn project_version(session: &Session, folder: &Path, about: &manifest::Project) -> String {
-    let Some(version) = &about.version else { return "0.0.0".to_owned() };
-    if let ProjectVersion::Given(version) = &version.value {
-        return version.clone();
-    }
-    stored::version(folder).or_else(|| Some(git::last_version(folder)?.to_string())).unwrap_or_else(|| {
-        let warning = version.error("git has no tag with a version here, so it is 0.0.0");
-        session.observer.warn(&warning.help("tag a commit, as in `git tag v0.1.0`"));
-        "0.0.0".to_owned()
-    })
 }

@@ -33,13 +33,19 @@ pub fn run(targets: &[String], flags: &BuildFlags, tool_args: &[String], json: b
             .help("words after `--` are for projects without a manifest; set an option with `-D NAME=VALUE`"));
     }
     context.request.wants_tests = context.names_test(targets);
-    let workspace = context.workspace()?;
+    let workspace = context.workspace();
+    // They have a Python of their own, so they may build where the project otherwise does not.
+    let code = super::editable::renew(&context, workspace.as_ref().ok(), targets, flags)?;
+    if code != 0 && !json && !flags.keep_going {
+        return Ok(code);
+    }
+    let workspace = workspace?;
     let plan = Plan::new(context.session(), &workspace)?;
     let goals = match targets {
         [] => plan.default_goals(),
         _ => plan.goals(&targets.iter().map(|name| workspace.named(name)).collect::<Result<Vec<_>>>()?.concat()),
     };
-    let code = context.build(&plan, &goals, flags, json)?;
+    let code = context.build(&plan, &goals, flags, json)?.max(code);
     // Freeing a large plan piece by piece takes longer than a build with nothing to do.
     std::mem::forget(plan);
     Ok(code)
@@ -84,7 +90,7 @@ impl Context {
         if succeeded && plan.is_for_package() {
             warn_of_plain_compiles(&build);
         }
-        let what = format!("{} ({})", self.request.profile.name(), plan.workspace.tools());
+        let what = format!("{} ({})", plan.workspace.profile.name(), plan.workspace.tools());
         self.conclude(&build, succeeded, &what, started, flags)?;
         if json {
             ui::print_json(&json!({ "success": succeeded, "outputs": goals, "steps": build.steps }));

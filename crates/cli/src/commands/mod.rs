@@ -5,6 +5,7 @@ mod cache;
 pub mod clean;
 mod cmake;
 mod doctor;
+mod editable;
 pub mod exec;
 mod explain;
 pub mod import;

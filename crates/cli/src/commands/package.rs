@@ -6,7 +6,10 @@ use crate::settings::parse_size;
 use crate::ui;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_plan::ship::{DIST, Format, Order, Packed, Purpose, Shipment};
+use cubinet_manifest::Manifest;
+use cubinet_plan::ship::{
+    BuildConfig, DIST, Format, Listed, Order, PYPROJECT, Packed, Purpose, Shipment, TorchSource, torch_source,
+};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -27,11 +30,26 @@ pub struct Package {
     /// Put debug symbols in files of their own, beside the stripped packages
     #[arg(long)]
     debug_symbols: bool,
+    /// Print the files that each package would hold, and build nothing
+    #[arg(long, conflicts_with = "dry_run")]
+    list: bool,
     /// For the build back end: one wheel, under the name in pyproject.toml
     #[arg(long, hide = true)]
     for_installer: bool,
     #[arg(long, hide = true, requires = "for_installer", conflicts_with = "debug_symbols")]
     editable: bool,
+    /// Write only the wheel's .dist-info folder
+    #[arg(long, hide = true, requires = "for_installer")]
+    metadata: bool,
+    #[arg(long, hide = true, requires = "for_installer")]
+    uv_installs: bool,
+    /// Only say where a build for this version of Python gets its torch
+    #[arg(long, hide = true, requires = "for_installer")]
+    torch_for: Option<String>,
+    #[arg(long, hide = true, requires = "torch_for")]
+    installed_torch: Option<String>,
+    #[arg(long, hide = true, requires = "torch_for")]
+    uv_lock: Option<PathBuf>,
     #[command(flatten)]
     flags: BuildFlags,
 }
@@ -41,7 +59,7 @@ fn format() -> impl TypedValueParser<Value = Format> {
 }
 
 pub fn run(package: &Package, json: bool) -> Result<i32> {
-    let (context, flags) = (Context::for_build(&package.flags)?, &package.flags);
+    let (mut context, flags) = (Context::for_build(&package.flags)?, &package.flags);
     if context.project.kind != Kind::Manifest {
         return Err(Diagnostic::usage("`package` needs a cubinet.toml").help(
             "write one with `cubinet import`, or run the project's own tool, as in `cubinet exec -- pip wheel .`",
@@ -49,6 +67,15 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
     }
     let absolute =
         |path: &std::path::Path| std::path::absolute(path).map(|path| paths::tidy(&path)).cannot("find", path);
+    // An installer runs the back end in the folder of the file that it builds.
+    let here = std::env::current_dir().cannot("find", ".".as_ref())?;
+    let is_named = here != context.project.folder && here.join(PYPROJECT).is_file();
+    if is_named && (package.for_installer || BuildConfig::read(&here).is_for_cubinet()) {
+        context.request.pyproject = Some(here);
+    }
+    if let Some(python) = &package.torch_for {
+        return tell_of_torch(package, &context, python).map(|()| 0);
+    }
     let python =
         |name: &String| if name.contains('/') { absolute(name.as_ref()).map(paths::text) } else { Ok(name.clone()) };
     let order = Order {
@@ -62,9 +89,21 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
         size_limit: package.size_limit,
         debug_symbols: package.debug_symbols,
         out: package.out.as_deref().map_or(Ok(context.project.folder.join(DIST)), absolute)?,
+        uv_installs: package.uv_installs,
+        renews: None,
     };
     let shipment = Shipment::load(context.session(), &context.project.folder, &context.request, order)?;
     let prepared = shipment.prepare()?;
+    if package.list {
+        list(&prepared.list()?, json);
+        return Ok(0);
+    }
+    if package.metadata {
+        // uv may be watching the lock file, which should then not change under the build.
+        context.save_lock();
+        ui::print_json(&json!({ "path": prepared.write_metadata()? }));
+        return Ok(0);
+    }
     let build = |graph| context.build(graph, &prepared.goals, flags, json && flags.dry_run);
     let code = prepared.graph.as_ref().map_or(Ok(0), build)?;
     if flags.dry_run {
@@ -79,6 +118,29 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
         ui::print_json(&json!({ "success": code == 0, "packages": packed.iter().map(as_json).collect::<Vec<_>>() }));
     }
     Ok(code)
+}
+
+fn tell_of_torch(package: &Package, context: &Context, python: &str) -> Result<()> {
+    let root = &context.project.folder;
+    let pyproject = context.request.pyproject.clone().unwrap_or_else(|| BuildConfig::find(root).folder);
+    let (installed, lock) = (package.installed_torch.as_deref(), package.uv_lock.as_deref());
+    ui::print_json(&match torch_source(&Manifest::load(root)?, &pyproject, python, installed, lock) {
+        TorchSource::Unused => json!({ "is_installed": false, "requires": [] }),
+        TorchSource::Installed => json!({ "is_installed": true, "requires": [] }),
+        TorchSource::Fetched(requirement) => json!({ "is_installed": false, "requires": [requirement] }),
+    });
+    Ok(())
+}
+
+fn list(packages: &[Listed], json: bool) {
+    if json {
+        let as_json = |one: &Listed| json!({ "format": one.format.name(), "name": one.name, "files": one.files });
+        return ui::print_json(&json!({ "packages": packages.iter().map(as_json).collect::<Vec<_>>() }));
+    }
+    for package in packages {
+        ui::status("Listing", format!("{} {}", package.format.name(), package.name));
+        package.files.iter().for_each(ui::print);
+    }
 }
 
 fn show(package: &Packed) {

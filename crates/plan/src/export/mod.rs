@@ -7,9 +7,11 @@ mod linking;
 mod pkg_config;
 mod portable;
 mod prefix;
+mod sources;
 
 pub(crate) use portable::is_of_system;
 
+use crate::contents::may_be_header;
 use crate::steps::Closure;
 use crate::uses::Use;
 use crate::{Plan, Unit, unique};
@@ -17,10 +19,6 @@ use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::{Component, Linkage, TargetKind};
 use linking::Loaded;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
-/// Files that stand beside headers and are none.
-const NOT_HEADERS: [&str; 12] = ["c", "cc", "cpp", "cxx", "cu", "o", "py", "pyc", "toml", "md", "txt", "lock"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -103,15 +101,11 @@ impl Plan<'_> {
                 continue;
             }
             let product = self.product(unit, Linkage::Shared);
-            let sources = if unit.section() == "extension" {
-                self.python_links(&workspace.layout.root, unit.name())
-            } else {
-                Vec::new()
-            };
             let component = if unit.section() == "extension" { Component::Python } else { Component::Runtime };
-            for (place, file) in sources.into_iter().chain([(product.clone(), product)]) {
-                files.add(self.below_output(&place), component, Content::Copy(file))?;
-            }
+            files.add(self.below_output(&product), component, Content::Copy(product))?;
+        }
+        for (place, content) in self.installed_python_files()? {
+            files.add(place, Component::Python, content)?;
         }
         // Whatever they cannot run or be used without is installed with them.
         let loaded = workspace.needed(own.iter().flat_map(|(_, unit)| unit.uses()).chain(&libraries));
@@ -167,17 +161,14 @@ impl Plan<'_> {
                 Use::Library(other, _) => {
                     let other = &workspace.units[other];
                     defines.extend(other.target.settings.public_defines.iter().map(|define| define.value.clone()));
-                    for folder in
-                        Self::folders(&workspace.projects[other.project].folder, &other.target.settings.public_include)?
-                    {
-                        self.headers(folder.as_ref())
-                            .try_for_each(|(path, file)| files.add(path, Component::Dev, Content::Copy(file)))?;
+                    for (place, file) in self.public_headers(other)? {
+                        files.add(place, Component::Dev, Content::Copy(file))?;
                     }
                 }
                 Use::Generator(generator) => {
                     let outputs =
                         workspace.generators[generator].outputs().iter().zip(self.generator_outputs(generator));
-                    for (name, file) in outputs.filter(|(name, _)| is_header(name.value.as_ref())) {
+                    for (name, file) in outputs.filter(|(name, _)| may_be_header(name.value.as_ref())) {
                         files.add(format!("include/{}", name.value), Component::Dev, Content::Copy(file))?;
                     }
                 }
@@ -217,27 +208,10 @@ impl Plan<'_> {
             closure,
         })
     }
-
-    /// Each header's place below the prefix, and its path.
-    fn headers(&self, folder: &Path) -> impl Iterator<Item = (String, String)> {
-        let (top, output): (PathBuf, _) = (folder.to_owned(), self.workspace.layout.shared(""));
-        let is_searched = move |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !paths::name(entry.path()).starts_with('.') && entry.path() != output
-        };
-        let files = walkdir::WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_searched).flatten();
-        let headers = files.filter(|file| file.file_type().is_file() && is_header(file.path()));
-        headers.map(move |file| {
-            (format!("include/{}", paths::relative(&top, file.path()).display()), paths::text(file.path()))
-        })
-    }
 }
 
 /// Whether a package's compile option is one word that names nothing of this machine, as `-fopenmp` is.
 fn is_switch(flag: &str) -> bool {
     let is_plain = flag.chars().all(|c| c.is_ascii_alphanumeric() || "-_=".contains(c));
     is_plain && ["-f", "-pthread", "--expt-", "--extended-lambda"].iter().any(|start| flag.starts_with(start))
-}
-
-fn is_header(path: &Path) -> bool {
-    !path.extension().is_some_and(|extension| NOT_HEADERS.iter().any(|other| extension == *other))
 }

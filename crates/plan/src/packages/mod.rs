@@ -16,7 +16,8 @@ mod target_python;
 pub use cmake::Recipe;
 pub use cuda::CudaLibrary;
 pub use package::{Package, program, run_path};
-pub use python::{Python, own_python_settings};
+pub(crate) use plain::shared_library;
+pub use python::{Python, own_python_settings, project_environments};
 
 use crate::tools::{Cuda, Host};
 use crate::{Session, variable};
@@ -48,6 +49,7 @@ pub struct Finder<'a> {
     /// As in [`Request`](crate::Request).
     pub asked_python: Option<String>,
     pub target_python: Option<String>,
+    pub pyproject: Option<PathBuf>,
     pub cuda: Option<Cuda>,
     pub host: Option<Host>,
     pub python: Option<Python>,
@@ -71,6 +73,7 @@ impl<'a> Finder<'a> {
             named_python,
             asked_python: None,
             target_python: None,
+            pyproject: None,
             cuda: None,
             host: None,
             python: None,

@@ -6,6 +6,7 @@ use crate::{variable, words};
 use cubinet_base::{Diagnostic, Result, Version, paths};
 use cubinet_exec::Command;
 use cubinet_manifest::{At, Binding, CudaChoice};
+use cubinet_package::{BuildConfig, PYPROJECT};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -44,6 +45,15 @@ pub fn own_python_settings() -> Vec<(String, String)> {
     [("PYTHONPATH", ""), ("PYTHONHOME", ""), ("PYTHONNOUSERSITE", "1")]
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into()
+}
+
+/// Where uv keeps the environment of the project in `root`, whose `pyproject.toml` may lie in another folder.
+pub fn project_environments(root: &Path, pyproject: Option<&Path>) -> Vec<PathBuf> {
+    let name = variable("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".to_owned());
+    let beside = pyproject.map_or_else(|| BuildConfig::find(root).folder, Path::to_owned);
+    // A member of a workspace shares the environment beside the lock file.
+    let workspace = root.ancestors().find(|folder| folder.join("uv.lock").is_file());
+    crate::unique([&beside, root].into_iter().chain(workspace).map(|folder| folder.join(&name)))
 }
 
 impl Python {
@@ -103,11 +113,12 @@ impl Finder<'_> {
     }
 
     fn find_python(&self, named: Option<String>) -> Result<Python> {
-        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"]
-            .into_iter()
-            .filter_map(variable)
-            .map(|prefix| format!("{prefix}/bin/python3"))
-            .find(|path| Path::new(path).is_file());
+        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from);
+        // With uv, nobody activates the project's environment. conda's first one is active in every shell.
+        let own = project_environments(&self.folder, self.pyproject.as_deref());
+        let (conda, active): (Vec<_>, Vec<_>) = active.partition(|prefix| prefix.join("condabin").is_dir());
+        let programs = active.into_iter().chain(own).chain(conda).map(|prefix| prefix.join("bin/python3"));
+        let active = programs.filter(|path| path.is_file()).map(paths::text).next();
         let name = named.clone().or(active).unwrap_or("python3".to_owned());
         let version = name.parse::<Version>().ok();
         let found = self.interpreter(&if version.is_some() { format!("python{name}") } else { name.clone() });
@@ -153,12 +164,18 @@ impl Finder<'_> {
         }
     }
 
+    fn build_config(&self) -> BuildConfig {
+        self.pyproject.as_deref().map_or_else(|| BuildConfig::find(&self.folder), BuildConfig::read)
+    }
+
     pub fn prepare_cython(&mut self) -> Result<()> {
         let python = self.tool_python()?;
-        let is_there = python.modules.contains_key("Cython");
+        let pin = self.build_config().build_pin("cython", &python.version);
+        let specs = [pin.conda_spec("cython")];
+        let is_there = python.modules.get("Cython").is_some_and(|(_, version)| pin.allows(version));
         let program = match is_there {
-            true => self.session.home.keep_in_reserve("cython", &words(["cython"])).map(|()| python.program)?,
-            false => self.session.home.packages("cython", &words(["cython"]))?.join("bin/python"),
+            true => self.session.home.keep_in_reserve("cython", &specs).map(|()| python.program)?,
+            false => self.session.home.packages("cython", &specs)?.join("bin/python"),
         };
         let env = if is_there { Vec::new() } else { own_python_settings() };
         self.cython = Command { program, args: words(["-m", "cython"]), env, ..Command::default() };
@@ -248,12 +265,16 @@ impl Finder<'_> {
         }))
     }
 
-    /// From the Python in use, or else from conda-forge: they are sources, and suit any Python.
+    /// From the Python in use if `build-system.requires` allows its version, or else from conda-forge: they are
+    /// sources, and suit any Python.
     fn binding_library(&mut self, name: &str, mut package: Package) -> Result<Package> {
-        let (folder, version) = match self.python()?.modules.remove(name) {
-            Some(found) => self.session.home.keep_in_reserve(name, &words([name])).map(|()| found)?,
-            None => {
-                let program = self.session.home.packages(name, &words([name]))?.join("bin/python");
+        let mut python = self.python()?;
+        let pin = self.build_config().build_pin(name, &python.version);
+        let specs = [pin.conda_spec(name)];
+        let (folder, version) = match python.modules.remove(name) {
+            Some(found) if pin.allows(&found.1) => self.session.home.keep_in_reserve(name, &specs).map(|()| found)?,
+            _ => {
+                let program = self.session.home.packages(name, &specs)?.join("bin/python");
                 let found = self.describe::<Python>(&program, "setup", true)?.modules.remove(name);
                 found.ok_or_else(|| Diagnostic::failure(format!("conda-forge's {name} has no module of that name")))?
             }
@@ -273,6 +294,13 @@ impl Finder<'_> {
         let Some((folder, version)) = python.modules.get("torch").cloned() else {
             return Ok(Err(format!("{} has no torch", python.program.display())));
         };
+        let pin = self.build_config().run_time_pin("torch", &python.version);
+        if !pin.allows(&version) {
+            let cause = format!("{} has torch {version}, and {PYPROJECT} asks for {pin}", python.program.display());
+            return Err(
+                Diagnostic::usage(cause).help(format!("install \"torch{pin}\" there, or change the requirement"))
+            );
+        }
         let torch: Torch = self.describe(&python.program, "torch", false)?;
         let theirs = torch.cuda.as_deref().and_then(Version::leading);
         let ours = self.cuda.as_ref().map(|cuda| cuda.toolkit.version.release());

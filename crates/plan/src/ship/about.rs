@@ -1,9 +1,10 @@
 //! What packages say of their project: from `pyproject.toml`, and where that is silent from the manifest.
 
+use crate::contents::is_litter;
 use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::{At, Project, find_sources};
-use cubinet_package::{Entry, Files, Located, Metadata, Pyproject, check_license, python_version};
-use std::path::Path;
+use cubinet_package::{Entry, Files, Located, Metadata, Pyproject, license_expression, python_version};
+use std::path::{Path, PathBuf};
 
 /// How the names of licence files start, unless `license-files` names others.
 const LICENSE_FILES: [&str; 4] = ["LICENSE", "LICENCE", "COPYING", "NOTICE"];
@@ -14,6 +15,8 @@ pub struct About {
     pub version: String,
     /// Empty unless a package is for Python; then with all that the manifest adds.
     pub pyproject: Pyproject,
+    /// The folder of `pyproject.toml`, where the paths in it start.
+    pub folder: PathBuf,
     pub licenses: Files,
 }
 
@@ -22,7 +25,7 @@ pub fn at((value, place): &Located) -> At<String> {
 }
 
 impl About {
-    pub fn load(folder: &Path, project: Project, version: &str, is_for_python: bool) -> Result<Self> {
+    pub fn load(root: &Path, folder: &Path, project: Project, version: &str, is_for_python: bool) -> Result<Self> {
         let pyproject = if is_for_python { Pyproject::load(folder)? } else { Pyproject::default() };
         let mut licenses = Files::default();
         if let Some(patterns) = &pyproject.license_files {
@@ -32,16 +35,21 @@ impl About {
                     .map_err(|error| error.at(&file.place))?;
             }
         } else {
-            let is_license = |path: &std::path::PathBuf| {
-                path.is_file() && LICENSE_FILES.iter().any(|start| paths::name(path).starts_with(start))
+            let is_license = |path: &PathBuf| {
+                path.is_file()
+                    && !is_litter(path)
+                    && LICENSE_FILES.iter().any(|start| paths::name(path).starts_with(start))
             };
-            for path in
-                std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_license)
-            {
-                licenses.add(paths::name(&path), Entry::file(path)?)?;
+            for folder in [folder, root] {
+                let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+                for path in entries.map(|entry| entry.path()).filter(is_license) {
+                    if licenses.get(&paths::name(&path)).is_none() {
+                        licenses.add(paths::name(&path), Entry::file(path)?)?;
+                    }
+                }
             }
         }
-        let mut about = Self { project, version: version.to_owned(), pyproject, licenses };
+        let mut about = Self { project, version: version.to_owned(), pyproject, folder: folder.to_owned(), licenses };
         if is_for_python {
             about.complete_metadata()?;
         }
@@ -66,13 +74,16 @@ impl About {
             .at(self.pyproject.version_place.as_ref())
             .help("keep it in one place: write `dynamic = [\"version\"]` here"));
         }
-        let has_license = metadata.has("License") || metadata.has("License-Expression");
-        let license = project.license.clone().filter(|_| !has_license);
-        let is_spdx = license.as_deref().is_some_and(|license| check_license(license).is_ok());
+        let has_license =
+            metadata.has("License") || metadata.has("License-Expression") || metadata.license_classifier().is_some();
+        let license = match &project.license {
+            Some(text) if !has_license => Some(license_expression(&text.value).map_err(|error| error.at(&text.place))?),
+            _ => None,
+        };
         let more = [
             ("Summary", project.description.as_deref().and_then(|text| text.trim().lines().next()).map(str::to_owned)),
             ("Project-URL", project.homepage.as_ref().map(|address| format!("Homepage, {address}"))),
-            (if is_spdx { "License-Expression" } else { "License" }, license),
+            ("License-Expression", license),
         ];
         let more: Vec<_> = more
             .into_iter()

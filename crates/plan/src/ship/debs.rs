@@ -2,7 +2,7 @@
 
 use super::sizes::code_of;
 use super::staging::{Target, Variant, debug_files};
-use super::{Format, Packed};
+use super::{Format, Listed, Packed};
 use cubinet_base::{Diagnostic, IoContext, Result, Version};
 use cubinet_manifest::{At, Component, Deb};
 use cubinet_package::deb::{self, Control};
@@ -62,6 +62,27 @@ pub fn components(variant: &Variant) -> Result<Vec<Component>> {
     Ok(described(variant)?.into_iter().flat_map(|deb| deb.components).collect())
 }
 
+fn place_in_deb(below_prefix: &str, component: Component) -> String {
+    match component {
+        Component::Python => format!("usr/{}", below_prefix.replacen("lib/", PYTHON_FOLDER, 1)),
+        _ => format!("usr/{below_prefix}"),
+    }
+}
+
+pub fn list(variant: &Variant) -> Result<Vec<Listed>> {
+    let installed = variant.installed(&components(variant)?)?;
+    let list = |deb: Deb| {
+        let own = installed.iter().filter(|(_, component, _)| deb.components.contains(component));
+        let files = own.map(|(place, component, _)| place_in_deb(place, *component));
+        Listed {
+            format: Format::Deb,
+            files: files.chain(deb::documents(&deb.name.value)).collect(),
+            name: deb.name.value,
+        }
+    };
+    Ok(described(variant)?.into_iter().map(list).collect())
+}
+
 /// The files of all debs together.
 struct Tree<'a> {
     variant: &'a Variant<'a>,
@@ -74,10 +95,7 @@ struct Tree<'a> {
 pub fn pack<'a>(variant: &'a Variant<'a>, scratch: &Path) -> Result<Vec<Packed>> {
     let (mut files, mut known) = (Files::default(), HashMap::new());
     for (place, component, content) in variant.installed(&components(variant)?)? {
-        let place = format!(
-            "usr/{}",
-            if component == Component::Python { place.replacen("lib/", PYTHON_FOLDER, 1) } else { place }
-        );
+        let place = place_in_deb(&place, component);
         files.add(&place, variant.entry(&content)?)?;
         known.insert(place, component);
     }
@@ -152,7 +170,7 @@ impl Tree<'_> {
                 ),
             },
             relations: Vec::new(),
-            license: project.license.clone(),
+            license: project.license.as_ref().map(|text| text.value.clone()),
             license_texts: shipment
                 .about
                 .licenses

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -9,18 +10,46 @@ from importlib.util import spec_from_file_location
 
 
 class BuiltModules:
-    def __init__(self, files: dict[str, str]) -> None:
-        self.files = files
+    def __init__(self, sources: str | None, built: str, expected: list[str]) -> None:
+        self.sources = sources
+        self.built = built
+        self.expected = expected
+
+    def files(self) -> dict[str, str]:
+        """Each build writes this list, so a module that the project has gained needs no new install."""
+        try:
+            with open(os.path.join(self.built, "modules"), "rb") as file:
+                words = os.fsdecode(file.read()).split("\0")
+        except OSError:
+            return {}
+        return {words[index]: words[index + 1] for index in range(0, len(words) - 1, 2)}
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name in self.files:
-            return spec_from_file_location(name, self.files[name])
-        # A package that holds only built modules has no folder among the sources.
-        if any(module.startswith(f"{name}.") for module in self.files) and not PathFinder.find_spec(name, path):
-            return ModuleSpec(name, None, is_package=True)
-        return None
+        parts = name.split(".")
+        if not any(module.split(".")[0] == parts[0] for module in self.expected):
+            return None
+        files = self.files()
+        is_above = any(module.startswith(f"{name}.") for module in files)
+        if name not in files and name not in self.expected and not is_above:
+            return None
+        found = PathFinder.find_spec(name, path)
+        own = [os.path.join(top, *parts) for top in (os.path.join(self.built, "tree"), self.sources) if top]
+        if found and found.origin and not found.origin.startswith(tuple(own)):
+            # Another copy comes first on the path, as under `cubinet test`.
+            return None
+        if name not in files:
+            if name in self.expected and not found and not files:
+                raise ModuleNotFoundError(f"{name} is not built; run `cubinet build` in its project", name=name)
+            # A package that holds only built modules has no folder among the sources.
+            return ModuleSpec(name, None, is_package=True) if is_above and not found else None
+        if os.path.isdir(files[name]):
+            # A package without `__init__.py`.
+            return PathFinder.find_spec(name, [os.path.dirname(folder) for folder in own])
+        is_package = os.path.basename(files[name]).startswith("__init__.")
+        return spec_from_file_location(name, files[name], submodule_search_locations=own if is_package else None)
 
 
-def install(folders: list[str], files: dict[str, str]) -> None:
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
-    sys.meta_path.insert(0, BuiltModules(files))
+def install(sources: str | None, built: str, expected: list[str]) -> None:
+    if sources and sources not in sys.path:
+        sys.path.append(sources)
+    sys.meta_path.insert(0, BuiltModules(sources, built, expected))

@@ -36,13 +36,10 @@ impl Shipment<'_> {
     /// Unless `has_wheels`, only generators will run, and one Python does for all.
     pub(super) fn load_matrix(&self, request: &Request, has_wheels: bool) -> Result<Vec<Workspace>> {
         let (wheel, is_release) = (self.manifest.wheel(&self.facts)?, self.order.purpose == Purpose::Release);
-        let mut request = request.clone();
         let (mut toolkits, mut pythons) = (Vec::new(), Vec::new());
         if is_release {
             toolkits.extend(wheel.cuda.iter().filter(|_| request.cuda.is_none()).map(Some));
             pythons = if has_wheels { self.pythons(&wheel)? } else { Vec::new() };
-        } else {
-            request.python = self.order.pythons.first().cloned();
         }
         toolkits.resize(toolkits.len().max(1), None);
         pythons.resize(pythons.len().max(1), (None, None));
@@ -101,7 +98,7 @@ impl Shipment<'_> {
         Ok(pythons)
     }
 
-    /// An editable wheel points at the files of an ordinary build, so that `build` renews them.
+    /// An editable wheel's files are linked as an ordinary build's are, to run where they lie.
     fn as_wheel(&self, workspace: Workspace) -> Workspace {
         let cuda =
             workspace.cuda.as_ref().map_or("cpu".to_owned(), |cuda| format!("cuda{}", cuda.toolkit.version.release()));
@@ -163,7 +160,7 @@ fn summary(workspaces: &[Workspace]) -> Option<String> {
 
 impl Workspace {
     /// Those that are installed, each with its binding.
-    pub(super) fn extensions(&self) -> impl Iterator<Item = (&crate::Unit, Binding)> {
+    pub(crate) fn extensions(&self) -> impl Iterator<Item = (&crate::Unit, Binding)> {
         self.own_units().filter_map(|(_, unit)| match &unit.target.kind {
             TargetKind::Extension(binding) if unit.target.install => Some((unit, binding.value)),
             _ => None,

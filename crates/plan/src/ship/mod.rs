@@ -5,20 +5,28 @@
 //! package in a scratch folder, and copies them out only when all have passed their checks.
 
 mod about;
+mod aliases;
 mod debs;
 mod editable;
+mod installers;
+mod listing;
 mod matrix;
-mod python_files;
 mod pythons;
+mod requirements;
 mod sdist;
+mod side_by_side;
 mod sizes;
 mod staging;
 mod tarballs;
 mod wheels;
 
+pub use cubinet_package::{BuildConfig, PYPROJECT};
+pub use editable::Editable;
+pub use installers::{TorchSource, torch_source};
+pub use listing::Listed;
 pub use sizes::{Packed, explain_overflow};
 
-use crate::workspace::project_version;
+use crate::contents::Selection;
 use crate::{Plan, Request, Session, Workspace, variable};
 use about::About;
 use cubinet_base::{Diagnostic, IoContext, Result, lock, paths};
@@ -86,6 +94,10 @@ pub struct Order {
     pub debug_symbols: bool,
     /// The folder to write to.
     pub out: PathBuf,
+    /// Whether uv will install the wheel, and so go by a static `dependencies` in place of the wheel's own list.
+    pub uv_installs: bool,
+    /// The editable install to bring up to date, if this is no new one.
+    pub renews: Option<Editable>,
 }
 
 pub struct Shipment<'a> {
@@ -94,6 +106,8 @@ pub struct Shipment<'a> {
     /// As far as they are known without a toolchain.
     facts: Facts,
     about: About,
+    selection: Selection<'a>,
+    editable: Option<Editable>,
     order: Order,
     time: Time,
     for_wheels: Vec<Workspace>,
@@ -119,7 +133,15 @@ impl<'a> Shipment<'a> {
         let manifest = Manifest::load(folder)?;
         let time = variable("SOURCE_DATE_EPOCH").map_or(Ok(Time::default()), |text| Time::parse(&text))?;
         let project = manifest.project()?;
-        let project_version = project_version(&session, folder, &project);
+        let config = request.pyproject.as_deref().map_or_else(|| BuildConfig::find(folder), BuildConfig::read);
+        refuse_other_cubinet(&config)?;
+        let project_version = match (config.version(), order.purpose) {
+            (Some(version), _) if project.version.is_none() => {
+                cubinet_package::python_version(version).unwrap_or(version.to_owned())
+            }
+            (_, Purpose::Edit) => crate::version::for_build(&session, folder, &project)?,
+            _ => crate::version::for_package(&session, folder, &project)?,
+        };
         let options = manifest.options(&request.options)?;
         let facts = Facts { project_version, platform: request.platform, ..Facts::local(request.profile, options) };
         if order.formats.is_empty() {
@@ -140,16 +162,31 @@ impl<'a> Shipment<'a> {
         let has_wheels = has(Format::Wheel) || has(Format::Tar) && manifest.tar(&facts)?.wheels.is_some();
         let (has_prefix, needs_generators) =
             (has(Format::Deb) || has(Format::Tar), has(Format::Sdist) && manifest.ships_generated_files());
-        let about = About::load(folder, project, &facts.project_version, has_wheels || has(Format::Sdist))?;
+        let about =
+            About::load(folder, &config.folder, project, &facts.project_version, has_wheels || has(Format::Sdist))?;
         if has(Format::Sdist) {
             sdist::refuse_outside_files(&manifest)?;
         }
         let toolkits = if order.purpose == Purpose::Release { manifest.wheel(&facts)?.cuda } else { Vec::new() };
-        let request = &Request { newest_gcc: matrix::common_gcc(&toolkits), ..request.clone() };
+        let python = if order.purpose == Purpose::Release { request.python.as_ref() } else { order.pythons.first() };
+        let request = &Request {
+            newest_gcc: matrix::common_gcc(&toolkits),
+            python: python.cloned(),
+            pyproject: Some(config.folder),
+            ..request.clone()
+        };
+        let selection = Selection::new(session, &manifest, &facts, order.purpose == Purpose::Edit)?;
+        let selection = selection.without_output(&order.out);
+        let (editable, for_wheels, for_prefix) = (None, Vec::new(), None);
         let mut shipment =
-            Self { session, manifest, facts, about, order, time, for_wheels: Vec::new(), for_prefix: None };
+            Self { session, manifest, facts, about, selection, editable, order, time, for_wheels, for_prefix };
         if has_wheels || needs_generators {
             shipment.for_wheels = shipment.load_matrix(request, has_wheels)?;
+        }
+        if let ([workspace], Purpose::Edit) = (&mut shipment.for_wheels[..], shipment.order.purpose) {
+            let editable = shipment.order.renews.clone().unwrap_or_else(|| Editable::new(request, workspace));
+            editable.move_in(workspace);
+            shipment.editable = Some(editable);
         }
         if has_prefix {
             let workspace = Workspace::load(&session, folder, request)?;
@@ -208,7 +245,28 @@ impl<'a> Shipment<'a> {
     }
 }
 
+fn refuse_other_cubinet(config: &BuildConfig) -> Result<()> {
+    // No marker will tell one Python from another for this.
+    let (pin, own) = (config.build_pin("cubinet", "3.12.0"), env!("CARGO_PKG_VERSION"));
+    if pin.allows(own) {
+        return Ok(());
+    }
+    Err(Diagnostic::usage(format!("this is Cubinet {own}, and {PYPROJECT} asks for {pin}"))
+        .help("use that version, or change `requires` under [build-system]"))
+}
+
 impl Prepared<'_> {
+    /// For an installer: writes the wheel's `.dist-info` folder, with no build, and returns its path.
+    pub fn write_metadata(&self) -> Result<PathBuf> {
+        let wheel = self.wheels.first().ok_or_else(|| Diagnostic::usage("only a wheel has metadata of its own"))?;
+        wheel.write_metadata(&self.shipment.order.out)
+    }
+
+    /// Lets an editable install find what has been built for it.
+    pub fn publish(&self) -> Result<()> {
+        self.wheels.iter().try_for_each(wheels::Planned::publish)
+    }
+
     pub fn pack(&self) -> Result<Vec<Packed>> {
         let (shipment, Session { engine, home, observer }) = (self.shipment, self.shipment.session);
         let scratch = engine.store.scratch().cannot("create a folder in", "the cache".as_ref())?;
@@ -232,9 +290,9 @@ impl Prepared<'_> {
         // The source package holds the lock file, which has grown by any tool that packing took.
         home.pins.save(shipment.folder()).err().inspect(|warning| observer.warn(warning));
         if shipment.has(Format::Sdist) {
-            let plans: Vec<&Plan> = self.wheels.iter().map(|wheel| &wheel.variant.plan).collect();
-            packed.push(sdist::pack(shipment, &plans, &folder("sdist".to_owned())?)?);
+            packed.push(sdist::pack(shipment, &self.wheels, &folder("sdist".to_owned())?)?);
         }
+        self.publish()?;
         deliver(packed, &shipment.order.out)
     }
 }

@@ -71,15 +71,12 @@ impl<'a> Variant<'a> {
 
     /// Ask only after the build.
     pub fn entry(&self, content: &Content) -> Result<Entry> {
-        Ok(match content {
-            Content::Copy(file) => match self.shipped.get(file) {
-                Some((shipped, link)) => Entry { origin: Origin::Built(link.clone()), ..Entry::file(shipped)? },
-                None => Entry::file(file)?,
-            },
-            Content::Bundle(file) => Entry { origin: Origin::Bundled, ..Entry::file(file)? },
-            Content::Link(target) => Entry::of(package::Content::Link(target.clone())),
-            Content::Text(text) => Entry::bytes(text.as_str()),
-        })
+        if let Content::Copy(file) = content
+            && let Some((shipped, link)) = self.shipped.get(file)
+        {
+            return Ok(Entry { origin: Origin::Built(link.clone()), ..Entry::file(shipped)? });
+        }
+        entry_of(content)
     }
 
     pub fn relocate(&self, files: &mut Files, target: Target, scratch: &Path) -> Result<Vec<Binary>> {
@@ -129,6 +126,15 @@ impl<'a> Variant<'a> {
             }
         }
     }
+}
+
+pub fn entry_of(content: &Content) -> Result<Entry> {
+    Ok(match content {
+        Content::Copy(file) => Entry::file(file)?,
+        Content::Bundle(file) => Entry { origin: Origin::Bundled, ..Entry::file(file)? },
+        Content::Link(target) => Entry::of(package::Content::Link(target.clone())),
+        Content::Text(text) => Entry::bytes(text.as_str()),
+    })
 }
 
 /// The debug symbols of `binaries`, below `folder`.

@@ -2,12 +2,45 @@
 
 use super::sizes::code_of;
 use super::staging::{Target, Variant, debug_files};
-use super::{Format, Packed};
+use super::{Format, Listed, Packed};
 use cubinet_base::{Diagnostic, Result, paths};
-use cubinet_manifest::Component;
+use cubinet_manifest::{Component, Tar};
 use cubinet_package::{Compression, Destination, Entry, Files, write_tarball};
 use std::collections::HashMap;
 use std::path::Path;
+
+fn top_folder(variant: &Variant, settings: &Tar) -> Result<String> {
+    let about = &variant.shipment.about;
+    let top = match &settings.name {
+        Some(name) if name.value.is_empty() || name.value.starts_with('.') || name.value.contains(['/', '{', '\n']) => {
+            return Err(name
+                .error(format!("{:?} cannot name a tarball", name.value))
+                .help("give a file's name, less its ending"));
+        }
+        Some(name) => name.value.clone(),
+        None => {
+            let cuda = variant.cuda().map(|cuda| format!("-cuda{}", cuda.major())).unwrap_or_default();
+            format!("{}-{}-{}{cuda}", about.project.name, about.version, variant.facts().platform)
+        }
+    };
+    Ok(top)
+}
+
+pub fn list(variant: &Variant) -> Result<Vec<Listed>> {
+    let settings = variant.shipment.manifest.tar(variant.facts())?;
+    let (top, installed) = (top_folder(variant, &settings)?, variant.installed(&settings.components)?);
+    let mut all = Vec::new();
+    for group in settings.components.chunks(if settings.split { 1 } else { settings.components.len().max(1) }) {
+        let own = installed.iter().filter(|(_, component, _)| group.contains(component));
+        let mut files: Vec<String> = own.map(|(place, ..)| place.clone()).collect();
+        if !files.is_empty() {
+            files.extend(variant.shipment.about.licenses.iter().map(|(place, _)| place.clone()));
+            let name = if settings.split { format!("{top}-{}", group[0].name()) } else { top.clone() };
+            all.push(Listed { format: Format::Tar, name, files });
+        }
+    }
+    Ok(all)
+}
 
 pub fn pack(variant: &Variant, wheels: &[Packed], scratch: &Path) -> Result<Vec<Packed>> {
     let (shipment, about) = (variant.shipment, &variant.shipment.about);
@@ -32,18 +65,7 @@ pub fn pack(variant: &Variant, wheels: &[Packed], scratch: &Path) -> Result<Vec<
             parts.insert(place, "wheels");
         }
     }
-    let top = match &settings.name {
-        Some(name) if name.value.is_empty() || name.value.starts_with('.') || name.value.contains(['/', '{', '\n']) => {
-            return Err(name
-                .error(format!("{:?} cannot name a tarball", name.value))
-                .help("give a file's name, less its ending"));
-        }
-        Some(name) => name.value.clone(),
-        None => {
-            let cuda = variant.cuda().map(|cuda| format!("-cuda{}", cuda.major())).unwrap_or_default();
-            format!("{}-{}-{}{cuda}", about.project.name, about.version, variant.facts().platform)
-        }
-    };
+    let top = top_folder(variant, &settings)?;
     let compression = if settings.is_xz { Compression::Xz } else { Compression::Gzip };
     let write = |name: String, files: Files| {
         let (path, code) = (scratch.join(format!("{name}.{}", compression.ending())), code_of(&files, &binaries));

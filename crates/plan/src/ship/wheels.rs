@@ -1,20 +1,24 @@
 //! One wheel for each variant.
 
-use super::python_files::PythonFiles;
+use super::about::at;
+use super::aliases::{self, Alias};
+use super::editable::Modules;
 use super::sizes::{Packed, code_of};
 use super::staging::{Target, Variant, debug_files};
-use super::{Format, Purpose, editable};
+use super::{Format, Listed, Purpose, side_by_side};
+use crate::Plan;
+use crate::contents::{PythonFiles, Selection};
 use crate::export::Content;
 use crate::uses::Use;
-use cubinet_base::{Diagnostic, Result, Version, paths};
+use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::{self as manifest, At, Linkage, TargetKind};
-use cubinet_package::libraries::Nvidia;
-use cubinet_package::wheel::Wheel;
-use cubinet_package::{
-    Binary, Compression, Destination, Files, Metadata, Requirement, platform_tag, python_version, write_tarball,
-};
+use cubinet_package::wheel::{Wheel, dist_info};
+use cubinet_package::{Compression, Destination, Files, Metadata, Requirement, platform_tag, write_tarball};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// The folders that a wheel's data can be installed to.
+const DATA_FOLDERS: [&str; 3] = ["data", "headers", "scripts"];
 
 /// A wheel, as far as it is known before the build.
 pub struct Planned<'a> {
@@ -26,6 +30,10 @@ pub struct Planned<'a> {
     /// Whether it is one of several that can be installed together.
     is_apart: bool,
     contents: Vec<(String, Content)>,
+    aliases: Vec<Alias>,
+    modules: Modules,
+    /// The files of the data folder, each with its path from there.
+    data: Vec<(String, String)>,
 }
 
 pub struct Made {
@@ -42,6 +50,8 @@ struct Products {
     modules: Vec<(String, String)>,
     libraries: Vec<(String, String)>,
     programs: Vec<(String, String)>,
+    /// The targets among all these.
+    units: Vec<usize>,
 }
 
 impl Products {
@@ -53,6 +63,8 @@ impl Products {
             products.modules.push((paths::text(paths::relative(&workspace.output().join("lib"), file.as_ref())), file));
             loaded.extend(unit.uses());
         }
+        let is_extension = |unit: &crate::Unit| unit.section() == "extension" && unit.target.install;
+        products.units.extend(workspace.own_units().filter(|(_, unit)| is_extension(unit)).map(|(index, _)| index));
         for name in uses {
             if let Some(generators) = names.get(&name.value).filter(|_| name.value.starts_with("generate.")) {
                 for index in generators
@@ -71,6 +83,7 @@ impl Products {
                         loaded.push(Use::Library(index, Linkage::Shared))
                     }
                     TargetKind::Program => {
+                        products.units.push(index);
                         products.programs.push((unit.name().to_owned(), plan.product(unit, Linkage::Shared)));
                         loaded.extend(unit.uses());
                     }
@@ -86,11 +99,43 @@ impl Products {
                 && !plan.objects[index].all.is_empty()
             {
                 let unit = &workspace.units[index];
+                products.units.push(index);
                 products.libraries.push((plan.shared_names(unit)[1].clone(), plan.product(unit, Linkage::Shared)));
             }
         }
         Ok(products)
     }
+}
+
+/// The Python files, unless one of them would hide an extension.
+fn python_files(variant: &Variant, selection: &Selection, named: Option<&At<String>>) -> Result<PythonFiles> {
+    let (workspace, about) = (variant.plan.workspace, &variant.shipment.about);
+    let found = PythonFiles::find(selection, workspace, named, &about.folder, &about.pyproject.metadata)?;
+    for (unit, _) in workspace.extensions() {
+        if let Some(file) = found.twin_of(unit.name()) {
+            let cause = format!("two files would be the module `{}`: this one, and {file}", unit.name());
+            return Err(unit.target.name.error(cause).help("remove that file, which another build has left"));
+        }
+    }
+    Ok(found)
+}
+
+/// The files of the folder that `data` names, each with its path from there.
+fn data_files(variant: &Variant, selection: &Selection) -> Result<Vec<(String, String)>> {
+    let about = &variant.shipment.about;
+    let Some(name) = about.pyproject.data.as_ref().map(at) else { return Ok(Vec::new()) };
+    let top = PathBuf::from(Plan::folders(&about.folder, std::slice::from_ref(&name))?.remove(0));
+    let mut data = Vec::new();
+    for file in selection.files_in(&top)? {
+        let place = paths::text(paths::relative(&top, &file));
+        if place.split_once('/').is_some_and(|(folder, _)| DATA_FOLDERS.contains(&folder)) {
+            data.push((place, paths::text(file)));
+        } else if !place.starts_with('.') {
+            let error = name.error(format!("a wheel has no place for {}", file.display()));
+            return Err(error.help(format!("move it to one of these folders there: {}", DATA_FOLDERS.join(", "))));
+        }
+    }
+    Ok(data)
 }
 
 impl<'a> Planned<'a> {
@@ -103,10 +148,14 @@ impl<'a> Planned<'a> {
             _ if purpose != Purpose::Release => {}
             Some(name) => {
                 Metadata::check_name(&name.value).map_err(|error| error.at(&name.place))?;
-                metadata.name = name.value.clone();
+                metadata.rename(&name.value);
             }
             None => {
-                metadata.name.extend(variant.cuda().filter(|_| has_toolkits).map(|cuda| format!("-cu{}", cuda.major())))
+                if let Some(cuda) = variant.cuda()
+                    && has_toolkits
+                {
+                    metadata.rename(&format!("{}-cu{}", metadata.name, cuda.major()));
+                }
             }
         }
         if let Some(label) = variant.label() {
@@ -121,17 +170,33 @@ impl<'a> Planned<'a> {
         let site = if is_apart { format!("{own}.site/") } else { String::new() };
         let library_folder = format!("{site}{plain}.libs");
 
-        let (sources, products) =
-            (PythonFiles::find(&variant, settings.python_source.as_ref())?, Products::of(&variant, &settings.uses)?);
+        let excluded: Vec<_> = shipment.about.pyproject.exclude.iter().map(at).collect();
+        let selection = shipment.selection.clone().excluding(&shipment.about.folder, &excluded)?;
+        let sources = python_files(&variant, &selection, settings.python_source.as_ref())?;
+        let (data, products) = (data_files(&variant, &selection)?, Products::of(&variant, &settings.uses)?);
+        let modules = Modules { top: sources.top, sources: sources.modules, built: products.modules };
+        // An installer is told the requirements before the build, and the wheel must then have the same.
+        if purpose != Purpose::Release {
+            let ready_made = modules.sources.iter().map(|(_, file)| file.as_str());
+            let libraries = if settings.bundle_cuda {
+                Vec::new()
+            } else {
+                variant.expected_libraries(&products.units, ready_made)?
+            };
+            metadata.requirements.extend(variant.requirements(libraries.iter())?);
+        }
         let copies = |folder: &str, files: &[(String, String)]| -> Vec<(String, Content)> {
             files.iter().map(|(place, file)| (format!("{folder}{place}"), Content::Copy(file.clone()))).collect()
         };
-        let mut contents = copies(&format!("{}.data/", metadata.stem()), &sources.data);
-        if purpose == Purpose::Edit {
-            let pointers = editable::pointers(&plain, sources.top.as_deref(), &products.modules);
+        let (mut contents, mut aliases) = (copies(&format!("{}.data/", metadata.stem()), &data), Vec::new());
+        if let Some(editable) = &shipment.editable {
+            let pointers = editable.pointers(&plain, &variant.plan.workspace.layout, &modules);
             contents.extend(pointers.map(|(place, text)| (place, Content::Text(text))));
         } else {
-            contents.extend(copies(&site, &sources.modules).into_iter().chain(copies(&site, &products.modules)));
+            let mut sources = modules.sources.clone();
+            aliases = aliases::take(&mut sources)?;
+            aliases.iter_mut().for_each(|alias| alias.place.insert_str(0, &site));
+            contents.extend(copies(&site, &sources).into_iter().chain(copies(&site, &modules.built)));
             contents.extend(copies(&format!("{library_folder}/"), &products.libraries));
             contents.extend(copies(&format!("{library_folder}/bin/"), &products.programs));
         }
@@ -154,8 +219,43 @@ impl<'a> Planned<'a> {
             return Err(Diagnostic::usage("the wheel would be empty")
                 .help("add an [extension], or give [wheel] a `python-source` or `uses`"));
         }
-        contents.extend(is_apart.then(|| (format!("{own}.pth"), Content::Text(format!("{own}.site\n")))));
-        Ok(Self { variant, settings, metadata, library_folder, is_apart, contents })
+        if is_apart {
+            let files = side_by_side::files(&variant, &plain, &own, contents.iter().map(|(place, _)| place.as_str()));
+            contents.extend(files.map(|(place, text)| (place, Content::Text(text))));
+        }
+        Ok(Self { variant, settings, metadata, library_folder, is_apart, contents, aliases, modules, data })
+    }
+
+    /// The files that it takes from the source tree.
+    pub fn sources(&self) -> impl Iterator<Item = PathBuf> {
+        self.modules.sources.iter().chain(&self.data).map(|(_, file)| file.into())
+    }
+
+    fn dist_info(&self) -> Result<(String, Files)> {
+        Ok((
+            format!("{}.dist-info", self.metadata.stem()),
+            dist_info(&self.metadata, &self.variant.shipment.about.licenses)?,
+        ))
+    }
+
+    pub fn write_metadata(&self, out: &Path) -> Result<PathBuf> {
+        let (folder, files) = self.dist_info()?;
+        self.variant.shipment.keep_uv_from_going_stale(std::iter::empty())?;
+        files.write_in(&out.join(&folder)).map(|()| out.join(folder))
+    }
+
+    pub fn list(&self) -> Result<Listed> {
+        let (folder, own) = self.dist_info()?;
+        let own = own.iter().map(|(place, _)| place.as_str()).chain(["RECORD", "WHEEL"]);
+        let places = self.contents.iter().map(|(place, _)| place).chain(self.aliases.iter().map(|alias| &alias.place));
+        let files = places.cloned().chain(own.map(|place| format!("{folder}/{place}"))).collect();
+        let name = format!("{}-{}", self.metadata.stem(), self.variant.plan.workspace.python_tag());
+        Ok(Listed { format: Format::Wheel, name, files })
+    }
+
+    pub fn publish(&self) -> Result<()> {
+        let Some(editable) = &self.variant.shipment.editable else { return Ok(()) };
+        editable.publish(&self.variant.plan.workspace.layout, &self.modules)
     }
 
     pub fn goals(&self) -> Vec<String> {
@@ -168,6 +268,12 @@ impl<'a> Planned<'a> {
     pub fn pack(&self, scratch: &Path) -> Result<Made> {
         let (variant, shipment, mut files) = (&self.variant, self.variant.shipment, Files::default());
         self.contents.iter().try_for_each(|(place, content)| files.add(place, variant.entry(content)?))?;
+        for (number, alias) in self.aliases.iter().enumerate() {
+            files.add(
+                &alias.place,
+                alias.link(&variant.plan.workspace.host, &scratch.join(format!("alias-{number}")))?,
+            )?;
+        }
         let (bundle_folder, bundles_cuda) = (self.library_folder.clone(), self.settings.bundle_cuda);
         let binaries = variant.relocate(
             &mut files,
@@ -175,14 +281,19 @@ impl<'a> Planned<'a> {
             scratch,
         )?;
         let (mut metadata, python_tag) = (self.metadata.clone(), variant.plan.workspace.python_tag());
-        metadata.requirements.extend(self.run_time_requirements(&binaries)?);
-        let own = &shipment.about.pyproject;
-        if let Some(place) = own.fixed_dependencies.as_ref().filter(|_| shipment.order.purpose != Purpose::Release)
-            && metadata.requirements != own.metadata.requirements
-        {
-            let warning =
-                Diagnostic::usage("the wheel needs more than `dependencies` lists, which uv will not see").at(place);
-            shipment.session.observer.warn(&warning.help("add \"dependencies\" to `dynamic`"));
+        let mut needed = variant.requirements(binaries.iter().flat_map(|binary| &binary.outside))?;
+        if shipment.order.purpose != Purpose::Release {
+            needed.retain(|one| !metadata.requirements.iter().any(|known| known.is_for_same_package(one)));
+        }
+        metadata.requirements.extend(needed);
+        if shipment.order.purpose != Purpose::Release {
+            self.check_static_dependencies(&metadata)?;
+            let copies = self.contents.iter().filter_map(|(_, content)| match content {
+                Content::Copy(file) => Some(PathBuf::from(file)),
+                _ => None,
+            });
+            let sources: BTreeSet<PathBuf> = self.sources().collect();
+            shipment.keep_uv_from_going_stale(copies.filter(|file| sources.contains(file)))?;
         }
         let cpu = variant.cpu(&binaries)?;
         let platform = match variant.plan.newer_cpu(&self.goals())?.map_or_else(|| platform_tag(cpu, &binaries), Err) {
@@ -212,26 +323,28 @@ impl<'a> Planned<'a> {
         Ok(Made { name: metadata.name, python_tag, files: files.part(|_| self.is_apart), packed })
     }
 
-    /// The wheels that its run paths lead to.
-    fn run_time_requirements(&self, binaries: &[Binary]) -> Result<Vec<Requirement>> {
-        let packages = &self.variant.plan.workspace.packages;
-        let torch =
-            packages.iter().find(|package| package.name == "torch").and_then(|package| package.version.as_ref());
-        let mut texts = BTreeSet::new();
-        for library in binaries.iter().flat_map(|binary| &binary.outside).filter(|_| !self.variant.is_tegra()) {
-            let Some((family, cuda)) = Nvidia::of(&library.soname).zip(self.variant.cuda()) else { continue };
-            // torch pins these wheels, and a minor version of ours could rule its choice out.
-            let (file, oldest) = match torch {
-                Some(_) => (None, Version(vec![cuda.major()])),
-                None => (library.file.as_deref(), cuda.clone()),
-            };
-            texts.insert(family.requirement(&library.soname, file, &oldest));
+    /// uv never reads the wheel's requirements if `pyproject.toml` has a static list.
+    fn check_static_dependencies(&self, metadata: &Metadata) -> Result<()> {
+        let (shipment, own) = (self.variant.shipment, &self.variant.shipment.about.pyproject);
+        let Some(place) = &own.fixed_dependencies else { return Ok(()) };
+        let listed = &own.metadata.requirements;
+        let has_torch = listed.iter().any(|known| known.is_for("torch"));
+        let is_missing = |one: &&Requirement| {
+            let comes_with_torch = has_torch && one.to_string().starts_with("nvidia-");
+            !comes_with_torch && !listed.iter().any(|known| known.is_for_same_package(one))
+        };
+        let missing: Vec<String> = metadata.requirements.iter().filter(is_missing).map(ToString::to_string).collect();
+        if missing.is_empty() {
+            return Ok(());
         }
-        // torch keeps its C++ interface for no two releases. An index has no label such as `+cu130` to match.
-        if let Some(version) = torch {
-            texts.insert(format!("torch=={}", python_version(version.split('+').next().unwrap_or_default())?));
+        let cause = format!("the wheel needs {}, which uv will not see", missing.join(" and "));
+        let error = Diagnostic::usage(cause).at(place).help("add \"dependencies\" to `dynamic`");
+        // An editable install loads the toolkit's own libraries.
+        if shipment.order.uv_installs && shipment.order.purpose == Purpose::Install {
+            return Err(error);
         }
-        texts.iter().map(|text| Requirement::parse(text)).collect()
+        shipment.session.observer.warn(&error);
+        Ok(())
     }
 }
 

@@ -27,7 +27,7 @@ use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Diagnostic, Place, Result, paths};
 use cubinet_exec::Command;
 use cubinet_exec::graph::Graph;
-use cubinet_manifest::{Linkage, TargetKind};
+use cubinet_manifest::{Linkage, ProjectVersion, TargetKind};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -273,11 +273,17 @@ impl<'a> Plan<'a> {
     pub(crate) fn shared_names(&self, unit: &Unit) -> [String; 3] {
         let (project, plain) = (&self.workspace.projects[unit.project], format!("lib{}.so", unit.name()));
         let library = if let TargetKind::Library(library) = &unit.target.kind { Some(library) } else { None };
-        let version = library.and_then(|library| library.version.as_deref()).or(project
-            .about
-            .version
-            .as_ref()
-            .map(|_| project.facts.project_version.as_str()));
+        let of_project = project.about.version.as_ref().map(|version| {
+            let whole = project.facts.project_version.as_str();
+            match version.value {
+                // The commit is no part of a file's name.
+                ProjectVersion::FromGit => {
+                    whole.split(char::is_alphabetic).next().unwrap_or(whole).trim_end_matches('.')
+                }
+                _ => whole,
+            }
+        });
+        let version = library.and_then(|library| library.version.as_deref()).or(of_project);
         let soversion = library
             .and_then(|library| library.soversion.as_deref())
             .or(version.and_then(|version| version.split(['.', '-', '+']).next()));

@@ -2,11 +2,15 @@
 
 pub mod arm;
 pub mod back_end;
+mod contents;
 pub mod debs;
+mod installers;
 mod loading;
 mod matrix;
+mod metadata;
 mod neighbours;
 mod refusals;
+mod side_by_side;
 mod source;
 mod wheels;
 

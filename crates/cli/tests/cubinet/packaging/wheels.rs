@@ -36,9 +36,10 @@ fn variants_install_together_and_each_finds_its_own_nvrtc() {
     assert_eq!(new.requirements(), ["nvidia-cuda-nvrtc>=13.0,<14"]);
     assert!(old.files.keys().all(|name| !new.files.contains_key(name)));
     let environment = Environment::new(&sandbox, "python3").with(&[&wheels[0], &wheels[1]]);
-    assert_eq!(environment.value(), "12");
-    uv(&sandbox, &["pip", "uninstall", "--python", &environment.python, "demo-cu12"]).exits(0);
-    assert_eq!(environment.value(), "13");
+    // Which comes first depends on the driver.
+    let first = environment.value();
+    uv(&sandbox, &["pip", "uninstall", "--python", &environment.python, &format!("demo-cu{first}")]).exits(0);
+    assert_eq!(environment.value(), if first == "12" { "13" } else { "12" });
 }
 
 #[test]

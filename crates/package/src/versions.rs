@@ -1,0 +1,210 @@
+//! A project's version: from a tag by setuptools-scm's scheme, from a file, and in Debian's notation.
+
+use crate::Time;
+use pep440_rs::Version;
+
+/// setuptools-scm keeps this many digits of a commit's id.
+const ID_DIGITS: usize = 9;
+
+/// The version that a tag such as `v1.2.0rc1` or `tools/v2` names, with what stands before it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tag {
+    pub prefix: String,
+    version: Version,
+}
+
+impl Tag {
+    /// `None` for a tag such as `nightly-2024-05-01`, whose numbers are no version.
+    pub fn parse(tag: &str) -> Option<Self> {
+        let tag = tag.split('+').next()?;
+        // Each number must have a next.
+        if tag.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 18) {
+            return None;
+        }
+        let starts = tag.match_indices(|c: char| c.is_ascii_digit()).map(|(start, _)| tag.split_at(start));
+        let mut starts = starts.filter(|(before, _)| !before.ends_with(|c: char| c.is_ascii_digit() || c == '.'));
+        starts.find_map(|(before, rest)| {
+            let version: Version = rest.parse().ok()?;
+            let prefix = before.trim_end_matches(['v', 'V']);
+            let has_v = prefix != before && !prefix.ends_with(char::is_alphanumeric);
+            let is_version = has_v || version.release().len() > 1 || before.is_empty() && version.post().is_none();
+            if is_version { Some(Self { prefix: prefix.to_owned(), version }) } else { None }
+        })
+    }
+}
+
+/// Where a checkout stands, as `git describe` tells it.
+#[derive(Clone, Debug, Default)]
+pub struct Checkout {
+    pub tag: Option<Tag>,
+    /// Commits since the tag, or with no tag all of them.
+    pub distance: u64,
+    /// Empty before the first commit.
+    pub commit: String,
+    pub is_dirty: bool,
+}
+
+impl Checkout {
+    /// The tag's own version only on the tag itself; otherwise a development release of the next.
+    pub fn version(&self, today: Time) -> String {
+        let next = match &self.tag {
+            Some(tag) if self.distance == 0 && !self.is_dirty => return tag.version.to_string(),
+            Some(tag) => match tag.version.dev() {
+                Some(number) => {
+                    let release = tag.version.clone().with_dev(None);
+                    format!("{release}.dev{}", number.saturating_add(self.distance))
+                }
+                None => format!("{}.dev{}", with_next_number(&tag.version.to_string()), self.distance),
+            },
+            None => format!("0.1.dev{}", self.distance),
+        };
+        let mut label = Vec::new();
+        if !self.commit.is_empty() {
+            label.push(format!("g{}", self.commit.chars().take(ID_DIGITS).collect::<String>()));
+        }
+        if self.is_dirty {
+            label.push(format!("d{}", today.for_version()));
+        }
+        if label.is_empty() { next } else { format!("{next}+{}", label.join(".")) }
+    }
+}
+
+fn with_next_number(version: &str) -> String {
+    let start = version.trim_end_matches(|c: char| c.is_ascii_digit());
+    format!("{start}{}", version[start.len()..].parse::<u64>().unwrap_or(0).saturating_add(1))
+}
+
+/// The version in a file that holds it alone, assigns it to a name that ends in `version`, or defines its three numbers.
+pub fn version_in_file(text: &str) -> Option<String> {
+    let as_version = |word: &str| {
+        let word = word.strip_prefix('v').unwrap_or(word);
+        if word.starts_with(|c: char| c.is_ascii_digit()) { Some(word.to_owned()) } else { None }
+    };
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_comment = |line: &str| {
+        ["//", "/*", "*"].iter().any(|start| line.starts_with(start))
+            || line.strip_prefix('#').is_some_and(|rest| !rest.trim_start().starts_with("define"))
+    };
+    let lines: Vec<&str> = lines.filter(|line| !is_comment(line)).collect();
+    if let [line] = lines[..]
+        && let Some(version) = as_version(line)
+    {
+        return Some(version);
+    }
+    // Each name in lower case, with the word after it.
+    let mut pairs = Vec::new();
+    for line in lines {
+        let words = line.split(|c: char| c.is_whitespace() || "=:\"'(){}[];,".contains(c));
+        let words: Vec<&str> = words.filter(|word| !["", "str", "int", "Final"].contains(word)).collect();
+        for pair in words.windows(2) {
+            let name = pair[0].trim_matches('_').to_ascii_lowercase();
+            pairs.extend(as_version(pair[1]).map(|value| (name, value)));
+        }
+    }
+    let named = |is_wanted: &dyn Fn(&str, &str) -> bool| {
+        pairs.iter().find(|(name, value)| is_wanted(name, value)).map(|(_, value)| value.clone())
+    };
+    let part = |ending: &str| named(&|name, _| name.trim_end_matches("_version").ends_with(ending));
+    let is_whole = |name: &str| name.trim_end_matches("_string").ends_with("version");
+    named(&|name, _| name == "version")
+        .or_else(|| named(&|name, value| is_whole(name) && value.contains('.')))
+        .or_else(|| Some(format!("{}.{}.{}", part("major")?, part("minor")?, part("patch")?)))
+}
+
+/// A version that dpkg sorts among the project's others as PEP 440 does. A tilde sorts before the end, and a plus after.
+pub fn debian_version(text: &str) -> String {
+    let Ok(version) = text.parse::<Version>() else {
+        // Such as `2.1.0-nightly`, which comes before `2.1.0`.
+        let (release, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let rest = rest.trim_start_matches('-').replace('-', ".");
+        let joint = if rest.is_empty() || rest.starts_with('+') { "" } else { "~" };
+        return format!("{}{joint}{rest}", release.trim_end_matches('.'));
+    };
+    let mut debian = if version.epoch() > 0 { format!("{}:", version.epoch()) } else { String::new() };
+    debian += &version.release().iter().map(u64::to_string).collect::<Vec<_>>().join(".");
+    debian.extend(version.pre().map(|pre| format!("~{pre}")));
+    debian.extend(version.post().map(|post| format!("+post{post}")));
+    // On its own, it also comes before the alphas.
+    let tildes = if version.pre().is_none() && version.post().is_none() { "~~" } else { "~" };
+    debian.extend(version.dev().map(|dev| format!("{tildes}dev{dev}")));
+    if let Some((_, label)) = version.to_string().split_once('+') {
+        // A label must sort before `post`, and a number after every word.
+        let is_number = label.split('.').next().is_some_and(|first| first.bytes().all(|byte| byte.is_ascii_digit()));
+        debian += &match label {
+            _ if is_number => format!("+number.{label}"),
+            _ if label >= "l" => format!("+local.{label}"),
+            _ => format!("+{label}"),
+        };
+    }
+    debian
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    #[test]
+    fn a_checkout_has_the_version_that_setuptools_scm_gives() {
+        for (tag, distance, is_dirty, wanted) in [
+            ("v1.2.0", 0, false, "1.2.0"),
+            ("v1.2.0-rc.1", 0, false, "1.2.0rc1"),
+            ("lib2-v3+build.5", 0, false, "3"),
+            ("release/1.2", 3, false, "1.3.dev3+g012345678"),
+            ("1.2.0rc9", 1, false, "1.2.0rc10.dev1+g012345678"),
+            ("v1.2.0.post1", 1, false, "1.2.0.post2.dev1+g012345678"),
+            ("v2.0.dev0", 4, false, "2.0.dev4+g012345678"),
+            ("v1.2.0", 0, true, "1.2.1.dev0+g012345678.d20200101"),
+            ("nightly-2024-05-01", 7, false, "0.1.dev7+g012345678"),
+            ("2024-05", 7, false, "0.1.dev7+g012345678"),
+        ] {
+            let checkout = Checkout { tag: Tag::parse(tag), distance, commit: "0123456789abcdef".to_owned(), is_dirty };
+            assert_eq!(checkout.version(Time::default()), wanted);
+        }
+    }
+
+    #[test]
+    fn a_file_holds_its_version_in_any_usual_form() {
+        for text in [
+            "\u{feff}v1.2.3\r\n",
+            "# The release\n1.2.3",
+            "min_torch_version = '2.6'\n__version__: str = \"1.2.3\"  # bumped by a script",
+            "#pragma once\n// version 0.9 had none\n#define DEMO_ABI_VERSION 4\n#define DEMO_VERSION \"1.2.3\"",
+            "#define X_VERSION_MAJOR 1\n#define X_VERSION_MINOR 2\n#define X_VERSION_PATCH 3\n#define X_VERSION 10203",
+            "cmake_minimum_required_x(3.20)\nset(DEMO_VERSION 1.2.3)",
+            "{ \"name\": \"demo\", \"version\": \"1.2.3\" }",
+        ] {
+            assert_eq!(version_in_file(text).as_deref(), Some("1.2.3"), "{text}");
+        }
+        assert_eq!(version_in_file("version = compute()\nsize = 3"), None);
+    }
+
+    #[test]
+    fn dpkg_sorts_versions_as_pep_440_does() {
+        let rising = "0.9 1.0.dev1 1.0.dev2+gabc 1.0.dev10 1.0a1.dev1 1.0-alpha.1 1.0a1.post1 1.0b2 1.0-pre1 1.0rc2.dev2 \
+            1.0-rc.2 1.0rc2+zen 1.0rc2.post1.dev1 1.0rc2.post1 1.0rc10 1.0 1.0+cu12 1.0+mpi 1.0+rocm 1.0+5 1.0.post1.dev1 \
+            1.0-1 1.0.rev2 1.0.1.dev0 1.0.1 1.10 1!0.1";
+        let rising: Vec<&str> = rising.split(' ').collect();
+        for pair in rising.windows(2) {
+            assert!(pair[0].parse::<Version>().unwrap() < pair[1].parse().unwrap(), "{pair:?}");
+            let [old, new] = [pair[0], pair[1]].map(|text| format!("{}-1", debian_version(text)));
+            let compared = Command::new("dpkg").args(["--compare-versions", &old, "lt", &new]).status();
+            assert!(compared.unwrap().success(), "{old} {new}");
+        }
+        assert_eq!(["2.1.0", "2.1.0-nightly-3"].map(debian_version), ["2.1.0", "2.1.0~nightly.3"]);
+    }
+
+    #[test]
+    fn fuzz_tags_and_files() {
+        cubinet_fuzz::text(&["v2.1.0", "édition-2.1.0-rc1.post2.dev3"], |text| {
+            assert!(!debian_version(text).contains('-'));
+            let Some(tag) = Tag::parse(text) else { return false };
+            let later = Checkout { tag: Some(tag.clone()), distance: 1, ..Checkout::default() };
+            assert!(later.version(Time::default()).parse::<Version>().unwrap() >= tag.version);
+            true
+        });
+        cubinet_fuzz::text(&["__version__ = '1.2.3'\n"], |text| {
+            version_in_file(text).inspect(|version| assert!(text.contains(version))).is_some()
+        });
+    }
+}

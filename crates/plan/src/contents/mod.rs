@@ -1,0 +1,142 @@
+//! Which of a project's own files go into a package. All formats follow one rule: what git tracks or the project names.
+
+mod includes;
+mod inputs;
+mod python;
+mod walk;
+
+pub use python::PythonFiles;
+pub use walk::is_litter;
+
+use crate::Session;
+use cubinet_base::{Diagnostic, Result, paths};
+use cubinet_manifest::{At, Facts, GlobMatcher, Manifest, Texts, find_sources, matcher};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use walk::Listing;
+
+/// How many files a warning names.
+const MOST_NAMED: usize = 5;
+
+const HEADERS: [&str; 14] =
+    ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc", "txx", "icc", "def"];
+
+/// Files that stand beside headers and are none.
+const NOT_HEADERS: [&str; 12] = ["c", "cc", "cpp", "cxx", "cu", "o", "py", "pyc", "toml", "md", "txt", "lock"];
+
+/// The rule, with one project's `include` and `exclude`.
+#[derive(Clone)]
+pub struct Selection<'a> {
+    session: Session<'a>,
+    root: PathBuf,
+    /// Set for what stays on this machine: a file then counts before `git add`.
+    takes_untracked: bool,
+    included: BTreeSet<PathBuf>,
+    excluded: Vec<GlobMatcher>,
+    /// Folders that Cubinet writes to.
+    outputs: Vec<PathBuf>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(session: Session<'a>, manifest: &Manifest, facts: &Facts, takes_untracked: bool) -> Result<Self> {
+        let (root, settings) = (manifest.folder.clone(), manifest.packaging(facts));
+        let outputs = vec![root.join(crate::ship::DIST), session.home.folder.clone()];
+        let all = Self { session, root, takes_untracked, included: BTreeSet::new(), excluded: Vec::new(), outputs };
+        all.including(&settings.include)?.excluding(&manifest.folder, &settings.exclude)
+    }
+
+    pub fn including(mut self, patterns: &Texts) -> Result<Self> {
+        let found = find_sources(&self.root, patterns)?;
+        self.included.extend(found.iter().map(|file| paths::tidy(&self.root.join(&file.value))));
+        Ok(self)
+    }
+
+    /// `patterns` start at `folder`.
+    pub fn excluding(mut self, folder: &Path, patterns: &[At<String>]) -> Result<Self> {
+        let start = cubinet_base::escaped(&paths::text(paths::relative(&self.root, folder)), "*?[]{}\\");
+        for pattern in patterns {
+            let glob = paths::tidy(&Path::new(&start).join(pattern.value.trim_start_matches('/')));
+            self.excluded.push(matcher(pattern, &paths::text(glob))?);
+        }
+        Ok(self)
+    }
+
+    pub fn without_output(mut self, folder: &Path) -> Self {
+        self.outputs.push(folder.to_owned());
+        self
+    }
+
+    /// Whether `exclude` names the path or a folder above it, and `include` does not name it.
+    fn excludes(&self, path: &Path) -> bool {
+        let inner = paths::relative(&self.root, path);
+        let mut above = inner.ancestors().filter(|above| *above != Path::new(""));
+        above.any(|above| self.excluded.iter().any(|glob| glob.is_match(above))) && !self.included.contains(path)
+    }
+
+    /// The files below a folder that the project names.
+    pub fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        Ok(self.conclude(self.list(folder)?))
+    }
+
+    /// The files of a source package: those of the project's folder, and `named`.
+    pub fn sources(&self, named: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        let mut listing = self.list(&self.root)?;
+        listing.files.extend(named.into_iter().filter(|file| file.starts_with(&self.root) && !self.excludes(file)));
+        Ok(self.conclude(listing))
+    }
+
+    /// The files of a `public-include` folder that its users need.
+    pub fn headers(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let (mut listing, holds_project) = (self.list(folder)?, self.root.starts_with(folder));
+        listing.retain(|file| match file.extension() {
+            // These are to be installed as the user has asked, but not the sources of a source package.
+            _ if self.included.contains(file) && !holds_project => may_be_header(file),
+            _ if paths::name(file).starts_with('.') => false,
+            Some(ending) if holds_project => HEADERS.iter().any(|known| ending.eq_ignore_ascii_case(known)),
+            None if holds_project => includes::has_directives(file),
+            _ => may_be_header(file),
+        });
+        let more = includes::reached(listing.files.iter().cloned(), &[folder.to_owned()], folder);
+        listing.files.extend(more.into_iter().filter(|file| !self.excludes(file)));
+        Ok(self.conclude(listing))
+    }
+
+    /// The listing's files, after a warning of those that the user may be counting on.
+    fn conclude(&self, listing: Listing) -> Vec<PathBuf> {
+        for (left_out, cause, help) in [
+            (&listing.untracked, "git does not track them", "`git add` them, or list them in `include` or `exclude`"),
+            (
+                &listing.stray_links,
+                "they are links to what is not part of the project",
+                "list them in `include` or `exclude`",
+            ),
+        ] {
+            let missing = left_out.iter().filter(|path| !listing.files.iter().any(|file| file.starts_with(path)));
+            let mut names: Vec<String> = missing.map(|path| paths::text(paths::relative(&self.root, path))).collect();
+            if names.len() > MOST_NAMED {
+                let rest = names.split_off(MOST_NAMED);
+                names.push(format!("and {} more", rest.len()));
+            }
+            if !names.is_empty() {
+                let warning = Diagnostic::usage(format!("these are left out, as {cause}: {}", names.join(", ")));
+                self.session.observer.warn(&warning.help(format!("{help} under [package]")));
+            }
+        }
+        listing.files.into_iter().collect()
+    }
+}
+
+/// False for the endings of sources, and of the files that usually stand beside them.
+pub fn may_be_header(path: &Path) -> bool {
+    !path.extension().is_some_and(|ending| NOT_HEADERS.iter().any(|other| ending == *other))
+}
+
+/// Where a link such as `libx.so.1` leads, if that is beside it and among `files`.
+pub fn library_link<'f>(file: &Path, mut files: impl Iterator<Item = &'f Path>) -> Option<String> {
+    let (name, target) = (paths::name(file), paths::text(std::fs::read_link(file).ok()?));
+    let is_library = name.ends_with(".so") || name.contains(".so.");
+    if is_library && !target.contains('/') && files.any(|other| other == file.with_file_name(&target)) {
+        return Some(target);
+    }
+    None
+}
