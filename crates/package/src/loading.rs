@@ -28,6 +28,8 @@ pub struct Loading {
     pub page_size: u64,
     /// From 1 for every x86-64 to 4 for AVX-512, as far as it says.
     pub x86_level: u32,
+    /// Whether its relocations are packed, which glibc reads from 2.36 on.
+    pub has_packed_relocations: bool,
     pub interpreter: Option<String>,
 }
 
@@ -57,6 +59,7 @@ impl Loading {
                 loading.interpreter = Some(String::from_utf8_lossy(path).into_owned());
             }
             for entry in segment.dynamic(LE, data)?.unwrap_or_default() {
+                loading.has_packed_relocations |= entry.d_tag(LE) == elf::DT_RELR;
                 loading.refuses_dlopen |=
                     entry.d_tag(LE) == elf::DT_FLAGS_1 && entry.d_val(LE) & elf::DF_1_NOOPEN.0 != 0;
             }

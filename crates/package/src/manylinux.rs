@@ -97,7 +97,11 @@ pub fn platform_tag(cpu: &str, binaries: &[Binary]) -> Result<String> {
     let is_x86 = cpu == "x86_64";
     binaries.iter().try_for_each(|binary| check_portable(binary, is_x86))?;
     let mut oldest = if is_x86 { 5 } else { 17 };
-    for host in binaries.iter().map(|binary| &binary.host) {
+    for Binary { host, loading, .. } in binaries {
+        // Not every linker says so with a symbol version.
+        if loading.has_packed_relocations {
+            oldest = oldest.max(36);
+        }
         for (_, name) in host.versions.iter().filter(|(library, _)| is_on_manylinux(library)) {
             let lacking = || Diagnostic::usage(format!("no manylinux tag has {name}")).help(USE_OLDER_GLIBC);
             oldest = oldest.max(first_tag(name, is_x86).ok_or_else(lacking)?);

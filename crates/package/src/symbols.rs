@@ -53,6 +53,17 @@ pub(crate) fn unique(path: &Path) -> Result<BTreeSet<Vec<u8>>> {
     Ok(names)
 }
 
+/// The names of the Python modules that the library defines.
+pub(crate) fn python_modules(path: &Path) -> Result<Vec<String>> {
+    let mut modules = Vec::new();
+    each(path, |symbol, name, _| {
+        if let (Some(module), false) = (name.strip_prefix(b"PyInit_"), symbol.is_undefined(LE)) {
+            modules.push(String::from_utf8_lossy(module).into_owned());
+        }
+    })?;
+    Ok(modules)
+}
+
 /// Whether `text` is among the constants of the file's code.
 pub(crate) fn has_text(path: &Path, text: &str) -> Result<bool> {
     let cache = ReadCache::new(File::open(path).cannot("read", path)?);

@@ -3,10 +3,10 @@
 use crate::sandbox::{Sandbox, has_gpu, nvcc, setting};
 
 const KERNELS: &str = "template <class T> __global__ void fill(T* out) { *out = VALUE; }\n\
-    __global__ void add(int* out) { *out += 10 * VALUE; }\n\
+    __managed__ int step = 10 * VALUE;\n__global__ void add(int* out) { *out += step; }\n\
     template <class Kernel> __attribute__((noinline, noclone)) void launch(Kernel kernel, int* out) { kernel<<<1, 1>>>(out); }\n\
     extern \"C\" const void* STUB() { return (const void*)fill<int>; }\n\
-    extern \"C\" int RUN() {\n  int *out, value = -1;\n  if (cudaMalloc(&out, 4)) return -1;\n  launch(fill<int>, out);\n  add<<<1, 1>>>(out);\n\
+    extern \"C\" int RUN() {\n  int *out, value = -1;\n  if (cudaMalloc(&out, 4) || step != 10 * VALUE) return -1;\n  launch(fill<int>, out);\n  add<<<1, 1>>>(out);\n\
       return cudaGetLastError() || cudaMemcpy(&value, out, 4, cudaMemcpyDeviceToHost) ? -2 : value;\n}";
 
 const USER: &str = "#include <stdio.h>\nconst void *stub_1(void), *stub_2(void), *stub_3(void);\nint run_1(void), run_2(void), run_3(void);\n\
@@ -27,6 +27,7 @@ fn each_library_with_a_static_runtime_launches_its_own_template_kernel() {
         sandbox.ok(&format!("run -D rdc={rdc}"));
         let exported = sandbox.run("nm", &["-DC", "--defined-only", "build/release/lib/libk1.so"]).stdout;
         assert!(exported.contains("void launch<") && !exported.contains("fill<"), "{exported}");
+        assert!(!exported.contains("__fatbinwrap") && !exported.contains("step"), "{exported}");
         if runs_kernels {
             assert_eq!(sandbox.ok(&format!("run -D rdc={rdc} -- launch")).stdout, "11 22 33");
         }

@@ -2,16 +2,17 @@
 
 use super::{Binary, Destination, Relocator};
 use crate::loading::{StackNote, stack_note};
-use crate::{Link, Origin};
-use cubinet_base::{Diagnostic, Result};
+use crate::{Link, Origin, symbols};
+use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_inspect::Role;
+use std::path::Path;
 
 /// What glibc keeps free in each thread for all the libraries that are opened later.
 const SPARE_TLS_BYTES: u64 = 1664;
 
 impl Relocator<'_> {
     /// Returns whether its request for an executable stack is to be dropped.
-    pub(super) fn check_loadable(&self, binary: &Binary, origin: &Origin) -> Result<bool> {
+    pub(super) fn check_loadable(&self, binary: &Binary, path: &Path, origin: &Origin) -> Result<bool> {
         let (place, loading) = (&binary.place, &binary.loading);
         let is_needless = match origin {
             Origin::Built(link) if loading.has_executable_stack => is_stack_only_assumed(link)?,
@@ -41,6 +42,15 @@ impl Relocator<'_> {
         }
         if loading.refuses_dlopen {
             return refuse("is marked so that Python cannot open it", "link it without `-z nodlopen`");
+        }
+        // One that defines no module at all is opened in another way, as torch's operators are.
+        if matches!(origin, Origin::Built(_)) && !place.starts_with(&self.bundle_folder) {
+            let (file, modules) = (paths::name(place), symbols::python_modules(path)?);
+            let name = file.split('.').next().unwrap_or_default();
+            if !modules.is_empty() && !modules.iter().any(|module| module == name) && name != "__init__" {
+                let cause = format!("defines the module `{}`, so Python could not import it as `{name}`", modules[0]);
+                return refuse(&cause, "give the extension and the module in its source the same name");
+            }
         }
         Ok(is_needless)
     }

@@ -136,7 +136,7 @@ impl Relocator<'_> {
             let mut binary = Binary { place, host, loading, inside: Vec::new(), outside: Vec::new(), debug: None };
             let mut edits = Edits {
                 has_new_name: renamed.iter().any(|library| library.place == binary.place),
-                clears_executable_stack: self.check_loadable(&binary, &entry.origin)?,
+                clears_executable_stack: self.check_loadable(&binary, &path, &entry.origin)?,
                 ..Edits::default()
             };
             for needed in self.wanted_by(&path, &binary.host, &entry.origin)? {

@@ -20,11 +20,8 @@ fn is_in(home: &Path, folder: &str) -> bool {
 /// Follows a link whose `output` goes into a wheel, which an installer may keep where Cubinet cannot see it.
 pub(super) fn clean_linked(mut link: Command, output: &Path, home: &Path) -> Result<()> {
     let Ok(host) = Host::read(output) else { return Ok(()) };
-    if !host.run_paths.iter().any(|folder| is_in(home, folder)) {
-        return Ok(());
-    }
     // Without the run path it would not find the libstdc++ that came with its compiler.
-    if needs_newer_libstdcxx(&host) {
+    if host.run_paths.iter().any(|folder| is_in(home, folder)) && needs_newer_libstdcxx(&host) {
         let through = if Family::named(&link.program) == Some(Family::Nvcc) { "-Xcompiler=" } else { "" };
         link.args.push(format!("{through}-static-libstdc++"));
         link.args.extend(crate::words(["-Xlinker", "--exclude-libs=libstdc++.a"]));
@@ -38,11 +35,50 @@ pub(super) fn clean_linked(mut link: Command, output: &Path, home: &Path) -> Res
             )));
         }
     }
-    // CMake sets the run path again as it installs the file, and fails unless it finds the one that it gave.
-    if link.args.iter().any(|word| word.contains("CMakeFiles/")) {
-        return Ok(());
+    let mut scripts = String::new();
+    if let Some(top) = link.cwd.ancestors().find(|folder| folder.join("CMakeCache.txt").is_file()) {
+        scripts = clean_install_scripts(top, home)?;
     }
-    remove_run_paths(output, &|folder| is_in(home, folder)).map(drop)
+    // CMake replaces the run path as it installs the file, and fails unless it finds the one that it gave.
+    let is_replaced = scripts.split("RPATH_CHANGE").skip(1).any(|call| {
+        call.split("OLD_RPATH")
+            .next()
+            .is_some_and(|files| files.contains(&paths::name(output)) || files.contains("${file}"))
+    });
+    let is_from_cmake = |folder: &str| {
+        is_replaced
+            && link
+                .args
+                .iter()
+                .any(|word| word.contains("rpath") && word.split([',', ':', '=']).any(|part| part == folder))
+    };
+    remove_run_paths(output, &|folder| is_in(home, folder) && !is_from_cmake(folder)).map(drop)
+}
+
+/// Takes the home out of the run paths that CMake will set as it installs. Returns the scripts' text.
+fn clean_install_scripts(build: &Path, home: &Path) -> Result<String> {
+    let mut all = String::new();
+    let files =
+        walkdir::WalkDir::new(build).into_iter().filter_entry(|entry| entry.file_name() != "CMakeFiles").flatten();
+    for script in files.filter(|file| file.file_name() == "cmake_install.cmake") {
+        let Ok(text) = std::fs::read_to_string(script.path()) else { continue };
+        let cleaned: String = text.split_inclusive('\n').map(|line| clean_line(line, home)).collect();
+        paths::write_if_changed(script.path(), cleaned.as_bytes()).cannot("write", script.path())?;
+        all += &cleaned;
+    }
+    Ok(all)
+}
+
+/// CMake writes each list on a line of its own, in quotes or in double brackets.
+fn clean_line(line: &str, home: &Path) -> String {
+    let list = line.find(['"', '[']).zip(line.rfind(['"', ']'])).and_then(|(start, end)| line.get(start..end));
+    match list.map(|list| list.trim_matches(['"', '[', ']'])) {
+        Some(list) if ["RPATH ", "NEW_RPATH "].iter().any(|key| line.trim_start().starts_with(key)) => {
+            let kept: Vec<&str> = list.split(':').filter(|folder| !is_in(home, folder)).collect();
+            line.replacen(list, &kept.join(":"), 1)
+        }
+        _ => line.to_owned(),
+    }
 }
 
 fn needs_newer_libstdcxx(host: &Host) -> bool {
@@ -69,4 +105,19 @@ pub fn clean_wheels(command: &ForeignCommand, since: SystemTime, home: &Path) ->
         }
     }
     Ok(changed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_install_scripts() {
+        let clean = |line: &str| clean_line(line, "/home/c".as_ref());
+        assert_eq!(clean("  RPATH \"/home/c/lib\")\n"), "  RPATH \"\")\n");
+        assert_eq!(clean("  OLD_RPATH \"/home/c/lib\"\n"), "  OLD_RPATH \"/home/c/lib\"\n");
+        cubinet_fuzz::text(&["  NEW_RPATH [[$ORIGIN:/home/c/lib:/home/cé]])\n"], |line| {
+            clean(line) == "  NEW_RPATH [[$ORIGIN:/home/cé]])\n"
+        });
+    }
 }

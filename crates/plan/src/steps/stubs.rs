@@ -3,6 +3,8 @@
 //! A kernel is launched through a host function of its name, which its binary registers with a runtime. That of a
 //! template or inline kernel is a weak symbol, so the loader would pick one copy for the whole process. With a static
 //! runtime in each binary, all the others would then launch through a runtime that was never given their launch.
+//!
+//! Relocatable code has a symbol for each source's GPU code too, through which the driver finds the PTX to compile.
 
 use super::link::Closure;
 use super::{Plan, Step, Work};
@@ -17,6 +19,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::Path;
+
+const GPU_CODE: &str = "__fatbinwrap_*";
 
 impl Plan<'_> {
     /// Returns the link's flags for this, and adds what they name to its `inputs`.
@@ -34,7 +38,7 @@ impl Plan<'_> {
         // A program exports only what one of its libraries names.
         let has_neighbours =
             unit.is_loaded() || !closure.shared.is_empty() || !closure.packages.is_empty() || names_library(user_flags);
-        if objects.is_empty() || !has_own_runtime || !has_neighbours {
+        if objects.is_empty() || !has_neighbours {
             return Ok(Vec::new());
         }
         let mut flags = Vec::new();
@@ -43,7 +47,9 @@ impl Plan<'_> {
             flags.push("-Wl,-Bsymbolic-functions".to_owned());
         }
         // The user's script says what is exported, and the linker takes no second one.
-        if user_flags.iter().any(|flag| flag.contains("-version-script")) {
+        if user_flags.iter().any(|flag| flag.contains("-version-script"))
+            || !has_own_runtime && !closure.needs_device_link
+        {
             return Ok(flags);
         }
         // These linkers refuse a name that comes from an unused member of an archive.
@@ -52,8 +58,14 @@ impl Plan<'_> {
         }
         let script = format!("{}/stubs.map", self.object_folder(unit));
         let label = format!("the kernel stubs of {}", unit.full_name());
-        let step = Step::new("Listed", label, Work::ListStubs, script.clone(), &unit.target.name.place);
-        self.add(Step { inputs: crate::unique(objects), owners: vec![index], ..step })?;
+        // Within one shared runtime, a kernel may be launched from another binary.
+        let (work, read) = if has_own_runtime {
+            (Work::ListStubs, crate::unique(objects))
+        } else {
+            (Work::Write(version_script(&BTreeSet::new())), Vec::new())
+        };
+        let step = Step::new("Listed", label, work, script.clone(), &unit.target.name.place);
+        self.add(Step { inputs: read, owners: vec![index], ..step })?;
         flags.extend(crate::words(["-Xlinker", "--version-script", "-Xlinker", &script]));
         inputs.push(script);
         Ok(flags)
@@ -64,23 +76,27 @@ fn names_library(flags: &[String]) -> bool {
     flags.iter().any(|flag| flag.starts_with("-l") || flag.contains(".so") || flag.contains("dynamic"))
 }
 
-/// Writes the version script that hides the weak stubs in the step's objects.
+fn version_script(hidden: &BTreeSet<String>) -> String {
+    let lines: String = hidden.iter().map(|name| format!("  \"{name}\";\n")).collect();
+    format!("{{ local:\n  {GPU_CODE};\n{lines}}};\n")
+}
+
+/// Writes the version script that hides the weak stubs and managed variables in the step's objects.
 pub(crate) fn list_stubs(step: &Step, engine: &Engine) -> Result<Inputs> {
     Moment::next();
     let script = Path::new(&step.outputs[0]);
     let inputs = engine.declare(&step.inputs).cannot("read the objects beside", script)?;
     let mut names = BTreeSet::new();
     for object in step.inputs.iter().map(Path::new) {
-        names.extend(weak_stubs(object).cannot("read the symbols of", object)?);
+        names.extend(private_symbols(object).cannot("read the symbols of", object)?);
     }
-    let lines: String = names.iter().map(|name| format!("  \"{name}\";\n")).collect();
-    let text = if names.is_empty() { "{ };\n".to_owned() } else { format!("{{ local:\n{lines}}};\n") };
-    paths::write_if_changed(script, text.as_bytes()).cannot("write", script)?;
+    paths::write_if_changed(script, version_script(&names).as_bytes()).cannot("write", script)?;
     Ok(inputs)
 }
 
-/// A stub is registered by its name, which therefore stands among the object's strings.
-fn weak_stubs(path: &Path) -> io::Result<Vec<String>> {
+/// A stub is registered by its name, which therefore stands among the object's strings. A managed variable is a pointer
+/// that its runtime fills in.
+fn private_symbols(path: &Path) -> io::Result<Vec<String>> {
     let cache = ReadCache::new(File::open(path)?);
     let file = ElfFile64::<LittleEndian, _>::parse(&cache).map_err(io::Error::other)?;
     let mut strings = HashSet::new();
@@ -89,10 +105,13 @@ fn weak_stubs(path: &Path) -> io::Result<Vec<String>> {
         // Other data may end just before a string.
         strings.extend(texts.filter_map(|text| Some(&text[text.windows(2).position(|pair| pair == b"_Z")?..])));
     }
-    let weak = file.symbols().filter(|symbol| symbol.is_weak() && !symbol.is_undefined());
-    let names = weak.filter_map(|symbol| symbol.name().ok());
-    Ok(names
-        .filter(|name| strings.contains(name.as_bytes()) || name.contains("__device_stub_"))
-        .map(str::to_owned)
-        .collect())
+    let (managed, mut names) = (file.section_by_name("__nv_managed_data__").map(|section| section.index()), Vec::new());
+    for symbol in file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined()) {
+        let name = symbol.name().map_err(io::Error::other)?;
+        let is_stub = symbol.is_weak() && (strings.contains(name.as_bytes()) || name.contains("__device_stub_"));
+        if is_stub || managed.is_some() && symbol.section_index() == managed {
+            names.push(name.to_owned());
+        }
+    }
+    Ok(names)
 }

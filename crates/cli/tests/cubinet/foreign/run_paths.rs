@@ -37,10 +37,16 @@ fn a_run_path_that_cmake_sets_as_it_installs_does_not_stay_in_the_wheel() {
         [project]\nname = 'demo'\nversion = '1.0'";
     let recipe = "cmake_minimum_required(VERSION 3.24)\nproject(demo C)\nfind_package(CUDAToolkit REQUIRED)\n\
         set(CMAKE_INSTALL_RPATH $ORIGIN/lib)\nset(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)\n\
-        add_library(demo MODULE a.c)\ntarget_link_libraries(demo CUDA::cudart)\ninstall(TARGETS demo DESTINATION .)";
+        add_library(demo MODULE a.c)\nadd_library(early SHARED a.c)\nadd_executable(tool main.c a.c)\n\
+        set_target_properties(early tool PROPERTIES BUILD_WITH_INSTALL_RPATH ON)\n\
+        foreach(name demo early tool)\ntarget_link_libraries(${name} CUDA::cudart)\ninstall(TARGETS ${name} DESTINATION .)\nendforeach()";
     let sandbox = with_pip(&[("a.c", SOURCE), ("pyproject.toml", settings), ("CMakeLists.txt", recipe)]);
+    sandbox.write("main.c", "int main(void) { return 0; }");
+    sandbox.ok("exec --cuda 12.9 -- pip install --target ../installed .");
+    assert_only_own_run_path(&sandbox, "../installed/libdemo.so");
+    assert_only_own_run_path(&sandbox, "../installed/libearly.so");
     sandbox.ok("exec --cuda 12.9 -- pip wheel -w ../wheels .").says("run paths into Cubinet's home");
     // `wheel` checks each file against its record.
     sandbox.run("sh", &["-ec", "pip install -q wheel; wheel unpack ../wheels/*.whl -d ../site"]).exits(0);
-    assert_only_own_run_path(&sandbox, "../site/demo-1.0/libdemo.so");
+    assert_only_own_run_path(&sandbox, "../site/demo-1.0/tool");
 }

@@ -25,6 +25,7 @@ fn a_needless_executable_stack_is_dropped_and_what_cannot_load_is_refused() {
         ("link-flags = ['data.o', '-Wl,-z,execstack']", "", "1", "asks for an executable stack"),
         ("", fixed, "(long)block", "9000 bytes of static thread-local storage"),
         ("link-flags = '-Wl,-z,nodlopen'", "", "1", "cannot open it"),
+        ("defines = 'PyInit__core=PyInit_other'", "", "1", "could not import it as `_core`"),
     ] {
         sandbox.manifest(&format!("{EXTENSION}{more}"));
         sandbox.write("core.c", &module(start, value));

@@ -2,7 +2,7 @@
 
 use super::{Environment, Unpacked, audit, module, package};
 use crate::examples::TORCH;
-use crate::sandbox::{Sandbox, has_gpu, toolkit};
+use crate::sandbox::{Sandbox, has_gpu, home};
 
 #[test]
 fn wheels_whose_libraries_have_the_same_names_and_symbols_stay_apart() {
@@ -102,6 +102,7 @@ fn all_the_examples_packages_load_together_in_each_order() {
     ] {
         let mut example = Sandbox::example(name);
         example.set("VIRTUAL_ENV", &*TORCH);
+        example.set("CUBINET_CACHE_DIR", home().join("examples-cache"));
         let made = example.path(&package(&example, &format!("{flags} --profile dev --arch 90"))[0]);
         if flags.contains("wheel") {
             wheels.push(cubinet_base::paths::name(&made));
@@ -117,7 +118,12 @@ fn all_the_examples_packages_load_together_in_each_order() {
     if !runs_kernels {
         std::fs::create_dir(sandbox.beside("driver")).unwrap();
         for name in ["libcuda.so", "libnvidia-ml.so"] {
-            let stub = toolkit("12.9").join("lib64/stubs").join(name);
+            let toolkits = home().join("toolkits").read_dir().unwrap().flatten();
+            let stub = toolkits
+                .map(|top| top.path().join("lib64/stubs").join(name))
+                .filter(|stub| stub.is_file() && cubinet_base::paths::text(stub).contains("/12.9"))
+                .min()
+                .unwrap();
             std::fs::copy(stub, sandbox.beside(&format!("driver/{name}.1"))).unwrap();
         }
         sandbox.set("LD_LIBRARY_PATH", sandbox.beside("driver"));
