@@ -76,9 +76,6 @@ impl Cleaned {
             let (folder, own) = (&layout.output, layout.output.join(OWN_FOLDER));
             let _lock = layout.lock(Digest::of("clean"), &|holder| on_wait(folder, holder))?;
             removed.extend(Made::open(folder)?.remove(|_, _| true)?);
-            if layout.is_editable() {
-                crate::ship::Editable::remove_byte_code(layout)?;
-            }
             let below = walkdir::WalkDir::new(folder).min_depth(1).contents_first(true).into_iter().flatten();
             for entry in below.filter(|entry| entry.file_type().is_dir() && entry.path() != own) {
                 temporary::sweep(entry.path());

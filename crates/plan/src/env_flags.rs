@@ -3,7 +3,7 @@
 use cubinet_base::{Diagnostic, Result};
 use std::env::VarError;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct EnvFlags {
     pub c: Vec<String>,
     pub cxx: Vec<String>,
@@ -21,6 +21,18 @@ impl EnvFlags {
     /// Those for the programs that a cross build runs here, under the names that Autoconf and Meson give them.
     pub fn for_build_machine() -> Result<Self> {
         Self::read("_FOR_BUILD")
+    }
+
+    /// With `others` for each variable that is not set.
+    pub(crate) fn or(self, others: Self) -> Self {
+        let or = |own: Vec<String>, other| if own.is_empty() { other } else { own };
+        Self {
+            c: or(self.c, others.c),
+            cxx: or(self.cxx, others.cxx),
+            cuda: or(self.cuda, others.cuda),
+            preprocessor: or(self.preprocessor, others.preprocessor),
+            link: or(self.link, others.link),
+        }
     }
 
     fn read(suffix: &str) -> Result<Self> {

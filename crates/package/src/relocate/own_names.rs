@@ -1,7 +1,8 @@
 //! Keeps a wheel's libraries apart from those of other wheels in the same process.
 //!
 //! The loader takes a library once for its name. So each one that another binary in the wheel needs gets a name that no
-//! other wheel has. Where code may also open it by its old name, an empty library of that name leads to it.
+//! other wheel has. Where code may also open it by its old name, an empty library of that name leads to it. So do
+//! the names that were links to a library, as a wheel can hold no link and each copy would have a state of its own.
 
 use super::patch::run;
 use super::{Binary, Relocator, folder_of, is_binary};
@@ -10,8 +11,9 @@ use crate::loading::Loading;
 use crate::{Entry, Files, symbols};
 use cubinet_base::{Digest, Hasher, IoContext, Result, paths};
 use cubinet_inspect::{Host, Role};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(super) struct Renamed {
     pub soname: String,
@@ -22,6 +24,35 @@ pub(super) struct Renamed {
 
 pub(super) fn with_digest(soname: &str, digest: Digest) -> String {
     format!("{}-{}{}", stem(soname), &digest.short()[..8], &soname[stem(soname).len()..])
+}
+
+/// The libraries that lie in one folder under several names, such as `libx.so` and `libx.so.1`: for each, the place that
+/// the loader asks for, and the others.
+fn copies(
+    hosts: &BTreeMap<String, (PathBuf, Host)>,
+    needed: &HashSet<String>,
+    files: &Files,
+) -> Vec<(String, Vec<String>)> {
+    let mut places: Vec<&String> = hosts.keys().filter(|place| hosts[*place].1.role == Role::Library).collect();
+    places.retain(|place| !place.contains(".data/"));
+    places.sort_by_key(|place| {
+        let name = paths::name(place);
+        (hosts[*place].1.soname.as_ref() != Some(&name), !needed.contains(&name), Reverse(name.len()))
+    });
+    let mut groups: Vec<(String, Vec<String>)> = Vec::new();
+    for place in places {
+        let is_copy_of = |kept: &str| {
+            let is_namesake =
+                folder_of(kept) == folder_of(place) && stem(&paths::name(kept)) == stem(&paths::name(place));
+            is_namesake && files.get(kept).zip(files.get(place)).is_some_and(|(one, other)| one.has_same_bytes(other))
+        };
+        match groups.iter_mut().find(|(kept, _)| is_copy_of(kept)) {
+            Some((_, others)) => others.push(place.clone()),
+            None => groups.push((place.clone(), Vec::new())),
+        }
+    }
+    groups.retain(|(_, others)| !others.is_empty());
+    groups
 }
 
 impl Relocator<'_> {
@@ -41,6 +72,15 @@ impl Relocator<'_> {
         }
         let needed: HashSet<String> = hosts.values().flat_map(|(_, host)| &host.needed).map(paths::name).collect();
         let mut by_soname = BTreeMap::<String, Vec<&String>>::new();
+        let mut renamed = Vec::new();
+        for (kept, others) in copies(&hosts, &needed, files) {
+            for place in &others {
+                hosts.remove(place);
+                files.0.remove(place);
+            }
+            let soname = hosts[&kept].1.soname.clone().unwrap_or_else(|| paths::name(&kept));
+            renamed.push(Renamed { soname, place: kept, forwarders: others });
+        }
         for (place, (_, host)) in &hosts {
             let soname = host.soname.clone().unwrap_or_else(|| paths::name(place));
             // NVIDIA's libraries open each other by name, and Python finds a module by its name.
@@ -49,7 +89,6 @@ impl Relocator<'_> {
                 by_soname.entry(soname).or_default().push(place);
             }
         }
-        let mut renamed = Vec::new();
         for (soname, places) in by_soname {
             let entries: Vec<Entry> = places.iter().filter_map(|place| files.get(place)).cloned().collect();
             // Different files of one name are alternatives, between which the package's own code chooses.
@@ -59,8 +98,11 @@ impl Relocator<'_> {
             let name = with_digest(&soname, self.digest_in_wheel(&hosts[places[0]].0)?);
             let place = paths::text(Path::new(folder_of(places[0])).join(name));
             let keeps_old = folder_of(places[0]) != self.bundle_folder || self.is_opened_by_name(&soname, files)?;
-            let forwarders =
+            let mut forwarders =
                 if keeps_old { places.iter().map(|place| place.to_string()).collect() } else { Vec::new() };
+            forwarders.extend(
+                renamed.extract_if(.., |known| places.contains(&&known.place)).flat_map(|known| known.forwarders),
+            );
             places.iter().for_each(|place| _ = files.0.remove(*place));
             files.add(&place, entries[0].clone())?;
             renamed.push(Renamed { soname, place, forwarders });
@@ -99,7 +141,19 @@ impl Relocator<'_> {
                 let way = paths::relative(folder_of(place).as_ref(), folder_of(&library.place).as_ref());
                 let run_path = paths::text(Path::new("$ORIGIN").join(way));
                 let options = ["-shared", "-nostdlib", "-s", "-Wl,-z,noexecstack,--no-as-needed,--enable-new-dtags"];
-                let values = ["-soname", &library.soname, "-rpath", run_path.trim_end_matches('/')];
+                // It cannot have the name of the library that it needs.
+                let is_renamed = paths::name(&library.place) != library.soname;
+                let soname = if is_renamed { library.soname.clone() } else { paths::name(place) };
+                let values = [
+                    "-z",
+                    "noseparate-code",
+                    "-z",
+                    "norelro",
+                    "-soname",
+                    &soname,
+                    "-rpath",
+                    run_path.trim_end_matches('/'),
+                ];
                 let mut args: Vec<&str> = self.linker[1..].iter().map(String::as_str).chain(options).collect();
                 args.extend(values.into_iter().flat_map(|word| ["-Xlinker", word]));
                 run(self.linker[0].as_ref(), args.into_iter().chain([&target, "-o", &paths::text(&file)]))?;

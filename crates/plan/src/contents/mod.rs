@@ -6,7 +6,6 @@ mod python;
 mod walk;
 
 pub use python::PythonFiles;
-pub use walk::is_litter;
 
 use crate::Session;
 use cubinet_base::{Diagnostic, Result, paths};
@@ -76,6 +75,19 @@ impl<'a> Selection<'a> {
     /// The files below a folder that the project names.
     pub fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         Ok(self.conclude(self.list(folder)?))
+    }
+
+    /// The files whose names `is_wanted` accepts, in `folder` itself or else in the project's.
+    pub fn files_at_top(&self, folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+        let mut listing = self.list(&self.root)?;
+        let is_at_top = |file: &Path| match file.parent() {
+            Some(above) if above == self.root => folder == above || !folder.join(paths::name(file)).exists(),
+            above => above == Some(folder),
+        };
+        let is_kept = |file: &Path| is_at_top(file) && is_wanted(&paths::name(file));
+        listing.retain(is_kept);
+        listing.stray_links.retain(|link| is_kept(link));
+        Ok(self.conclude(listing))
     }
 
     /// The files of a source package: those of the project's folder, and `named`.

@@ -61,7 +61,7 @@ struct Walk<'w> {
 }
 
 /// What Python and its tools leave behind, and editors too.
-pub fn is_litter(path: &Path) -> bool {
+fn is_litter(path: &Path) -> bool {
     let name = paths::name(path);
     name == "__pycache__"
         || [".pyc", ".egg-info", "~", ".orig", ".rej", ".bak", ".swp"].iter().any(|ending| name.ends_with(ending))

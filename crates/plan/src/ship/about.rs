@@ -1,6 +1,6 @@
 //! What packages say of their project: from `pyproject.toml`, and where that is silent from the manifest.
 
-use crate::contents::is_litter;
+use crate::contents::Selection;
 use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::{At, Project, find_sources};
 use cubinet_package::{Entry, Files, Located, Metadata, Pyproject, license_expression, python_version};
@@ -25,7 +25,13 @@ pub fn at((value, place): &Located) -> At<String> {
 }
 
 impl About {
-    pub fn load(root: &Path, folder: &Path, project: Project, version: &str, is_for_python: bool) -> Result<Self> {
+    pub fn load(
+        selection: &Selection,
+        folder: &Path,
+        project: Project,
+        version: &str,
+        is_for_python: bool,
+    ) -> Result<Self> {
         let pyproject = if is_for_python { Pyproject::load(folder)? } else { Pyproject::default() };
         let mut licenses = Files::default();
         if let Some(patterns) = &pyproject.license_files {
@@ -35,18 +41,9 @@ impl About {
                     .map_err(|error| error.at(&file.place))?;
             }
         } else {
-            let is_license = |path: &PathBuf| {
-                path.is_file()
-                    && !is_litter(path)
-                    && LICENSE_FILES.iter().any(|start| paths::name(path).starts_with(start))
-            };
-            for folder in [folder, root] {
-                let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-                for path in entries.map(|entry| entry.path()).filter(is_license) {
-                    if licenses.get(&paths::name(&path)).is_none() {
-                        licenses.add(paths::name(&path), Entry::file(path)?)?;
-                    }
-                }
+            let is_license = |name: &str| LICENSE_FILES.iter().any(|start| name.starts_with(start));
+            for path in selection.files_at_top(folder, is_license)? {
+                licenses.add(paths::name(&path), Entry::file(path)?)?;
             }
         }
         let mut about = Self { project, version: version.to_owned(), pyproject, folder: folder.to_owned(), licenses };

@@ -4,6 +4,7 @@
 //! settings, so that `build` can renew the folder with them.
 
 use super::{Format, Order, Purpose};
+use crate::env_flags::EnvFlags;
 use crate::layout::EDITABLE_FOLDER;
 use crate::made::{Made, Maker};
 use crate::packages::project_environments;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-/// What `editable.py` reads in an install's folder: a list of the built modules, and links to whole packages.
+/// What `editable.py` reads in an install's folder: a list of the built modules, and a tree of whole packages.
 const MODULES: &str = "modules";
 const TREE: &str = "tree";
 
@@ -27,6 +28,7 @@ pub struct Editable {
     arch: Vec<ArchRequest>,
     cuda: Option<String>,
     options: Vec<(String, String)>,
+    flags: EnvFlags,
     pyproject: Option<PathBuf>,
     python: PathBuf,
     /// What `python` links to. It outlives the environment that uv makes for one build.
@@ -58,6 +60,7 @@ impl Editable {
             arch: request.arch.clone(),
             cuda: request.cuda.as_ref().map(ToString::to_string),
             options: request.options.clone(),
+            flags: workspace.env_flags.clone(),
             pyproject: request.pyproject.clone(),
             base_python: python.canonicalize().unwrap_or_default(),
             python: PathBuf::new(),
@@ -146,15 +149,9 @@ impl Editable {
         &self.python
     }
 
-    /// Python writes it beside the links.
-    pub(crate) fn remove_byte_code(layout: &Layout) -> Result<()> {
-        let below = walkdir::WalkDir::new(layout.output.join(TREE)).contents_first(true).into_iter().flatten();
-        let mut folders = below.filter(|entry| entry.file_name() == "__pycache__");
-        folders.try_for_each(|folder| paths::remove(folder.path()).cannot("remove", folder.path()))
-    }
-
     pub(super) fn move_in(&self, workspace: &mut Workspace) {
         workspace.layout.output.extend([EDITABLE_FOLDER, &self.id]);
+        workspace.env_flags = std::mem::take(&mut workspace.env_flags).or(self.flags.clone());
     }
 
     /// The wheel's files, each with its text.
@@ -175,21 +172,27 @@ impl Editable {
 
     /// Call once its modules are built, with the layout's lock.
     pub(super) fn publish(&self, layout: &Layout, modules: &Modules) -> Result<()> {
-        let (tree, links, made) = (layout.output.join(TREE), modules.links(), Made::open(&layout.output)?);
+        let (tree, files, made) = (layout.output.join(TREE), modules.tree(layout), Made::open(&layout.output)?);
         for old in walkdir::WalkDir::new(&tree).contents_first(true).into_iter().flatten() {
             if old.file_type().is_dir() {
                 // This fails, rightly, unless the folder is empty.
                 let _ = std::fs::remove_dir(old.path());
-            } else if !links.contains_key(paths::text(paths::relative(&tree, old.path())).as_str()) {
+            } else if !files.contains_key(&paths::text(paths::relative(&tree, old.path()))) {
                 paths::remove(old.path()).cannot("remove", old.path())?;
             }
         }
-        for (place, file) in links {
-            let link = tree.join(place);
-            paths::create_parent(&link).and_then(|()| paths::link(file.as_ref(), &link)).cannot("create", &link)?;
-            made.note(&paths::text(link), Maker::Tool);
+        for (place, file) in files {
+            let path = tree.join(&place);
+            // A module is read from its source. The copy is there so that `Path(__file__).resolve()` stays in the tree.
+            let written = match place.ends_with(".py") {
+                true => std::fs::read(&file).and_then(|bytes| paths::write_if_changed(&path, &bytes)),
+                false => paths::create_parent(&path).and_then(|()| paths::link(file.as_ref(), &path)),
+            };
+            written.cannot("write", &path)?;
+            made.note(&paths::text(path), Maker::Tool);
         }
-        let list: String = modules.list(layout).iter().map(|(name, file)| format!("{name}\0{file}\0")).collect();
+        let list: String =
+            modules.list(layout).iter().map(|(name, [file, shown])| format!("{name}\0{file}\0{shown}\0")).collect();
         let record = records_folder(&layout.root).join(format!("{}.json", self.id));
         for (path, text) in [(layout.output.join(MODULES), list), (record, self.text())] {
             paths::write_if_changed(&path, text.as_bytes()).cannot("write", &path)?;
@@ -206,6 +209,8 @@ pub(super) struct Modules {
     pub top: Option<PathBuf>,
     pub sources: Vec<(String, String)>,
     pub built: Vec<(String, String)>,
+    /// The folder of its shared libraries, if Python code may look there.
+    pub libraries: Option<String>,
 }
 
 /// The name that the file at `place` is imported by.
@@ -224,29 +229,35 @@ fn package_of(place: &str) -> Option<&str> {
 }
 
 impl Modules {
-    /// Code finds a data file beside itself. So a package with generated data is imported from a tree of links, in
-    /// which its sources and its built files lie together.
-    fn links(&self) -> BTreeMap<&str, &str> {
+    /// Code finds a data file or a library from its own path. So a package that has built ones is laid out in a tree,
+    /// as in an ordinary wheel. Each file has its path there, and its own.
+    fn tree(&self, layout: &Layout) -> BTreeMap<String, String> {
+        let all = || self.sources.iter().chain(&self.built);
         let data = self.built.iter().filter(|(place, _)| module_name(place).is_none());
         let packages: BTreeSet<&str> = data.filter_map(|(place, _)| package_of(place)).collect();
-        let all = self.sources.iter().chain(&self.built).map(|(place, file)| (place.as_str(), file.as_str()));
-        all.filter(|(place, _)| package_of(place).is_some_and(|package| packages.contains(package))).collect()
+        let is_laid_out = |package: &str| packages.contains(package) || self.libraries.is_some();
+        let files = all().filter(|(place, _)| package_of(place).is_some_and(is_laid_out)).cloned();
+        let libraries = self.libraries.iter().map(|folder| (folder.clone(), paths::text(layout.output.join("lib"))));
+        files.chain(libraries).collect()
     }
 
-    /// The file of each module that is not imported from the sources; for a package without `__init__.py`, its folder.
-    fn list(&self, layout: &Layout) -> BTreeMap<String, String> {
-        let (tree, links, mut list) = (layout.output.join(TREE), self.links(), BTreeMap::new());
-        for place in links.keys() {
+    /// The modules that Python would not find among the sources, each with its file and its `__file__`. For a package
+    /// without `__init__.py`, both are its folder.
+    fn list(&self, layout: &Layout) -> BTreeMap<String, [String; 2]> {
+        let mut list = BTreeMap::new();
+        for (place, file) in &self.built {
+            list.extend(module_name(place).map(|name| (name, [file.clone(), file.clone()])));
+        }
+        let in_tree = |place: &str| paths::text(layout.output.join(TREE).join(place));
+        for (place, file) in self.tree(layout) {
             for folder in place.match_indices('/').map(|(end, _)| &place[..end]) {
-                let start = format!("{folder}/__init__.py");
-                let path = tree.join(if links.contains_key(start.as_str()) { &start } else { folder });
-                list.insert(folder.replace('/', "."), paths::text(path));
+                list.entry(folder.replace('/', ".")).or_insert([in_tree(folder), in_tree(folder)]);
+            }
+            // An extension finds its libraries from where it was linked.
+            if place.ends_with(".py") {
+                list.extend(module_name(&place).map(|name| (name, [file, in_tree(&place)])));
             }
         }
-        // An extension finds its libraries from where it was linked.
-        let built =
-            self.built.iter().filter(|(place, _)| place.ends_with(".so") || !links.contains_key(place.as_str()));
-        list.extend(built.filter_map(|(place, file)| Some((module_name(place)?, file.clone()))));
         list
     }
 }

@@ -5,7 +5,6 @@
 //! package in a scratch folder, and copies them out only when all have passed their checks.
 
 mod about;
-mod aliases;
 mod debs;
 mod editable;
 mod installers;
@@ -162,8 +161,10 @@ impl<'a> Shipment<'a> {
         let has_wheels = has(Format::Wheel) || has(Format::Tar) && manifest.tar(&facts)?.wheels.is_some();
         let (has_prefix, needs_generators) =
             (has(Format::Deb) || has(Format::Tar), has(Format::Sdist) && manifest.ships_generated_files());
+        let selection = Selection::new(session, &manifest, &facts, order.purpose == Purpose::Edit)?;
+        let selection = selection.without_output(&order.out);
         let about =
-            About::load(folder, &config.folder, project, &facts.project_version, has_wheels || has(Format::Sdist))?;
+            About::load(&selection, &config.folder, project, &facts.project_version, has_wheels || has(Format::Sdist))?;
         if has(Format::Sdist) {
             sdist::refuse_outside_files(&manifest)?;
         }
@@ -175,8 +176,6 @@ impl<'a> Shipment<'a> {
             pyproject: Some(config.folder),
             ..request.clone()
         };
-        let selection = Selection::new(session, &manifest, &facts, order.purpose == Purpose::Edit)?;
-        let selection = selection.without_output(&order.out);
         let (editable, for_wheels, for_prefix) = (None, Vec::new(), None);
         let mut shipment =
             Self { session, manifest, facts, about, selection, editable, order, time, for_wheels, for_prefix };

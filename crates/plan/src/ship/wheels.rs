@@ -1,7 +1,6 @@
 //! One wheel for each variant.
 
 use super::about::at;
-use super::aliases::{self, Alias};
 use super::editable::Modules;
 use super::sizes::{Packed, code_of};
 use super::staging::{Target, Variant, debug_files};
@@ -30,7 +29,6 @@ pub struct Planned<'a> {
     /// Whether it is one of several that can be installed together.
     is_apart: bool,
     contents: Vec<(String, Content)>,
-    aliases: Vec<Alias>,
     modules: Modules,
     /// The files of the data folder, each with its path from there.
     data: Vec<(String, String)>,
@@ -174,7 +172,13 @@ impl<'a> Planned<'a> {
         let selection = shipment.selection.clone().excluding(&shipment.about.folder, &excluded)?;
         let sources = python_files(&variant, &selection, settings.python_source.as_ref())?;
         let (data, products) = (data_files(&variant, &selection)?, Products::of(&variant, &settings.uses)?);
-        let modules = Modules { top: sources.top, sources: sources.modules, built: products.modules };
+        // Python code may open a library that `uses` names, where an ordinary wheel has it.
+        let names_library = products.libraries.iter().any(|(soname, _)| {
+            let name = cubinet_package::libraries::stem(soname).strip_prefix("lib");
+            settings.uses.iter().any(|used| Some(used.value.trim_start_matches("lib.")) == name)
+        });
+        let libraries = if names_library { Some(library_folder.clone()) } else { None };
+        let modules = Modules { top: sources.top, sources: sources.modules, built: products.modules, libraries };
         // An installer is told the requirements before the build, and the wheel must then have the same.
         if purpose != Purpose::Release {
             let ready_made = modules.sources.iter().map(|(_, file)| file.as_str());
@@ -188,15 +192,12 @@ impl<'a> Planned<'a> {
         let copies = |folder: &str, files: &[(String, String)]| -> Vec<(String, Content)> {
             files.iter().map(|(place, file)| (format!("{folder}{place}"), Content::Copy(file.clone()))).collect()
         };
-        let (mut contents, mut aliases) = (copies(&format!("{}.data/", metadata.stem()), &data), Vec::new());
+        let mut contents = copies(&format!("{}.data/", metadata.stem()), &data);
         if let Some(editable) = &shipment.editable {
             let pointers = editable.pointers(&plain, &variant.plan.workspace.layout, &modules);
             contents.extend(pointers.map(|(place, text)| (place, Content::Text(text))));
         } else {
-            let mut sources = modules.sources.clone();
-            aliases = aliases::take(&mut sources)?;
-            aliases.iter_mut().for_each(|alias| alias.place.insert_str(0, &site));
-            contents.extend(copies(&site, &sources).into_iter().chain(copies(&site, &modules.built)));
+            contents.extend(copies(&site, &modules.sources).into_iter().chain(copies(&site, &modules.built)));
             contents.extend(copies(&format!("{library_folder}/"), &products.libraries));
             contents.extend(copies(&format!("{library_folder}/bin/"), &products.programs));
         }
@@ -223,7 +224,7 @@ impl<'a> Planned<'a> {
             let files = side_by_side::files(&variant, &plain, &own, contents.iter().map(|(place, _)| place.as_str()));
             contents.extend(files.map(|(place, text)| (place, Content::Text(text))));
         }
-        Ok(Self { variant, settings, metadata, library_folder, is_apart, contents, aliases, modules, data })
+        Ok(Self { variant, settings, metadata, library_folder, is_apart, contents, modules, data })
     }
 
     /// The files that it takes from the source tree.
@@ -247,7 +248,7 @@ impl<'a> Planned<'a> {
     pub fn list(&self) -> Result<Listed> {
         let (folder, own) = self.dist_info()?;
         let own = own.iter().map(|(place, _)| place.as_str()).chain(["RECORD", "WHEEL"]);
-        let places = self.contents.iter().map(|(place, _)| place).chain(self.aliases.iter().map(|alias| &alias.place));
+        let places = self.contents.iter().map(|(place, _)| place);
         let files = places.cloned().chain(own.map(|place| format!("{folder}/{place}"))).collect();
         let name = format!("{}-{}", self.metadata.stem(), self.variant.plan.workspace.python_tag());
         Ok(Listed { format: Format::Wheel, name, files })
@@ -268,12 +269,6 @@ impl<'a> Planned<'a> {
     pub fn pack(&self, scratch: &Path) -> Result<Made> {
         let (variant, shipment, mut files) = (&self.variant, self.variant.shipment, Files::default());
         self.contents.iter().try_for_each(|(place, content)| files.add(place, variant.entry(content)?))?;
-        for (number, alias) in self.aliases.iter().enumerate() {
-            files.add(
-                &alias.place,
-                alias.link(&variant.plan.workspace.host, &scratch.join(format!("alias-{number}")))?,
-            )?;
-        }
         let (bundle_folder, bundles_cuda) = (self.library_folder.clone(), self.settings.bundle_cuda);
         let binaries = variant.relocate(
             &mut files,

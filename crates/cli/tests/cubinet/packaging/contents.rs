@@ -22,7 +22,7 @@ fn no_format_leaks_a_file_and_the_list_is_what_each_holds() {
     let more = "[lib.part]\nsources = 'part.c'\npublic-include = ['.', 'python/demo']\n\
         [package]\ninclude = 'python/demo/model.bin'\nexclude = ['**/internal']";
     sandbox.write("cubinet.toml", &format!("{MAINTAINED}toolchain.cuda = 'none'\n{EXTENSION}{more}"));
-    sandbox.write(".gitignore", "/build\n/dist\n*.bin\nignored*\nconfig.h");
+    sandbox.write(".gitignore", "/build\n/dist\n*.bin\n*.key\nignored*\nconfig.h");
     write_all(&sandbox, "part.c LICENSE README settings.json python/demo/table/.zarray ../shared.txt", "");
     sandbox.write("part.h", "#include \"config.h\"");
     sandbox.write("Dense", "#include \"part.h\"");
@@ -35,8 +35,7 @@ fn no_format_leaks_a_file_and_the_list_is_what_each_holds() {
     // The project is a folder of a larger repository.
     sandbox.write("../.gitignore", "/*\n!/project\n!/shared.txt");
     sandbox.commit("..", "v1");
-    let strays =
-        ".env ../outside.h scratch.h part.h~ LICENSE~ python/demo/.env python/demo/draft.py python/demo/old.bin";
+    let strays = ".env ../outside.h scratch.h part.h~ LICENSE~ LICENSE.key python/demo/.env python/demo/draft.py python/demo/old.bin";
     write_all(&sandbox, strays, "SECRET");
     write_all(&sandbox, "config.h python/demo/model.bin", "");
 
@@ -134,4 +133,12 @@ fn a_library_is_one_file_that_loads_once_under_each_of_its_names() {
     let code = "import ctypes, demo\n\
         print(demo.value(), *(ctypes.CDLL(f'{demo.__path__[0]}/libcount.so{end}').count() for end in ('', '.1', '.1.0')))";
     assert_eq!(Environment::new(&sandbox, "python3").with(&[&packages[0]]).prints(code), "1 2 3 4");
+
+    // The same holds for one that only Python opens, and that has no soname.
+    sandbox.run("sh", &["-c", &build.replace(" -Wl,-soname,libcount.so.1", "")]).exits(0);
+    sandbox.manifest(EXTENSION);
+    sandbox.write("core.c", &module("", "0"));
+    let wheel = package(&sandbox, "--format wheel").remove(0);
+    assert_eq!(copies(&wheel), 1);
+    assert_eq!(Environment::new(&sandbox, "python3").with(&[&wheel]).prints(code), "0 1 2 3");
 }

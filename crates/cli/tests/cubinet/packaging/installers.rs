@@ -1,7 +1,7 @@
 //! Editable installs, and a project that uv manages.
 
 use super::{EXTENSION, Environment, Unpacked, files_in, module, package, python, uv};
-use crate::sandbox::{Sandbox, program};
+use crate::sandbox::{Ran, Sandbox, program};
 use std::path::Path;
 
 const OFFLINE: [&str; 2] = ["--no-index", "--no-build-isolation"];
@@ -29,10 +29,13 @@ fn run_with_uv(sandbox: &Sandbox, flags: &[&str]) -> (String, bool) {
 
 #[test]
 fn build_renews_each_editable_install_with_its_own_python_and_settings() {
-    let sandbox = new_project("defines = 'STEP={option.step}'\n[options]\nstep = 0", "", "STEP + 1");
+    let start = "#ifndef MORE\n#define MORE 0\n#endif";
+    let sandbox = new_project("defines = 'STEP={option.step}'\n[options]\nstep = 0", start, "MORE + STEP + 1");
     let [first, second] = [python("3.12"), python("3.13")].map(|python| Environment::new(&sandbox, &python));
     first.pip(&[&["install", "-e", ".", "-C", "option.step=10"], &OFFLINE[..]].concat()).exits(0);
-    second.pip(&[&["install", "-e", ".", "-C", "profile=debug"], &OFFLINE[..]].concat()).exits(0);
+    let mut pip = sandbox.command(super::TOOLS.join("pip"));
+    pip.args(["--python", &second.python, "install", "-e", ".", "-C", "profile=debug"]).args(OFFLINE);
+    Ran::of(pip.env("CPPFLAGS", "-DMORE=100")).exits(0);
     sandbox.replace("src/core.c", "STEP + 1", "STEP + 2");
     sandbox.write("src/more.c", &module("", "5").replace("_core", "_more"));
     sandbox.write(
@@ -42,7 +45,7 @@ fn build_renews_each_editable_install_with_its_own_python_and_settings() {
     sandbox.ok("build");
     assert_eq!(
         [first.value(), second.value(), first.prints("import demo._more as m; print(m.value())")],
-        ["12", "2", "5"]
+        ["12", "102", "5"]
     );
 
     // Other commands leave it alone, and their own modules come first for what they run.
@@ -65,18 +68,21 @@ fn build_renews_each_editable_install_with_its_own_python_and_settings() {
 fn an_editable_package_has_its_generated_files_beside_its_live_ones() {
     let more = "[generate.data]\ninputs = 'word'\noutputs = ['demo/ptx/k.ptx', 'demo/k.txt', 'demo/made.py']\n\
         run = ['sh', '-c', 'for name in ptx/k.ptx k.txt made.py; do install -D word {out}/demo/$name; done']\n\
-        [wheel]\nuses = 'generate.data'";
+        [lib.part]\nkind = 'shared'\nsources = 'part.c'\n[wheel]\nuses = ['generate.data', 'lib.part']";
     let sandbox = new_project(more, "", "7");
     sandbox.write("word", "1");
+    sandbox.write("part.c", "int part(void) { return 9; }");
     sandbox.write("python/demo/own.txt", "own");
     let environment = Environment::new(&sandbox, "python3");
     environment.pip(&[&["install", "-e", "."], &OFFLINE[..]].concat()).exits(0);
     sandbox.write("python/demo/__init__.py", "from ._core import value\nfrom .added import more\nfrom . import made");
     sandbox.write("python/demo/added.py", "more = 8");
-    let code = "import demo, importlib.resources as r, pathlib\nhere = pathlib.Path(demo.__file__).parent\n\
+    let code = "import demo, importlib.resources as r, pathlib\nhere = pathlib.Path(demo.__file__).resolve().parent\n\
         files = [r.files('demo') / 'own.txt', r.files('demo.ptx') / 'k.ptx', here / 'k.txt']\n\
         print(demo.value(), demo.more, *(file.read_text() for file in files))";
     assert_eq!(environment.prints(code), "7 8 own 1 1");
+    let opens = "import ctypes, demo; print(ctypes.CDLL(demo.__path__[0] + '/../demo.libs/libpart.so.1').part())";
+    assert_eq!(environment.prints(opens), "9");
     sandbox.write("word", "2");
     sandbox.ok("build");
     assert_eq!(environment.prints(code), "7 8 own 2 2");
