@@ -42,7 +42,12 @@ fn find(session: &Session, folder: &Path, about: &Project) -> Result<Result<Stri
             if let Some(text) = variable(&for_project).or(variable(OVERRIDE)) {
                 return python_version(&text).map(Ok).map_err(|error| error.help(format!("correct {OVERRIDE}")));
             }
-            if let Some(text) = stored::version(folder) {
+            // A source package keeps its version, until it is made a repository with tags of its own.
+            let has_own_tags =
+                || folder.join(".git").exists() && git::checkout(folder).is_some_and(|at| at.tag.is_some());
+            if let Some(text) = stored::version(folder)
+                && !has_own_tags()
+            {
                 return check_version(version.with(text)).map(Ok);
             }
             let Some(checkout) = from_archive(folder).or_else(|| git::checkout(folder)) else {

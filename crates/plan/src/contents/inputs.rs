@@ -58,7 +58,7 @@ impl Selection<'_> {
         let headers = includes::reached(files.iter().cloned(), &crate::unique(folders), "".as_ref());
         let is_own = |file: &PathBuf| {
             let is_built = projects.iter().any(|project| file.starts_with(project.join("build")));
-            !is_built && !crate::export::is_of_system(&paths::text(file)) || file.starts_with(&self.root) && !is_built
+            !is_built && (file.starts_with(&self.root) || !crate::export::is_of_system(&paths::text(file)))
         };
         files.extend(headers.into_iter().filter(is_own));
         Ok(files)

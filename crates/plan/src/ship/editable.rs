@@ -97,11 +97,10 @@ impl Editable {
             prefixes.extend(editable.pyproject.iter().flat_map(|folder| project_environments(root, Some(folder))));
         }
         let mut all: Vec<Self> = Vec::new();
-        for prefix in crate::unique(prefixes) {
+        for prefix in crate::unique(prefixes).into_iter().filter(|prefix| prefix.is_dir()) {
             let sites =
                 (8..30).flat_map(|minor| ["", "t"].map(|kind| format!("lib/python3.{minor}{kind}/site-packages")));
-            let mut records =
-                sites.take_while(|_| prefix.is_dir()).map(|site| prefix.join(site).join(record_name(root)));
+            let mut records = sites.map(|site| prefix.join(site).join(record_name(root)));
             if let Some(installed) = records.find_map(|record| Self::read(&record))
                 && all.iter().all(|known| known.id != installed.id)
             {

@@ -103,6 +103,8 @@ fn uv_builds_again_after_any_edit_and_only_then() {
     assert_eq!(run_with_uv(&sandbox, &["--no-editable"]), ("2".to_owned(), false));
     sandbox.write("python/demo/__init__.py", "value = lambda: 3");
     assert_eq!(run_with_uv(&sandbox, &["--no-editable"]).0, "3");
+    sandbox.write("python/demo/new.json", "{}");
+    assert!(run_with_uv(&sandbox, &["--no-editable"]).1);
 
     // A header that `cache-keys` miss counts too, and so does each source in a project with no such keys.
     sandbox.write("python/demo/__init__.py", "from ._core import value");

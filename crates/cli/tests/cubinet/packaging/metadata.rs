@@ -35,6 +35,8 @@ fn only_a_tagged_commit_has_the_tags_version() {
     assert_eq!(version(&sandbox), format!("1.2.1.dev1+g{}", commit(&sandbox)));
 
     sandbox.commit(".", "v2.0");
+    sandbox.write("PKG-INFO", "Version: 0.5");
+    assert_eq!(version(&sandbox), "2.0");
     sandbox.git(".", "archive --prefix=archive/ -o ../archive.tar HEAD");
     sandbox.run("tar", &["-C", "..", "-xf", "../archive.tar"]).exits(0);
     sandbox.folder = sandbox.beside("archive");
