@@ -2,19 +2,18 @@
 
 use std::path::PathBuf;
 
+const TRACER: [&str; 5] =
+    ["preload/log.c", "preload/files.c", "preload/variables.c", "preload/children.c", "preload/full_disk.c"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=preload");
-    build("preload.so", &["preload/trace.c", "preload/full_disk.c", "preload/huge_pages.c"])?;
-    build("reroot.so", &["-DREROOT", "preload/trace.c", "preload/full_disk.c", "preload/reroot.c"])
+    build("preload.so", &["preload/huge_pages.c"])?;
+    build("reroot.so", &["-DREROOT", "preload/reroot.c"])
 }
 
 fn build(name: &str, sources: &[&str]) -> Result<(), Box<dyn std::error::Error>> {
     let library = PathBuf::from(std::env::var("OUT_DIR")?).join(name);
-    // Windows preloads nothing, and its compiler cannot build this.
-    if std::env::var("CARGO_CFG_TARGET_OS")? != "linux" {
-        return Ok(std::fs::write(library, [])?);
-    }
     let mut compiler = cc::Build::new().opt_level(2).debug(false).try_get_compiler()?.to_command();
-    compiler.args(["-shared", "-s", "-U_FORTIFY_SOURCE"]).args(sources).arg("-ldl").arg("-o").arg(library);
+    compiler.args(["-shared", "-s", "-U_FORTIFY_SOURCE"]).args(TRACER).args(sources).arg("-ldl").arg("-o").arg(library);
     if compiler.status()?.success() { Ok(()) } else { Err("cannot build the preloaded library".into()) }
 }

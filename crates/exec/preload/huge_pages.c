@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "trace.h"
+
 enum { PAGE = 4096, HUGE_PAGE = 2 << 20, ARENA = 64 << 20 };
 
 static int enabled;
@@ -17,7 +19,7 @@ static atomic_flag busy = ATOMIC_FLAG_INIT;
 static uintptr_t next, end;
 
 __attribute__((constructor)) static void start(void) {
-    enabled = getenv("CUBINET_HUGE_PAGES") && sysconf(_SC_PAGESIZE) == PAGE;
+    enabled = variable("CUBINET_HUGE_PAGES") && sysconf(_SC_PAGESIZE) == PAGE;
 }
 
 static void *map(void *address, size_t size, int protection, int flags, int fd, off_t offset) {

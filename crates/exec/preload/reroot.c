@@ -1,7 +1,7 @@
 /* Lets a command on a worker see the paths of the machine that sent it, with no privileges.
  *
  * The action's folder holds a mirror of the files in root/, and for each program its loader and libraries in
- * loaders/. src/remote/shipment.rs lays them out. trace.c redirects the calls that it records; the rest are here. */
+ * loaders/. src/remote/shipment.rs lays them out. files.c redirects the calls that it records; the rest are here. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "reroot.h"
+#include "trace.h"
 
 static char top[PATH_MAX], mirror[PATH_MAX + 8], own_program[PATH_MAX];
 
@@ -44,7 +44,7 @@ static int resolve(const char *path, char *resolved) {
 }
 
 void enter(char **argv, char *spelled, char *resolved) {
-    const char *inherited = getenv("CUBINET_TOP");
+    const char *inherited = variable("CUBINET_TOP");
     if (inherited) {
         snprintf(top, sizeof top, "%s", inherited);
     } else if (syscall(SYS_getcwd, top, sizeof top) == 2) {
@@ -55,13 +55,13 @@ void enter(char **argv, char *spelled, char *resolved) {
         char log[PATH_MAX + 8];
         snprintf(log, sizeof log, "%s/trace", top);
         close(syscall(SYS_openat, AT_FDCWD, log, O_WRONLY | O_CREAT, 0644));
-        if (setenv("CUBINET_TOP", top, 1) || setenv("CUBINET_TRACE", log, 1) || chdir(getenv("CUBINET_CWD"))) _exit(126);
+        if (setenv("CUBINET_TOP", top, 1) || setenv("CUBINET_TRACE", log, 1) || chdir(variable("CUBINET_CWD"))) _exit(126);
     }
-    snprintf(spelled, PATH_MAX, "%s", getenv("CUBINET_PROGRAM"));
+    snprintf(spelled, PATH_MAX, "%s", variable("CUBINET_PROGRAM"));
     if (!resolve(spelled, own_program)) _exit(126);
     strcpy(resolved, own_program);
     /* The loader put the program's real path there. */
-    argv[0] = program_invocation_name = getenv("CUBINET_ARGV0");
+    argv[0] = program_invocation_name = variable("CUBINET_ARGV0");
 }
 
 static size_t count(char *const *words) {
@@ -73,8 +73,8 @@ static size_t count(char *const *words) {
 /* Looks for a bare name on PATH. */
 static const char *search(const char *name, char *found) {
     if (strchr(name, '/')) return name;
-    record(PROGRAM, AT_FDCWD, name);
-    for (const char *folder = getenv("PATH"); folder && *folder;) {
+    record_text(PROGRAM, name);
+    for (const char *folder = variable("PATH"); folder && *folder;) {
         const char *end = strchrnul(folder, ':');
         snprintf(found, PATH_MAX, "%.*s/%s", (int)(end - folder), folder, name);
         if (syscall(SYS_faccessat, AT_FDCWD, real(found), X_OK) == 0) return found;
@@ -101,13 +101,14 @@ static int launch(const char *path, char *const argv[], char *const envp[], cons
     snprintf(argv0, sizeof argv0, "CUBINET_ARGV0=%s", argv[0]);
 
     char *before[] = {loader, "--library-path", libraries, "--preload", preload, (char *)real(resolved)};
-    char *words[6 + count(argv)], *variables[count(envp) + 3], **variable = variables;
+    char *words[6 + count(argv)], *variables[count(envp) + 3], **end = variables;
     memcpy(mempcpy(words, before, sizeof before), argv + 1, count(argv) * sizeof *argv);
-    *variable++ = program, *variable++ = argv0;
+    *end++ = program, *end++ = argv0;
     for (; *envp; envp++) {
-        if (strncmp(*envp, "CUBINET_PROGRAM=", 16) && strncmp(*envp, "CUBINET_ARGV0=", 14)) *variable++ = *envp;
+        if (strncmp(*envp, "CUBINET_PROGRAM=", 16) && strncmp(*envp, "CUBINET_ARGV0=", 14)) *end++ = *envp;
     }
-    *variable = NULL;
+    *end = NULL;
+    record_text(STARTING, "");
     if (spawn) return NEXT(posix_spawn)(spawn->pid, loader, spawn->actions, spawn->attributes, words, variables);
     syscall(SYS_execve, loader, words, variables);
     return errno;
@@ -152,6 +153,6 @@ int mkdir(const char *path, mode_t mode) { return NEXT(mkdir)(real(path), mode);
 
 /* A worker may have no locales, and gcc chooses its quotation marks by this. */
 char *nl_langinfo(nl_item item) {
-    char *codeset = item == CODESET ? getenv("CUBINET_CODESET") : NULL;
+    char *codeset = item == CODESET ? variable("CUBINET_CODESET") : NULL;
     return codeset ? codeset : NEXT(nl_langinfo)(item);
 }

@@ -1,12 +1,10 @@
-/* What trace.c needs to know when it runs on a worker, behind reroot.c. Elsewhere a path means itself. */
-#ifdef REROOT
+/* What the tracer needs to know when it runs on a worker, behind reroot.c. Elsewhere a path means itself. */
 #define INTERNAL __attribute__((visibility("hidden")))
 
+#ifdef REROOT
 /* Takes this process into the mirror. Fills in its program, as it was spelled and resolved. */
 INTERNAL void enter(char **argv, char *spelled, char *resolved);
 INTERNAL const char *into_mirror(const char *path, char *buffer);
-INTERNAL void record(char kind, int folder, const char *path);
-INTERNAL void record_result(char kind, int folder, const char *path, int succeeded);
 
 /* Takes the mirror's own place off the front of a path. */
 INTERNAL char *as_seen(char *path);
@@ -14,12 +12,9 @@ INTERNAL char *as_seen(char *path);
 /* Where a path really is. */
 #define real(path) into_mirror(path, (char[2 * PATH_MAX]){0})
 #else
-#define INTERNAL static
 #define real(path) (path)
 static inline char *as_seen(char *path) { return path; }
 #endif
-
-enum { READ = 'R', WRITTEN = 'W', PRESENT = 'E', ABSENT = 'A', LISTED = 'L', RESOLVED = 'S', PROGRAM = 'P', KILLED = 'K' };
 
 #define NEXT(name)                                 \
     ({                                             \

@@ -1,27 +1,38 @@
 //! A command whose result is taken from the cache if it is there, and put there if not.
 
-use crate::{Engine, Finished, Inputs, Job, Portable, Roots, Saved, Status, Unrepeatable};
+use crate::cache::Miss;
+use crate::{Engine, Finished, Hit, Incomplete, Inputs, Job, Keys, Origin, Portable, Roots, Saved, Status, Trace};
 use cubinet_base::Digest;
+use cubinet_store::Stamp;
 use std::io;
 use std::path::{Path, PathBuf};
+
+/// What a successful run with a complete trace is stored with.
+pub struct Terms {
+    pub facts: Inputs,
+    /// As in [`Saved::pinned`].
+    pub pinned: Vec<String>,
+    /// Whether the run has borne out what the loose key assumes.
+    pub is_loose: bool,
+}
+
+impl Terms {
+    pub fn of(facts: &Inputs) -> Self {
+        Self { facts: facts.clone(), pinned: Vec::new(), is_loose: true }
+    }
+}
 
 pub struct Action<'a> {
     pub job: Job<'a>,
     pub roots: &'a Roots,
-    /// Covers the command and all that it reads in `scratch`. Other inputs are traced.
-    pub exact: Digest,
-    /// A key that leaves out what only messages depend on. Silent results are stored under it too.
-    pub loose: Option<Digest>,
-    /// Whether a result found under the loose key will do.
-    pub accepts_loose: bool,
+    /// They cover the command, the variables that it is given, and all that it reads in `scratch`.
+    pub keys: Keys,
     pub outputs: &'a [PathBuf],
     pub scratch: &'a Path,
-    /// Sees a run before it is stored, and may tidy its outputs or fail it.
-    pub settle: &'a dyn Fn(&mut Finished) -> io::Result<()>,
-    /// Gives the facts to store the result with, or `None` to store nothing.
-    pub facts_to_keep: &'a dyn Fn(&Inputs) -> Option<Inputs>,
-    /// The roots whose paths show in the outputs, which then hold only with them.
-    pub shown_roots: &'a dyn Fn() -> Vec<String>,
+    /// Sees a run before it is judged, and may tidy its outputs or fail it.
+    pub finish: &'a dyn Fn(&mut Finished) -> io::Result<()>,
+    /// May correct the inputs by what the caller knows. `None` stores nothing.
+    pub judge: &'a dyn Fn(&Trace, &mut Inputs) -> Option<Terms>,
     /// Given if a worker may run it.
     pub portable: Option<Portable<'a>>,
 }
@@ -32,95 +43,73 @@ impl<'a> Action<'a> {
         Self {
             job,
             roots,
-            exact: key,
-            loose: None,
-            accepts_loose: true,
+            keys: Keys::exact(key),
             outputs,
             scratch,
-            settle: &|_| Ok(()),
-            facts_to_keep: &|inputs| Some(inputs.clone()),
-            shown_roots: &Vec::new,
+            finish: &|_| Ok(()),
+            judge: &|_, inputs| Some(Terms::of(inputs)),
             portable: None,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Ran,
-    Exact,
-    Loose,
-}
-
 pub struct Performed {
     pub origin: Origin,
     pub finished: Finished,
-    pub inputs: Result<Inputs, Unrepeatable>,
+    pub inputs: Result<Inputs, Incomplete>,
     /// For a result from the cache, how long it took to make.
     pub saved_seconds: f64,
 }
 
 impl Performed {
-    pub fn ran(finished: Finished, inputs: Result<Inputs, Unrepeatable>) -> Self {
+    pub fn ran(finished: Finished, inputs: Result<Inputs, Incomplete>) -> Self {
         Self { origin: Origin::Ran, finished, inputs, saved_seconds: 0.0 }
     }
 }
 
 impl Engine {
-    /// Identical actions in flight run once, also across processes: the others wait, then find the result.
     pub fn perform(&self, action: &Action) -> io::Result<Performed> {
-        if let Some(found) = self.recall(action) {
-            return Ok(found);
-        }
-        let _running = self.store.lock(&action.loose.unwrap_or(action.exact))?;
-        if let Some(found) = self.recall(action) {
-            return Ok(found);
-        }
-        let wanted: Vec<Digest> =
-            [action.exact].into_iter().chain(action.loose.filter(|_| action.accepts_loose)).collect();
-        let fetched = self.fetch(&wanted, action.roots);
-        if let Some(mut found) = fetched.hit.then(|| self.recall(action)).flatten() {
-            found.finished.remote = fetched;
-            return Ok(found);
-        }
-        let mut finished = match &action.portable {
-            Some(portable) => self.run_anywhere(&action.job, portable)?,
-            None => self.run(&action.job)?,
+        let restore = |Hit { origin, saved, inputs, remote, .. }| {
+            self.restore_outputs(&saved, action.outputs).ok()?;
+            let Saved { stdout, stderr, millis, .. } = saved;
+            let finished = Finished { stdout, stderr, remote, ..Finished::with(Status::Exited(0)) };
+            Some(Performed { origin, finished, inputs: Ok(inputs), saved_seconds: millis as f64 / 1e3 })
         };
-        finished.remote.add_traffic(fetched);
-        (action.settle)(&mut finished)?;
-        let own: Vec<PathBuf> = action.outputs.iter().cloned().chain([action.scratch.to_owned()]).collect();
-        let inputs = self.observe(finished.trace.take().as_ref(), &own);
-        if let Some(facts) =
-            inputs.as_ref().ok().filter(|_| finished.status.is_success()).and_then(action.facts_to_keep)
-        {
-            let keys: Vec<Digest> =
-                action.loose.filter(|_| finished.is_silent()).into_iter().chain([action.exact]).collect();
-            // A cache that takes nothing more costs later builds their hits, and this build nothing.
-            let _ = self.store_outputs(action.outputs).and_then(|outputs| {
-                let saved = Saved {
-                    outputs,
-                    stdout: finished.stdout.clone(),
-                    stderr: finished.stderr.clone(),
-                    pinned: (action.shown_roots)(),
-                    millis: (finished.timing.seconds * 1e3) as u64,
-                    ..Saved::default()
-                };
-                self.save(&keys, action.roots, saved, &facts)
-            });
-        }
-        Ok(Performed::ran(finished, inputs))
+        self.cached(action.keys, action.roots, restore, |miss| self.run_action(action, &miss))
     }
 
-    /// Restores the action's outputs from the cache, if they are there.
-    pub fn recall(&self, action: &Action) -> Option<Performed> {
-        let keys =
-            [(Some(action.exact), Origin::Exact), (action.loose.filter(|_| action.accepts_loose), Origin::Loose)];
-        keys.into_iter().find_map(|(key, origin)| {
-            let (saved, inputs) = self.lookup(&key?, action.roots)?;
-            self.restore_outputs(&saved, action.outputs).ok()?;
-            let finished = Finished { stdout: saved.stdout, stderr: saved.stderr, ..Finished::with(Status::Exited(0)) };
-            Some(Performed { origin, finished, inputs: Ok(inputs), saved_seconds: saved.millis as f64 / 1e3 })
-        })
+    fn run_action(&self, action: &Action, miss: &Miss) -> io::Result<Performed> {
+        let before: Vec<_> = action.outputs.iter().map(|output| Stamp::of_file(output)).collect();
+        let run = || match &action.portable {
+            Some(portable) => self.run_anywhere(&action.job, portable),
+            None => self.run(&action.job),
+        };
+        let mut finished = run()?;
+        // The cache was deleted meanwhile, and the working folder with it.
+        if !finished.status.is_success() && !action.scratch.exists() {
+            if action.outputs.iter().any(|output| output.starts_with(action.scratch)) {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+            std::fs::create_dir_all(action.scratch)?;
+            finished = run()?;
+        }
+        finished.remote.add_traffic(miss.remote);
+        (action.finish)(&mut finished)?;
+        let own: Vec<PathBuf> = action.outputs.iter().cloned().chain([action.scratch.to_owned()]).collect();
+        let mut inputs = self.observe(finished.trace.as_ref(), &own);
+        // A file that an earlier run has left is no output of this one.
+        let is_left = |(output, old): (&PathBuf, &Option<Stamp>)| old.is_some() && Stamp::of_file(output) == *old;
+        if let (Ok(inputs), Some(trace), true) = (&mut inputs, &finished.trace, finished.status.is_success())
+            && let Some(Terms { facts, pinned, is_loose }) = (action.judge)(trace, inputs)
+            && !action.outputs.iter().zip(&before).any(is_left)
+        {
+            let (stdout, stderr) = (finished.stdout.clone(), finished.stderr.clone());
+            let saved =
+                Saved { stdout, stderr, pinned, millis: (finished.timing.seconds * 1e3) as u64, ..Saved::default() };
+            // A cache that takes nothing more costs later builds their hits, and this build nothing.
+            let outputs = self.store_outputs(action.outputs);
+            let _ = outputs.and_then(|outputs| miss.store(Saved { outputs, ..saved }, &facts, is_loose));
+        }
+        Ok(Performed::ran(finished, inputs))
     }
 }

@@ -67,7 +67,9 @@ pub fn grant(claims: &mut [Claim]) -> Vec<usize> {
 /// Whether leases have outgrown the budget, and this one has least work to lose by starting over.
 pub fn must_yield(claims: &[Claim], claim: &Claim) -> bool {
     let newest = leases(claims).max_by_key(|(order, _)| *order).map(|(_, newest)| newest);
-    newest == Some(claim) && leases(claims).count() > 1 && leased_memory(claims) > claim.limits.memory
+    // A twentieth is left for what they take until the newest has stopped.
+    let most = claim.limits.memory - claim.limits.memory / 20;
+    newest == Some(claim) && leases(claims).count() > 1 && leased_memory(claims) > most
 }
 
 #[cfg(test)]

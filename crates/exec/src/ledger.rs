@@ -36,6 +36,8 @@ pub struct Lease<'a> {
     ledger: &'a Ledger,
     claim: Claim,
     renewed: Instant,
+    /// The memory in use at the last report.
+    reported: u64,
 }
 
 impl Ledger {
@@ -44,7 +46,7 @@ impl Ledger {
         let name = format!("ledger-{}", Digest::of(system::boot_id()).short());
         let path = store.folder().join(format!("{name}.holders"));
         let holder = Digest::of(format!("{} {:?}", std::process::id(), std::time::SystemTime::now())).as_u64();
-        let alive = LockFile::open(&path)?.wait_for(holder)?;
+        let alive = LockFile::open(&path)?.lock_briefly(holder)?;
         let bell = Bell::open(&path)?;
         let (holders, serials) = (LockFile::open(&path)?, AtomicU32::new(0));
         Ok(Self { store: store.clone(), name, holder, serials, _alive: alive, holders, bell, visiting: Mutex::new(()) })
@@ -69,7 +71,7 @@ impl Ledger {
             seen: 0,
             state: State::Waiting,
         };
-        let mut lease = Lease { ledger: self, claim, renewed: Instant::now() };
+        let mut lease = Lease { ledger: self, claim, renewed: Instant::now(), reported: 0 };
         loop {
             let rings = self.bell.rings()?;
             lease.renew()?;
@@ -119,6 +121,9 @@ fn is_same(a: &Claim, b: &Claim) -> bool {
 impl Lease<'_> {
     /// Reports the memory in use. Returns whether the command must stop and wait for a larger lease.
     pub fn report(&mut self, memory: u64) -> bool {
+        // By the time that the next report is acted on, the command will have grown as it just has.
+        let growth = memory.saturating_sub(std::mem::replace(&mut self.reported, memory));
+        let memory = memory + growth.min(memory / 4);
         let is_tight = self.claim.memory.max(memory) > self.claim.limits.memory / (self.claim.limits.jobs as u64 * 2);
         let is_due = memory > self.claim.memory || is_tight || self.renewed.elapsed() >= HEARTBEAT;
         self.claim.memory = self.claim.memory.max(memory);
@@ -127,9 +132,9 @@ impl Lease<'_> {
 
     /// Writes the claim to the ledger, also if it was dropped while this process was suspended.
     fn renew(&mut self) -> io::Result<bool> {
-        let mine = self.claim.clone();
+        let mine = Claim { own_memory: system::own_memory(), ..self.claim.clone() };
         let write = |claims: &mut Vec<Claim>, seen| match claims.iter_mut().find(|claim| is_same(claim, &mine)) {
-            Some(claim) => (claim.seen, claim.memory) = (seen, mine.memory),
+            Some(claim) => (claim.seen, claim.memory, claim.own_memory) = (seen, mine.memory, mine.own_memory),
             None => claims.push(Claim { seen, ..mine.clone() }),
         };
         let read = |claims: &[Claim]| {

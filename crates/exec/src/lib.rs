@@ -3,41 +3,44 @@
 mod absences;
 mod action;
 pub mod admission;
+mod cache;
+pub mod environment;
+mod facts;
 mod gate;
 pub mod graph;
-mod inputs;
 mod ledger;
 mod limits;
 pub mod locale;
+mod observe;
 pub mod placement;
+mod probe;
 pub mod process;
-mod questions;
 pub mod remote;
-mod results;
 mod roots;
+mod run;
 mod scheduler;
 mod slots;
-#[cfg_attr(windows, path = "system/windows.rs")]
-#[cfg_attr(not(windows), path = "system/linux/mod.rs")]
 mod system;
 mod trace;
 
 pub use absences::surely_absent;
-pub use action::{Action, Origin, Performed};
-pub use inputs::{Fact, Inputs, Unrepeatable};
+pub use action::{Action, Performed, Terms};
+pub use cache::{Hit, Keys, Miss, Origin, Saved};
+pub use facts::{Fact, Incomplete, Inputs, Lookup, alias_of, name_of};
 pub use limits::Limits;
+pub use probe::{PROBE_FOLDER, Probe, answer_of};
 pub use process::{Command, Status};
-pub use questions::{Reply, answer_of};
 pub use remote::{Portable, Remote, RemoteUse, Workers};
-pub use results::Saved;
 pub use roots::Roots;
-pub use scheduler::{Cost, Finished, Job, Streams, Timing};
+pub use run::{Finished, Streams, Timing};
+pub use scheduler::{Cost, Job};
 pub use system::boot_id;
-pub use trace::Trace;
+pub use trace::{Process, Tools, Trace, Tracer};
 
 use cubinet_base::installed::{PACKAGES, TOOLKITS};
 use cubinet_store::{FileHashes, Store};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 /// Set for every command that Cubinet runs under a lease, so that a launcher within it takes no second one.
@@ -55,6 +58,9 @@ pub struct Engine {
     /// With workers: one for each urgency, as the first of one may fit where that of another does not.
     gates: [gate::Gate; 4],
     slots: slots::Slots,
+    /// Whether a command of another Cubinet has started this process, as a generator may.
+    is_nested: bool,
+    inherited_lease_is_taken: AtomicBool,
     jobs: Option<usize>,
     memory: Option<u64>,
     // A cache hit needs none of these, and does not pay for them.
@@ -76,6 +82,8 @@ impl Engine {
     pub fn new(store: Store, jobs: Option<usize>, memory: Option<u64>) -> Self {
         Self {
             slots: slots::Slots::inherited(),
+            is_nested: std::env::var_os(INSIDE_VARIABLE).is_some(),
+            inherited_lease_is_taken: AtomicBool::new(false),
             hashes: FileHashes::new(store.clone()),
             store,
             remote: None,

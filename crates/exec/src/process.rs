@@ -1,16 +1,20 @@
 //! Child processes: starting, measuring and stopping them.
 
 use crate::system;
+use crate::trace::system_calls::Call;
 use cubinet_base::{Digest, lock, paths};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{LazyLock, Mutex, Once};
+use std::sync::{LazyLock, Mutex, Once, OnceLock};
 use std::time::Duration;
 
 /// Set to [`mark`] for every child, so that those which outlive a kill of this process can be found.
 pub const MARK_VARIABLE: &str = "CUBINET_STARTED_BY";
+
+/// A front end takes some 20 MB more in this time.
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 static CHILDREN: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
@@ -76,29 +80,54 @@ pub struct Ended {
     pub was_stopped: bool,
 }
 
-/// Runs `command`. While it runs, `watch` is given its process id ten times a second, and stops it by returning true.
-pub fn run(command: &mut std::process::Command, mut watch: impl FnMut(i32) -> bool) -> io::Result<Ended> {
-    let mut children = lock(&CHILDREN);
-    let child = command.env(MARK_VARIABLE, mark()).spawn()?;
-    let pid = child.id().cast_signed();
-    children.insert(pid);
-    drop(children);
-    let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().stack_size(64 << 10).spawn(move || sender.send(system::wait(child)))?;
-    let mut was_stopped = false;
-    let ended = loop {
-        match receiver.recv_timeout(Duration::from_millis(100)) {
-            Ok(ended) => break ended,
-            Err(RecvTimeoutError::Disconnected) => break Err(io::Error::other("lost track of a child process")),
-            Err(RecvTimeoutError::Timeout) if !was_stopped && watch(pid) => {
-                was_stopped = true;
-                system::kill_family(pid);
-            }
-            Err(RecvTimeoutError::Timeout) => {}
-        }
+/// Runs `command`. While it runs, `watch` is given its process id now and then, and stops it by returning true.
+pub fn run(command: &mut std::process::Command, watch: impl FnMut(i32) -> bool) -> io::Result<Ended> {
+    supervise(command, |command| Ok(command.spawn()?.id().cast_signed()), system::wait, watch)
+}
+
+/// Like [`run`], and tells `note` of each system call that concerns a file.
+pub(crate) fn run_under_ptrace(
+    command: &mut std::process::Command,
+    watch: impl FnMut(i32) -> bool,
+    note: impl FnMut(Call) + Send,
+) -> io::Result<Ended> {
+    supervise(command, system::ptrace::spawn, |pid| system::ptrace::follow(pid, note), watch)
+}
+
+/// `spawn` and `wait` are called on one thread of their own, as ptrace demands.
+fn supervise(
+    command: &mut std::process::Command,
+    spawn: impl FnOnce(&mut std::process::Command) -> io::Result<i32> + Send,
+    wait: impl FnOnce(i32) -> io::Result<Ended> + Send,
+    mut watch: impl FnMut(i32) -> bool,
+) -> io::Result<Ended> {
+    let (started, (sender, receiver)) = (&OnceLock::new(), mpsc::channel());
+    let start_and_wait = move || {
+        let mut children = lock(&CHILDREN);
+        let pid = spawn(command.env(MARK_VARIABLE, mark()))?;
+        children.insert(*started.get_or_init(|| pid));
+        drop(children);
+        let ended = wait(pid);
+        lock(&CHILDREN).remove(&pid);
+        ended
     };
-    lock(&CHILDREN).remove(&pid);
-    ended.map(|ended| Ended { was_stopped, ..ended })
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(256 << 10).spawn_scoped(scope, move || sender.send(start_and_wait()))?;
+        let mut was_stopped = false;
+        loop {
+            match (receiver.recv_timeout(WATCH_INTERVAL), started.get()) {
+                (Ok(ended), _) => return ended.map(|ended| Ended { was_stopped, ..ended }),
+                (Err(RecvTimeoutError::Disconnected), _) => {
+                    return Err(io::Error::other("lost track of a child process"));
+                }
+                (Err(RecvTimeoutError::Timeout), Some(&pid)) if !was_stopped && watch(pid) => {
+                    was_stopped = true;
+                    system::kill_family(pid);
+                }
+                (Err(RecvTimeoutError::Timeout), _) => {}
+            }
+        }
+    })
 }
 
 /// Runs `command` in place of this process. Returns only if it cannot start.
@@ -136,6 +165,7 @@ pub fn stop_children_on_interrupt(clean_up: impl FnOnce() + Send + 'static) {
             // The lock is kept, so that no thread starts a child or acts on the death of one.
             let children = lock(&CHILDREN);
             children.iter().copied().for_each(system::kill_family);
+            let _tokens = crate::slots::give_all_back();
             clean_up();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
             std::process::exit(128 + signal);

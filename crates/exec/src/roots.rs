@@ -9,7 +9,11 @@ const MARK: u8 = 1;
 
 /// Folders that may be elsewhere next time, each under a letter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Roots(Vec<(u8, String)>);
+pub struct Roots {
+    folders: Vec<(u8, String)>,
+    /// Tells this use of a key from others. It counts only for a result that is pinned to it.
+    label: Option<String>,
+}
 
 fn is_in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'+' | b'~' | 0x80..)
@@ -21,34 +25,47 @@ impl Roots {
 
     /// Adds `folder`, unless it overlaps a root or holds the system's headers: those do not move with it.
     pub fn with(mut self, letter: u8, folder: &Path) -> Self {
-        let overlaps = self.0.iter().any(|(_, root)| folder.starts_with(root) || Path::new(root).starts_with(folder));
+        let overlaps =
+            self.folders.iter().any(|(_, root)| folder.starts_with(root) || Path::new(root).starts_with(folder));
         if !overlaps && folder.is_absolute() && !Path::new("/usr/local").starts_with(folder) {
-            self.0.push((letter, paths::text(folder)));
+            self.folders.push((letter, paths::text(folder)));
         }
         self
     }
 
     /// The same roots, as they are written after `escape`.
     pub fn escaped(&self, escape: impl Fn(&str) -> String) -> Self {
-        Self(self.0.iter().map(|(letter, root)| (*letter, escape(root))).collect())
+        Self { folders: self.folders.iter().map(|(letter, root)| (*letter, escape(root))).collect(), ..self.clone() }
     }
 
-    /// The roots that `keep` accepts.
-    pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
-        Self(self.0.iter().filter(|(_, root)| keep(root)).cloned().collect())
+    pub fn labelled(self, label: String) -> Self {
+        Self { label: Some(label), ..self }
+    }
+
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
+    }
+
+    /// A root's placeholder and its path: the same folder in another role is no match.
+    pub(crate) fn pin(&self, root: &str) -> String {
+        self.hide_path(root) + root
+    }
+
+    pub(crate) fn has_pin(&self, pin: &str) -> bool {
+        self.folders().chain(self.label()).any(|root| self.pin(root) == pin)
     }
 
     pub fn folders(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(_, root)| root.as_str())
+        self.folders.iter().map(|(_, root)| root.as_str())
     }
 
     pub fn lettered(&self) -> impl Iterator<Item = (u8, &str)> {
-        self.0.iter().map(|(letter, root)| (*letter, root.as_str()))
+        self.folders.iter().map(|(letter, root)| (*letter, root.as_str()))
     }
 
     /// Replaces each path's root in `text` by its placeholder.
     pub fn hide_bytes(&self, text: &[u8]) -> Vec<u8> {
-        self.0.iter().fold(text.to_vec(), |text, (letter, root)| {
+        self.folders.iter().fold(text.to_vec(), |text, (letter, root)| {
             let (mut hidden, mut done) = (Vec::with_capacity(text.len()), 0);
             for start in memmem::find_iter(&text, root) {
                 let (before, end) = (&text[..start], start + root.len());
@@ -69,7 +86,7 @@ impl Roots {
         let mut pieces = text.split(|byte| *byte == MARK);
         let mut revealed = pieces.next().unwrap_or_default().to_vec();
         for piece in pieces {
-            match self.0.iter().find(|(letter, _)| piece.first() == Some(letter)) {
+            match self.folders.iter().find(|(letter, _)| piece.first() == Some(letter)) {
                 Some((_, root)) => revealed.extend(root.bytes().chain(piece[1..].iter().copied())),
                 None => revealed.extend([MARK].iter().chain(piece)),
             }
@@ -84,10 +101,10 @@ impl Roots {
     /// Like [`Self::hide`], for a text that is one path.
     pub fn hide_path(&self, path: &str) -> String {
         let under = |(letter, root): &(u8, String)| {
-            let rest = path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            let rest = path.strip_prefix(root).filter(|rest| rest.is_empty() || rest.starts_with(['/', '\0']))?;
             Some(format!("{}{}{rest}", char::from(MARK), char::from(*letter)))
         };
-        self.0.iter().find_map(under).unwrap_or_else(|| path.to_owned())
+        self.folders.iter().find_map(under).unwrap_or_else(|| path.to_owned())
     }
 
     pub fn reveal(&self, text: String) -> String {

@@ -2,32 +2,18 @@
 
 use crate::ledger::{Lease, Ledger};
 use crate::placement::Urgency;
-use crate::process::{self, Command, Status};
 use crate::slots::Slot;
-use crate::system::{self, Preload, memory_file};
-use crate::{Engine, INSIDE_VARIABLE, RemoteUse, Trace};
+use crate::{Command, Engine, Finished, Streams, Timing, system};
 use cubinet_base::{Digest, Hasher};
-use cubinet_store::Moment;
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::process::Stdio;
-use std::time::{Duration, Instant, SystemTime};
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A command's time and peak memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     pub millis: u64,
     pub memory: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Streams {
-    /// Output is captured, and the use of files is recorded.
-    Traced,
-    Captured,
-    /// The command shares ours, so it cannot be started over.
-    Inherited,
 }
 
 pub struct Job<'a> {
@@ -52,57 +38,19 @@ impl Job<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timing {
-    /// Seconds since 1970.
-    pub start: f64,
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    pub memory: u64,
+/// What a running job holds.
+struct Turn<'a> {
+    lease: Option<Lease<'a>>,
+    /// Set while a job runs under the lease of the command that has started this process.
+    inherited: Option<&'a AtomicBool>,
+    _slot: Slot<'a>,
 }
 
-impl Timing {
-    pub fn now() -> f64 {
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
-    }
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub status: Status,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-    pub trace: Option<Trace>,
-    pub timing: Timing,
-    /// Whether we ended it.
-    pub was_stopped: bool,
-    pub remote: RemoteUse,
-}
-
-impl Finished {
-    /// The end of a command that took no time and printed nothing.
-    pub fn with(status: Status) -> Self {
-        Self {
-            status,
-            stdout: Vec::new(),
-            stderr: Vec::new(),
-            trace: None,
-            timing: Timing { start: Timing::now(), ..Timing::default() },
-            was_stopped: false,
-            remote: RemoteUse::default(),
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if let Some(is_taken) = self.inherited {
+            is_taken.store(false, Ordering::SeqCst);
         }
-    }
-
-    pub fn is_silent(&self) -> bool {
-        self.stdout.is_empty() && self.stderr.is_empty()
-    }
-
-    /// By SIGKILL, as for lack of memory, whole or in part. An untraced gcc only says what became of its child.
-    pub fn was_killed(&self) -> bool {
-        let says = |words: &str| memchr::memmem::find(&self.stderr, words.as_bytes()).is_some();
-        self.status == Status::KILLED
-            || self.trace.as_ref().is_some_and(|trace| trace.lost_a_child)
-            || !self.status.is_success() && says("Killed signal terminated program")
     }
 }
 
@@ -126,16 +74,11 @@ impl Engine {
     }
 
     /// Waits for a core, memory and a jobserver's slot. `None` if `gives_up` says so first.
-    fn wait_for_turn(
-        &self,
-        job: &Job,
-        cost: Cost,
-        urgency: Urgency,
-        gives_up: &dyn Fn() -> bool,
-    ) -> Option<(Option<Lease<'_>>, Slot<'_>)> {
+    fn wait_for_turn(&self, job: &Job, cost: Cost, urgency: Urgency, gives_up: &dyn Fn() -> bool) -> Option<Turn<'_>> {
+        self.catch_interrupts();
         let ledger = self.ledger.get_or_init(|| {
             self.store.sweep_scratch();
-            Ledger::open(&self.store).ok()
+            Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?)).ok()
         });
         let (mut priority, is_needed) = (cost.millis + job.followed_by, urgency == Urgency::Needed);
         let mut _turn = None;
@@ -143,17 +86,26 @@ impl Engine {
             priority = urgency.priority((job.begun * 1e3) as u64, priority);
             _turn = Some(self.gates[urgency as usize].enter(priority, gives_up)?);
         }
+        // A nested process that only waited for a lease of its own could wait for the one that it runs under.
+        let can_inherit = || self.is_nested && !self.inherited_lease_is_taken.load(Ordering::SeqCst);
         loop {
-            let slot = is_needed.then(|| self.slots.take());
-            let limits = urgency.limits(self.limits());
-            let lease = match ledger.as_ref().map(|ledger| ledger.acquire(priority, cost.memory, limits, gives_up)) {
-                Some(Ok(lease)) => Some(lease?),
-                // Without a ledger, as on a full disk, the build goes on unscheduled.
-                _ => None,
-            };
+            let slot = if is_needed { Some(self.slots.take()) } else { None };
+            if can_inherit() && !self.inherited_lease_is_taken.swap(true, Ordering::SeqCst) {
+                let inherited = Some(&self.inherited_lease_is_taken);
+                return Some(Turn { lease: None, inherited, _slot: slot.unwrap_or(Slot::Unlimited) });
+            }
+            let (limits, stops_waiting) = (urgency.limits(self.limits()), || gives_up() || can_inherit());
+            let lease =
+                match ledger.as_ref().map(|ledger| ledger.acquire(priority, cost.memory, limits, &stops_waiting)) {
+                    Some(Ok(Some(lease))) => Some(lease),
+                    Some(Ok(None)) if gives_up() => return None,
+                    Some(Ok(None)) => continue,
+                    // Without any ledger, as on a full disk, the build goes on unscheduled.
+                    _ => None,
+                };
             // Waiting with a slot in hand, a job that a worker can run would hold up one that it cannot.
             match slot.or_else(|| self.slots.take_soon()) {
-                Some(slot) => return Some((lease, slot)),
+                Some(slot) => return Some(Turn { lease, inherited: None, _slot: slot }),
                 None if gives_up() => return None,
                 None => {}
             }
@@ -168,18 +120,21 @@ impl Engine {
         on_start: &dyn Fn(),
     ) -> io::Result<Finished> {
         let mut cost = self.known_cost(&job.identity).unwrap_or(job.guess);
-        let can_restart = job.streams != Streams::Inherited;
+        let can_restart = !matches!(job.streams, Streams::Inherited);
         loop {
             let turn = self.wait_for_turn(job, cost, urgency, &|| (job.is_cancelled)() || gives_up());
-            let (mut lease, _slot) = turn.filter(|_| !(job.is_cancelled)()).ok_or(io::ErrorKind::Interrupted)?;
+            let (Some(mut turn), false) = (turn, (job.is_cancelled)()) else {
+                return Err(io::ErrorKind::Interrupted.into());
+            };
             on_start();
             let mut peak = 0;
-            let finished = self.run_watched(&job.command, job.streams, |pid| {
-                peak = peak.max(system::resident_memory(pid));
-                let must_yield = lease.as_mut().is_some_and(|lease| lease.report(peak));
+            let finished = self.run_watched(&job.command, job.streams, &mut |pid| {
+                let memory = system::resident_memory(pid);
+                peak = peak.max(memory);
+                let must_yield = turn.lease.as_mut().is_some_and(|lease| lease.report(memory));
                 (job.is_cancelled)() || must_yield && can_restart
             })?;
-            drop(lease);
+            drop(turn);
             match finished {
                 _ if finished.was_stopped => cost.memory = cost.memory.max(peak + peak / 2),
                 _ if can_restart && finished.was_killed() && cost.memory < u64::MAX => cost.memory = u64::MAX,
@@ -196,55 +151,4 @@ impl Engine {
             }
         }
     }
-
-    /// Runs a command that is too quick or too light to wait for a lease.
-    pub fn run_at_once(&self, command: &Command, streams: Streams) -> io::Result<Finished> {
-        self.run_watched(command, streams, |_| false)
-    }
-
-    /// Like [`Self::run_at_once`], but stops the command once it passes `limit`.
-    pub fn run_within(&self, command: &Command, limit: Duration) -> io::Result<Finished> {
-        let started = Instant::now();
-        self.run_watched(command, Streams::Captured, |_| started.elapsed() > limit)
-    }
-
-    fn run_watched(&self, command: &Command, streams: Streams, watch: impl FnMut(i32) -> bool) -> io::Result<Finished> {
-        let store = self.store.clone();
-        process::stop_children_on_interrupt(move || store.abandon_scratch());
-        let mut child = command.to_std();
-        child.env(INSIDE_VARIABLE, "1");
-        let (stdout, stderr, log) = (memory_file()?, memory_file()?, memory_file()?);
-        if streams != Streams::Inherited {
-            child.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        }
-        if let (Streams::Traced, Some(preload)) = (streams, self.preload.get_or_init(Preload::new)) {
-            preload.apply(&mut child, &log);
-        }
-        let (moment, start, clock) = (Moment::now(), Timing::now(), Instant::now());
-        let ended = process::run(&mut child, watch)?;
-        let timing = Timing {
-            start,
-            seconds: clock.elapsed().as_secs_f64(),
-            cpu_seconds: ended.cpu.as_secs_f64(),
-            memory: ended.memory,
-        };
-        // A file that was edited after the clock went back would look older than the command.
-        let gone_back = Duration::try_from_secs_f64(timing.start + timing.seconds - Timing::now()).unwrap_or_default();
-        Ok(Finished {
-            status: ended.status,
-            stdout: contents(stdout)?,
-            stderr: contents(stderr)?,
-            trace: Trace::read(log, moment.earlier_by(gone_back)),
-            timing,
-            was_stopped: ended.was_stopped,
-            remote: RemoteUse::default(),
-        })
-    }
-}
-
-fn contents(mut file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

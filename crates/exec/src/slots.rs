@@ -1,8 +1,11 @@
 //! Obeys the jobserver of a parent `make`, `ninja` or `cargo`.
 
 use cubinet_base::lock;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
+
+/// The tokens that this process has taken, where an interrupt can reach them.
+static BORROWED: Mutex<Vec<jobserver::Acquired>> = Mutex::new(Vec::new());
 
 pub struct Slots {
     server: Option<jobserver::Client>,
@@ -14,7 +17,14 @@ pub struct Slots {
 pub enum Slot<'a> {
     Unlimited,
     Own(&'a Slots),
-    Borrowed(&'a Slots, Option<jobserver::Acquired>),
+    Borrowed(&'a Slots),
+}
+
+/// Gives every token back, before this process ends without unwinding. None is taken while the guard is kept.
+pub fn give_all_back() -> MutexGuard<'static, Vec<jobserver::Acquired>> {
+    let mut borrowed = lock(&BORROWED);
+    borrowed.clear();
+    borrowed
 }
 
 impl Slots {
@@ -39,10 +49,13 @@ impl Slots {
         if !std::mem::replace(&mut *own_is_taken, true) {
             return Some(Slot::Own(self));
         }
+        let mut borrowed = lock(&BORROWED);
         // A blocking read could not be called off when our own slot comes free.
         if let Ok(Some(token)) = server.try_acquire() {
-            return Some(Slot::Borrowed(self, Some(token)));
+            borrowed.push(token);
+            return Some(Slot::Borrowed(self));
         }
+        drop(borrowed);
         drop(self.freed.wait_timeout(own_is_taken, Duration::from_millis(25)));
         None
     }
@@ -56,8 +69,8 @@ impl Drop for Slot<'_> {
                 *lock(&slots.own_is_taken) = false;
                 slots.freed.notify_one();
             }
-            Slot::Borrowed(slots, token) => {
-                drop(token.take());
+            Slot::Borrowed(slots) => {
+                drop(lock(&BORROWED).pop());
                 slots.freed.notify_one();
             }
         }

@@ -134,6 +134,8 @@ pub struct Generator {
     pub work: Option<Generation>,
     /// Whether a source package holds its results.
     pub ships_outputs: bool,
+    /// Those of `pass-env`.
+    pub variables: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

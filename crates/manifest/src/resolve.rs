@@ -278,7 +278,19 @@ impl Manifest {
                         .help("give `git-version`, or `run` with `outputs`"));
                 }
             };
-            Ok(Generator { name, work, ships_outputs: reader.string("sdist").is_some_and(|side| side == "outputs") })
+            let ships_outputs = reader.string("sdist").is_some_and(|side| side == "outputs");
+            let variables = reader.texts("pass-env");
+            let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            if let Some(wrong) = variables.iter().find(|variable| !is_name(&variable.value)) {
+                let error = wrong.error(format!("`{}` is not the name of a variable", wrong.value));
+                return Err(error.help("give the name alone, as in \"LEVEL\"; to set a value, start `run` with `env`"));
+            }
+            Ok(Generator {
+                name,
+                work,
+                ships_outputs,
+                variables: variables.into_iter().map(|name| name.value).collect(),
+            })
         })
     }
 

@@ -385,6 +385,7 @@ static GENERATOR: Group = Group {
             "A command, run in the project's folder without a shell. Placeholders: `{out}`, `{inputs}`, `{python}`, `{tool}`, `{bin.NAME}`, `{generate.NAME}` and `{DEPENDENCY.PROGRAM}`.",
         ),
         key("inputs", TEXTS, "The files that it reads, or globs."),
+        key("pass-env", TEXTS, "Variables that it gets besides those that its command and the project's scripts name."),
         key(
             "outputs",
             TEXTS,

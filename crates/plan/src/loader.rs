@@ -66,7 +66,8 @@ impl Loader<'_> {
                 tool = source.as_ref().map(|source| self.tool(source)).transpose()?;
             }
             let name = generator.name;
-            self.workspace.generators.push(Generator { project, name, work, tool, ships_outputs, stored });
+            let variables = generator.variables;
+            self.workspace.generators.push(Generator { project, name, work, tool, ships_outputs, variables, stored });
         }
         let (mut targets, absent) = manifest.targets(facts)?;
         // Of another project, only libraries are built, and programs that its generators may run.

@@ -2,8 +2,9 @@
 
 use crate::Session;
 use crate::tools::Host;
-use cubinet_base::{Diagnostic, Hasher, Result, paths};
-use cubinet_exec::{Command, Finished, Roots, Saved};
+use cubinet_base::{Diagnostic, Result};
+use cubinet_exec::{Command, Finished};
+use cubinet_toolchain::tools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ pub struct Probe<'a> {
     pub command: Command,
     /// Names and texts of files to put there first.
     pub files: &'a [(&'a str, &'a str)],
-    /// Variables that the answer depends on.
+    /// Variables that the answer depends on, and that the program may read unseen.
     pub variables: &'a [&'a str],
 }
 
@@ -44,27 +45,8 @@ impl Session<'_> {
         probe: Probe,
         read: impl FnOnce(&Finished, &Path) -> Result<T>,
     ) -> Result<T> {
-        let (engine, roots) = (self.engine, Roots::default());
-        let key = Hasher::new(std::any::type_name::<T>())
-            .field(env!("CARGO_PKG_VERSION"))
-            .list(probe.command.words())
-            .field(paths::text(&probe.command.cwd))
-            .list(probe.command.env.iter().flat_map(|(name, value)| [name, value]))
-            .list(probe.files.iter().flat_map(|(name, text)| [name, text]))
-            .list(probe.variables.iter().map(|name| crate::variable(name).unwrap_or_default()))
-            .finish();
-        if let Some(known) = engine.lookup(&key, &roots).and_then(|(saved, _)| postcard::from_bytes(&saved.note).ok()) {
-            return Ok(known);
-        }
-        let mut reply = engine.ask(&probe.command, probe.files)?;
-        let answer = read(&reply.finished, &reply.folder)?;
-        let (mut trace, folder) = (reply.finished.trace.take(), reply.folder.clone());
-        // Once the answer is stored, no later run would come to sweep its folder.
-        drop(reply);
-        trace.iter_mut().for_each(cubinet_exec::Trace::forget_writes);
-        if let (Ok(inputs), Ok(note)) = (engine.observe(trace.as_ref(), &[folder]), postcard::to_stdvec(&answer)) {
-            let _ = engine.save(&[key], &roots, Saved { note, ..Saved::default() }, &inputs);
-        }
-        Ok(answer)
+        let Probe { command, files, variables } = probe;
+        let probe = cubinet_exec::Probe { command, files, variables, tools: &tools::PROBED, takes_turn: false };
+        self.engine.probe(&probe, read).map(|(answer, _)| answer)
     }
 }

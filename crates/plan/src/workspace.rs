@@ -63,6 +63,8 @@ pub struct Generator {
     pub tool: Option<PathBuf>,
     /// Whether a source package holds its results.
     pub ships_outputs: bool,
+    /// Those of `pass-env`.
+    pub variables: Vec<String>,
     /// In an unpacked source package: those results, which stand in for a run.
     pub stored: Option<PathBuf>,
 }

@@ -60,6 +60,12 @@ impl Stamp {
         fs::metadata(path).ok().map(|metadata| Self::of(&metadata))
     }
 
+    /// Tells the file from others, and from itself as it was. The tracer in `exec/preload/log.c` works out the same.
+    pub fn identity(&self) -> u64 {
+        let parts = [self.size, self.second().cast_unsigned(), self.modified.rem_euclid(SECOND).cast_unsigned()];
+        parts.into_iter().fold(self.inode, |sum, part| sum.wrapping_mul(1_000_003).wrapping_add(part))
+    }
+
     /// Of the last modification.
     pub fn second(&self) -> i64 {
         self.modified.div_euclid(SECOND)
@@ -129,9 +135,13 @@ impl FileHashes {
         let key = || Hasher::new("file digest").field(format!("{stamp:?}")).list(left_out).finish();
         let key = (stamp.size >= WORTH_A_RECORD).then(key);
         let is_settled = stamp.is_before(Moment::now());
-        // With the lock, a large tool is read once however many compiles start together.
-        let _reading = key.and_then(|key| self.store.lock(&key).ok());
-        let recorded = key.and_then(|key| self.store.record(&key));
+        let mut recorded = key.and_then(|key| self.store.record(&key));
+        let mut _reading = None;
+        if let (Some(key), None) = (key, recorded) {
+            // With the lock, a large tool is read once however many compiles start together.
+            _reading = self.store.lock(&key).ok();
+            recorded = self.store.record(&key);
+        }
         let digest = match (recorded, left_out) {
             (Some(digest), _) => digest,
             (None, Some(folder)) => relocated::of_file(path, folder)?,

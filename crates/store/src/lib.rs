@@ -9,8 +9,6 @@ mod outbox;
 mod relocated;
 mod scratch;
 mod stats;
-#[cfg_attr(windows, path = "system/windows.rs")]
-#[cfg_attr(not(windows), path = "system/linux.rs")]
 mod system;
 mod upkeep;
 
@@ -30,7 +28,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// Names the folder that holds this layout and these record types. Raise it when either changes.
-const FORMAT: &str = "v1";
+const FORMAT: &str = "v2";
 
 /// A stored file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,12 +51,11 @@ pub struct Store {
 }
 
 impl Store {
-    /// `limit` is the most bytes that entries may take on disk.
+    /// `limit` is the most bytes that entries may take on disk. A folder that cannot be written still serves its hits.
     pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
         let store = Self { folder: std::path::absolute(folder)?.join(FORMAT), limit };
-        if !store.temporary_folder().is_dir() {
-            fs::create_dir_all(store.temporary_folder())?;
-        }
+        // Each write reports its own failure.
+        let _ = store.create_folders();
         Ok(store)
     }
 
@@ -68,6 +65,12 @@ impl Store {
 
     pub fn limit(&self) -> u64 {
         self.limit
+    }
+
+    /// Called before each use, as the cache may be deleted at any time.
+    fn create_folders(&self) -> io::Result<()> {
+        let folder = self.temporary_folder();
+        if folder.is_dir() { Ok(()) } else { fs::create_dir_all(folder) }
     }
 
     fn temporary_folder(&self) -> PathBuf {
@@ -145,9 +148,9 @@ impl Store {
         unseal(key, &bytes)
     }
 
-    /// Waits until no other thread or process holds `key`.
+    /// Waits until no other thread or process holds `key`. Fails if the holder is suspended or the cache is read-only.
     pub fn lock(&self, key: &Digest) -> io::Result<HeldLock> {
-        LockFile::open(&self.folder.join("locks"))?.wait_for(key.as_u64())
+        LockFile::open(&self.folder.join("locks"))?.lock_for_work(key.as_u64())
     }
 }
 

@@ -45,7 +45,11 @@ pub struct RemoteStats {
 
 impl Store {
     pub fn stats(&self) -> io::Result<Stats> {
-        self.update_stats(|stats| stats.clone())
+        // A cache that can only be read cannot be locked either.
+        self.update_stats(|stats| stats.clone()).or_else(|_| {
+            let bytes = std::fs::read(self.folder.join("stats")).unwrap_or_default();
+            Ok(unseal(&Digest::of("stats"), &bytes).unwrap_or_default())
+        })
     }
 
     pub fn update_stats<R>(&self, change: impl FnOnce(&mut Stats) -> R) -> io::Result<R> {
@@ -58,7 +62,7 @@ impl Store {
         name: &str,
         change: impl FnOnce(&mut Option<T>) -> R,
     ) -> io::Result<R> {
-        let lock = LockFile::open(&self.folder.join(name))?.wait_for(0)?;
+        let lock = LockFile::open(&self.folder.join(name))?.lock_briefly(0)?;
         let (mut file, key) = (lock.file(), Digest::of(name));
         let mut old = Vec::new();
         file.read_to_end(&mut old)?;

@@ -1,6 +1,6 @@
 //! The size limit, and the commands that look after the cache.
 
-use crate::{Store, sealed_payload};
+use crate::{FORMAT, Store, sealed_payload};
 use cubinet_base::temporary::Temporary;
 use cubinet_base::{Digest, paths};
 use serde::Serialize;
@@ -68,6 +68,7 @@ impl Store {
     /// Removes the entries unused for longest until the rest fit in `bytes`. Returns what it removed.
     pub fn collect(&self, bytes: u64) -> io::Result<Usage> {
         self.sweep_scratch();
+        self.remove_older_formats();
         self.update("size", |size: &mut Option<u64>| {
             let (kept, removed) = self.evict_down_to(bytes);
             *size = Some(kept.bytes);
@@ -88,6 +89,16 @@ impl Store {
         }
         self.collect(self.limit)?;
         Ok((sound, damaged))
+    }
+
+    /// Nothing reads or evicts their entries any more.
+    fn remove_older_formats(&self) {
+        for older in (1..).map(|number| format!("v{number}")).take_while(|name| name != FORMAT) {
+            let folder = self.folder.with_file_name(older);
+            if folder.join("records").is_dir() && folder.join("size").is_file() {
+                let _ = paths::remove(&folder);
+            }
+        }
     }
 
     fn is_sound(&self, path: &Path) -> bool {

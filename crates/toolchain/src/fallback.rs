@@ -1,3 +1,4 @@
+use cubinet_exec::Incomplete;
 use serde::{Deserialize, Serialize};
 
 /// Why a compile was not split into stages, or not stored whole.
@@ -6,14 +7,16 @@ pub enum Fallback {
     // Cached whole.
     DeviceLink,
     UnknownPlan,
+    UnknownOption,
     HostSource,
+    Wrapper,
     // Staged, but not stored whole.
     ClockMacro,
     NativeArch,
     InputChanged,
     Untraced,
-    StrayOutput,
     // Run by the plain compiler.
+    StrayOutput,
     NoCompile,
     Link,
     SeveralSources,
@@ -31,7 +34,9 @@ impl Fallback {
         match self {
             Self::DeviceLink => "device-link",
             Self::UnknownPlan => "unknown-plan",
+            Self::UnknownOption => "unknown-option",
             Self::HostSource => "host-source",
+            Self::Wrapper => "wrapper",
             Self::ClockMacro => "clock-macro",
             Self::NativeArch => "native-arch",
             Self::InputChanged => "input-changed",
@@ -60,6 +65,8 @@ impl Fallback {
             Self::DeviceLink => "a device link is cached whole, for its folder",
             Self::UnknownPlan => "nvcc's stages were not understood, so it is cached whole, for its folder",
             Self::HostSource => "nvcc was given C or C++, which is cached whole, for its folder",
+            Self::UnknownOption => "an option is not known, so it is cached whole, for its folder",
+            Self::Wrapper => "a script does more than start the compiler, so it is cached whole, for these variables",
             Self::ClockMacro => "it holds the date or time; SOURCE_DATE_EPOCH fixes those",
             Self::NativeArch => "`native` depends on the GPU; name the architecture for whole-file hits",
             Self::InputChanged => "a file changed during the compile",
@@ -77,23 +84,33 @@ impl Fallback {
         }
     }
 
+    /// The meaning, without what follows from it for the cache.
+    pub(crate) fn cause(self) -> &'static str {
+        match self {
+            Self::DeviceLink => "it is a device link",
+            Self::HostSource => "nvcc was given C or C++",
+            other => other.meaning().split(", so ").next().unwrap_or_default(),
+        }
+    }
+
     /// Whether the compile still ran in stages.
     pub fn is_staged(self) -> bool {
-        matches!(self, Self::ClockMacro | Self::NativeArch | Self::InputChanged | Self::Untraced | Self::StrayOutput)
+        matches!(self, Self::ClockMacro | Self::NativeArch | Self::InputChanged | Self::Untraced)
     }
 
     /// Whether one traced run of the compiler can still be cached.
     pub(crate) fn is_cached_whole(self) -> bool {
-        matches!(self, Self::DeviceLink | Self::UnknownPlan | Self::HostSource)
+        matches!(self, Self::DeviceLink | Self::UnknownPlan | Self::UnknownOption | Self::HostSource | Self::Wrapper)
     }
 }
 
-impl From<cubinet_exec::Unrepeatable> for Fallback {
-    fn from(reason: cubinet_exec::Unrepeatable) -> Self {
+impl From<Incomplete> for Fallback {
+    fn from(reason: Incomplete) -> Self {
         match reason {
-            cubinet_exec::Unrepeatable::Untraced => Self::Untraced,
-            cubinet_exec::Unrepeatable::InputChanged => Self::InputChanged,
-            cubinet_exec::Unrepeatable::StrayOutput => Self::StrayOutput,
+            Incomplete::InputChanged => Self::InputChanged,
+            Incomplete::Untraced | Incomplete::ChildEscaped | Incomplete::ChildKilled | Incomplete::Socket => {
+                Self::Untraced
+            }
         }
     }
 }

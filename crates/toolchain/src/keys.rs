@@ -2,46 +2,24 @@
 //!
 //! - The arguments and options files, less the outputs' names: two targets may share one compile.
 //! - The working folder, since relative paths start there.
-//! - The compiler's path and the variables that it reads. `PATH` is left out, as pip changes it for each build.
+//! - The compiler's path and, if it is a script, the real command that it starts.
 //! - The version of a torch whose headers are searched, with its CUDA version.
 //!
-//! Roots stand in for the folders of the project, the build, the toolkit and Python environments. Everything that the
-//! tools then read, themselves included, is traced and stored with the result as facts that must still hold.
+//! Roots stand in for the folders of the project, the build, the toolkit and Python environments. Every file and
+//! variable that the tools then read, the tools included, is traced and stored with the result as facts that must still hold.
 
+use crate::launch::Context;
 use crate::request::Request;
 use crate::{Compile, Family};
 use cubinet_base::{Digest, Hasher, paths};
-use cubinet_exec::{Roots, locale};
-use std::collections::BTreeMap;
+use cubinet_exec::{Roots, alias_of};
 use std::path::Path;
-use std::sync::LazyLock;
-
-const VARIABLES: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH SOURCE_DATE_EPOCH COMPILER_PATH LIBRARY_PATH LD_RUN_PATH \
-    DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CCC_OVERRIDE_OPTIONS \
-    INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS PTXAS_FLAGS OPENCC_FLAGS NVLINK_FLAGS";
-
-const VARIABLE_PREFIXES: [&str; 7] = ["NVCC_", "CICC_", "NVVM", "LIBNVVM_", "PTXAS_", "GCC_", "CLANG_"];
 
 /// Files that mark the top of a checkout or of an unpacked source package.
 const PROJECT_MARKS: [&str; 3] = [".git", "cubinet.toml", "PKG-INFO"];
 
 /// The roots' letters for Python environments, in the order in which the arguments name them.
 const ENVIRONMENT_LETTERS: [u8; 3] = *b"123";
-
-/// The variables of this process that compilers and linkers read.
-pub fn keyed_environment() -> &'static BTreeMap<String, String> {
-    static KEYED: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
-        let is_keyed = |name: &str| {
-            VARIABLES.split(' ').chain(locale::VARIABLES).any(|known| known == name)
-                || VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        };
-        std::env::vars_os()
-            .map(|(name, value)| (paths::text(name), paths::text(value)))
-            .filter(|(name, _)| is_keyed(name))
-            .collect()
-    });
-    &KEYED
-}
 
 pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
     let source = paths::tidy(&compile.cwd.join(&request.source));
@@ -97,35 +75,32 @@ pub fn portable<'a>(words: impl IntoIterator<Item = &'a String>, roots: &Roots) 
     words.into_iter().map(hide).collect()
 }
 
-/// Starts a key with what every command's result depends on, apart from its arguments.
-pub fn start(purpose: &str, roots: &Roots, args: &[String]) -> Hasher {
+pub fn start(purpose: &str) -> Hasher {
     let mut key = Hasher::new(purpose);
     key.field(env!("CARGO_PKG_VERSION"));
-    let keyed = keyed_environment().iter().filter(|(name, _)| !locale::VARIABLES.contains(&name.as_str()));
-    let environment: Vec<String> = keyed.map(|(name, value)| format!("{name}={value}")).collect();
-    key.list(portable(&environment, roots)).field(locale::encoding());
-    if args.iter().chain(&environment).any(|word| word.contains("=native")) {
-        key.field(&*PROCESSOR);
-    }
     key
 }
 
-/// What `-march=native` looks at.
-static PROCESSOR: LazyLock<String> = LazyLock::new(|| {
-    let text = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let first = text.lines().take_while(|line| !line.is_empty());
-    first
-        .filter(|line| {
-            ["model", "cpu family", "flags", "cache size", "Features", "CPU "].iter().any(|name| line.starts_with(name))
-        })
-        .collect()
-});
+/// The working folder by each name that debug information may have for it.
+pub fn working_folder(compile: &Compile) -> Vec<String> {
+    [compile.cwd.clone()].into_iter().chain(alias_of(&compile.cwd)).map(paths::text).collect()
+}
 
-pub fn whole_file(compile: &Compile, request: &Request, roots: &Roots) -> Digest {
-    let words: Vec<String> = request.words().cloned().collect();
-    let mut key = start("whole file", roots, &words);
+/// Tells two compiles of the same tokens apart whose objects may be linked together.
+pub fn label(compile: &Compile, request: &Request, roots: &Roots) -> String {
+    let words: Vec<&String> = request.words().collect();
+    let is_define = |index: &usize| words[*index].starts_with("-D") || *index > 0 && words[*index - 1] == "-D";
+    let defines = (0..words.len()).filter(is_define).map(|index| roots.hide(words[index]));
+    let output = roots.hide_path(&paths::text(compile.cwd.join(&request.output)));
+    Hasher::new("label").field(output).list(defines).finish().to_string()
+}
+
+pub fn whole_file(context: &Context) -> Digest {
+    let Context { compile, request, roots, wrapper, .. } = *context;
+    let mut key = start("whole file");
     key.field(roots.hide_path(&paths::text(&compile.compiler))).field(roots.hide_path(&paths::text(&compile.cwd)));
-    key.list(portable(&words, roots)).list(request.option_files.iter().map(|file| roots.hide(&file.text)));
+    key.list(portable(request.words(), roots)).list(request.option_files.iter().map(|file| roots.hide(&file.text)));
+    key.list(wrapper.map(|real| real.digest(roots)));
     let torches = named_folders(request).filter_map(|folder| folder.strip_suffix("/torch/include"));
     key.list(torches.filter_map(|packages| std::fs::read(format!("{packages}/torch/version.py")).ok()));
     compile.temporary_roots.iter().for_each(|(root, _)| _ = key.field(roots.hide_path(root)));
@@ -134,8 +109,5 @@ pub fn whole_file(compile: &Compile, request: &Request, roots: &Roots) -> Digest
 
 /// For a run of the compiler that is cached as it is, and holds in no other folder.
 pub fn unstaged(compile: &Compile) -> Digest {
-    start("unstaged", &Roots::default(), &compile.args)
-        .list(compile.command().words())
-        .field(paths::text(&compile.cwd))
-        .finish()
+    start("unstaged").list(compile.command().words()).field(paths::text(&compile.cwd)).finish()
 }

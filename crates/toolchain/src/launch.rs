@@ -1,14 +1,15 @@
 //! The path of one compile: a whole-file hit, else stages, else a fallback.
 
-use crate::depfile::roots_in_depfile;
-use crate::request::Request;
-use crate::{Fallback, Family, Report, StageReport, gnu, keys, nvcc, soundness, verify};
-use cubinet_base::{Digest, paths};
+use crate::request::{self, Request};
+use crate::whole_file::{self, Note, Stop};
+use crate::wrapper::RealCommand;
+use crate::{Fallback, Family, Report, StageReport, gnu, keys, nvcc, soundness, tools, verify};
+use cubinet_base::paths;
 use cubinet_exec::{
-    Action, Command, Cost, Engine, Finished, Inputs, Job, Origin, Roots, Saved, Status, Streams, Timing,
+    Action, Command, Cost, Engine, Finished, Inputs, Job, Lookup, Origin, PROBE_FOLDER, Roots, Status, Streams, Terms,
+    Trace,
 };
 use cubinet_store::Moment;
-use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -52,7 +53,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn of(finished: Finished, inputs: Option<Inputs>) -> Self {
+    pub(crate) fn of(finished: Finished, inputs: Option<Inputs>) -> Self {
         Self {
             status: finished.status,
             stdout: finished.stdout,
@@ -64,46 +65,22 @@ impl Outcome {
 }
 
 /// What the stages of either compiler work with.
+#[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub engine: &'a Engine,
     pub compile: &'a Compile,
     pub request: &'a Request,
     pub family: Family,
     pub roots: &'a Roots,
+    /// Given if the compiler is a script.
+    pub wrapper: Option<&'a RealCommand>,
 }
 
-/// What the stages made.
-pub(crate) struct Built {
-    pub output: PathBuf,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-    pub inputs: Result<Inputs, Fallback>,
-    pub shown_roots: Vec<String>,
-    pub shows_clock: bool,
-    pub note: Note,
-}
-
-/// Stored with a whole file's result.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Note {
-    /// The depfile from its colon on.
-    pub depfile_body: Vec<u8>,
-    /// Added to a plain run, these make it name file-local symbols as we did. `None` if nothing can.
-    pub oracle_args: Option<Vec<String>>,
-    /// As in [`Report::archs`].
-    pub archs: Vec<String>,
-}
-
-/// Why the stages made nothing.
-pub(crate) enum Stop {
-    /// The source has an error; this is what the compiler would have said.
-    Error(Box<Finished>),
-    Fallback(Fallback),
-}
-
-impl<T: Into<Fallback>> From<T> for Stop {
-    fn from(reason: T) -> Self {
-        Self::Fallback(reason.into())
+impl Context<'_> {
+    /// Makes a command keep its temporary files where they are not taken for inputs or outputs.
+    pub fn in_scratch(mut command: Command, scratch: &Path) -> Command {
+        command.env.push(("TMPDIR".to_owned(), paths::text(scratch)));
+        command
     }
 }
 
@@ -112,7 +89,7 @@ pub fn compile(engine: &Engine, compile: &Compile) -> io::Result<Outcome> {
     let mut report = Report::starting(paths::name(&compile.compiler));
     let mut outcome = cached(engine, compile, &mut report).or_else(|fallback| {
         report.fallback = Some(fallback);
-        plain(engine, compile, &mut report)
+        plain(engine, compile, fallback, &mut report)
     })?;
     report.finish(outcome.status.is_success());
     // Statistics are not worth failing a build for.
@@ -127,140 +104,77 @@ fn cached(engine: &Engine, compile: &Compile, report: &mut Report) -> Result<Out
     let is_link = request.unstaged == Some(Fallback::DeviceLink);
     report.label = if is_link { &request.output } else { &request.source }.clone();
     request.check_outputs(compile)?;
-    let roots = &engine.with_installed(keys::roots(compile, request, family));
-    let context = Context { engine, compile, request, family, roots };
+    request.check_inputs()?;
+    let roots = engine.with_installed(keys::roots(compile, request, family));
+    let label = keys::label(compile, request, &roots);
+    let context = Context { engine, compile, request, family, roots: &roots.labelled(label), wrapper: None };
     let staged = match request.unstaged {
         Some(reason) => Err(reason.into()),
-        None => context.staged(report),
+        None => staged(&context, report),
     };
     report.archs = staged.as_ref().map(|(_, note)| note.archs.clone()).unwrap_or_default();
-    match staged {
-        Ok((outcome, note)) if compile.verify => Ok(verify::against_plain(&context, outcome, note.oracle_args)?),
-        Ok((outcome, _)) => Ok(outcome),
-        Err(Stop::Error(finished)) => Ok(Outcome::of(*finished, None)),
-        Err(Stop::Fallback(reason)) if reason.is_cached_whole() => {
+    let (outcome, oracle_args) = match staged {
+        Ok((outcome, note)) => (outcome, note.oracle_args),
+        Err(Stop::Error(finished)) => (Outcome::of(*finished, None), None),
+        // One run of the compiler itself cannot be checked against another, so with `verify` none is taken from the cache.
+        Err(Stop::Fallback(reason)) if reason.is_cached_whole() && !compile.verify => {
             report.fallback = Some(reason);
-            Ok(context.unstaged(report)?)
+            return Ok(unstaged(&context, is_link, report)?);
         }
-        Err(Stop::Fallback(reason)) => Err(reason),
-    }
+        Err(Stop::Fallback(reason)) => return Err(reason),
+    };
+    if compile.verify { Ok(verify::against_plain(&context, outcome, oracle_args)?) } else { Ok(outcome) }
 }
 
-fn plain(engine: &Engine, compile: &Compile, report: &mut Report) -> io::Result<Outcome> {
-    let streams = if compile.shares_streams { Streams::Inherited } else { Streams::Traced };
-    if report.fallback == Some(Fallback::NoCompile) {
+fn staged(context: &Context, report: &mut Report) -> Result<(Outcome, Note), Stop> {
+    let Context { engine, compile, request, family, .. } = *context;
+    let mut args = if family == Family::Nvcc { request.args.clone() } else { gnu::run::compile_args(&request.args) };
+    args.extend(["-o".to_owned(), format!("{PROBE_FOLDER}/unit.{}", request::extension(&request.output))]);
+    let wrapper = RealCommand::of(engine, &compile.command_with(args), PROBE_FOLDER)?;
+    // nvcc's stages run without the script.
+    if family == Family::Nvcc && wrapper.as_ref().is_some_and(|real| !real.only_starts_it()) {
+        return Err(Fallback::Wrapper.into());
+    }
+    whole_file::compile(&Context { wrapper: wrapper.as_ref(), ..*context }, report)
+}
+
+fn plain(engine: &Engine, compile: &Compile, reason: Fallback, report: &mut Report) -> io::Result<Outcome> {
+    let streams = if compile.shares_streams { Streams::Inherited } else { tools::LINK };
+    if reason == Fallback::NoCompile && compile.shares_streams {
         return Ok(Outcome::of(engine.run_at_once(&compile.command(), streams)?, None));
     }
     Moment::next();
     let mut finished = engine.run(&Job::new(compile.command(), streams, UNSTAGED_GUESS))?;
     report.stages.push(StageReport::ran("unstaged", finished.timing));
-    finished.trace.iter_mut().for_each(cubinet_exec::Trace::forget_writes);
-    let inputs = engine.observe(finished.trace.as_ref(), &[]).ok();
+    if compile.verify && reason != Fallback::NoCompile {
+        let why = format!("{}, so the compiler ran as it is", reason.cause());
+        finished.stderr.extend(verify::not_compared(&report.label, &why).bytes());
+    }
+    let mut inputs = engine.observe(finished.trace.as_ref(), &[]).ok();
+    inputs.iter_mut().for_each(|inputs| inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd)));
     Ok(Outcome::of(finished, inputs))
 }
 
-impl Context<'_> {
-    /// Makes a command keep its temporary files where they are not taken for inputs or outputs.
-    pub fn in_scratch(mut command: Command, scratch: &Path) -> Command {
-        command.env.push(("TMPDIR".to_owned(), paths::text(scratch)));
-        command
+/// Caches one run of the compiler itself.
+fn unstaged(context: &Context, is_link: bool, report: &mut Report) -> io::Result<Outcome> {
+    let Context { engine, compile, request, .. } = *context;
+    let (scratch, outputs) = (crate::scratch_for(engine, &compile.args)?, request.outputs(compile));
+    let command = Context::in_scratch(compile.command(), scratch.path());
+    let job = Job::new(command, if is_link { tools::LINK } else { tools::COMPILE }, UNSTAGED_GUESS);
+    let judge = |_: &Trace, inputs: &mut Inputs| {
+        inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
+        let is_repeatable = !nvcc::args::asks_for_local_gpu(request) && soundness::check_clock(request, inputs).is_ok();
+        if is_repeatable { Some(Terms::of(inputs)) } else { None }
+    };
+    Moment::next();
+    let roots = Roots::default();
+    let action = Action::new(job, &roots, keys::unstaged(compile), &outputs, scratch.path());
+    let performed = engine.perform(&Action { judge: &judge, ..action })?;
+    report.saved_seconds = performed.saved_seconds;
+    if performed.origin == Origin::Ran {
+        report.stages.push(StageReport::of("unstaged", &performed));
+    } else {
+        (report.hit, report.remote) = (true, performed.finished.remote);
     }
-
-    fn staged(&self, report: &mut Report) -> Result<(Outcome, Note), Stop> {
-        let key = keys::whole_file(self.compile, self.request, self.roots);
-        let mut _compiling = None;
-        let mut hit = self.recall(&key, report);
-        if hit.is_none() {
-            _compiling = Some(self.engine.store.lock(&key)?);
-            let waited_until = Timing::now();
-            // The time until then is that of an identical compile.
-            hit = self.recall(&key, report).inspect(|_| report.timing.start = waited_until);
-        }
-        if hit.is_none() {
-            report.remote = self.engine.fetch(&[key], self.roots);
-            hit = report.remote.hit.then(|| self.recall(&key, report)).flatten();
-        }
-        report.hit = hit.is_some();
-        if let Some(hit) = hit {
-            return Ok(hit);
-        }
-        let scratch = self.engine.store.scratch()?;
-        // A file written a moment ago must not look like one that changed during the compile.
-        Moment::next();
-        let mut built = match self.family {
-            Family::Nvcc => nvcc::run::stages(self, scratch.path(), report)?,
-            Family::Gcc | Family::Clang => gnu::run::stages(self, scratch.path(), report)?,
-        };
-        self.write_depfile(&built.note.depfile_body)?;
-        paths::copy_atomically(&built.output, &self.compile.cwd.join(&self.request.output))?;
-        report.fallback = report.fallback.or_else(|| self.save(&key, &mut built, report.uncached_millis()).err());
-        let finished = Finished { stdout: built.stdout, stderr: built.stderr, ..Finished::with(Status::Exited(0)) };
-        Ok((Outcome::of(finished, built.inputs.ok()), built.note))
-    }
-
-    fn recall(&self, key: &Digest, report: &mut Report) -> Option<(Outcome, Note)> {
-        let (saved, mut inputs) = self.engine.lookup(key, self.roots)?;
-        let note: Note = postcard::from_bytes(&saved.note).ok()?;
-        self.write_depfile(&roots_in_depfile(self.roots, self.family).reveal_bytes(&note.depfile_body)).ok()?;
-        self.engine.restore_outputs(&saved, &[self.compile.cwd.join(&self.request.output)]).ok()?;
-        for file in &self.request.option_files {
-            let stamp = cubinet_store::Stamp::of_file(&file.path)?;
-            inputs.0.insert(paths::text(&file.path), cubinet_exec::Fact::Content(file.digest(), stamp));
-        }
-        report.saved_seconds = saved.millis as f64 / 1e3;
-        let finished = Finished { stdout: saved.stdout, stderr: saved.stderr, ..Finished::with(Status::Exited(0)) };
-        Some((Outcome::of(finished, Some(inputs)), note))
-    }
-
-    fn save(&self, key: &Digest, built: &mut Built, millis: u64) -> Result<(), Fallback> {
-        let mut inputs = built.inputs.clone()?;
-        if built.shows_clock {
-            soundness::check_clock(self.request, &inputs)?;
-        }
-        // Options files are in the key, where their paths can move with the roots.
-        for file in &self.request.option_files {
-            inputs.0.remove(&paths::text(&file.path));
-            if Digest::of_file(&file.path)? != file.digest() {
-                return Err(Fallback::InputChanged);
-            }
-        }
-        let mut pinned = soundness::pinned_roots(self.compile, self.request, self.roots, &inputs, &built.output)?;
-        pinned.append(&mut built.shown_roots);
-        pinned.sort();
-        pinned.dedup();
-        let depfile_body = roots_in_depfile(self.roots, self.family).hide_bytes(&built.note.depfile_body);
-        let note = postcard::to_stdvec(&Note { depfile_body, ..built.note.clone() }).map_err(io::Error::other)?;
-        let outputs = self.engine.store_outputs(std::slice::from_ref(&built.output))?;
-        let saved = Saved { outputs, stdout: built.stdout.clone(), stderr: built.stderr.clone(), pinned, note, millis };
-        Ok(self.engine.save(&[*key], self.roots, saved, &inputs)?)
-    }
-
-    fn write_depfile(&self, body: &[u8]) -> io::Result<()> {
-        let Some(depfile) = &self.request.depfile else { return Ok(()) };
-        paths::write_atomically(&self.compile.cwd.join(&depfile.path), &[depfile.target.as_bytes(), body].concat())
-    }
-
-    /// Caches one run of the compiler itself.
-    fn unstaged(&self, report: &mut Report) -> io::Result<Outcome> {
-        let (scratch, outputs, roots) = (
-            crate::scratch_for(self.engine, &self.compile.args)?,
-            self.request.outputs(self.compile),
-            Roots::default(),
-        );
-        let mut job = Job::new(self.compile.command(), Streams::Traced, UNSTAGED_GUESS);
-        job.command = Self::in_scratch(job.command, scratch.path());
-        let facts_to_keep = |inputs: &Inputs| {
-            let is_repeatable =
-                !nvcc::args::asks_for_local_gpu(self.request) && soundness::check_clock(self.request, inputs).is_ok();
-            is_repeatable.then(|| inputs.clone())
-        };
-        Moment::next();
-        let action = Action::new(job, &roots, keys::unstaged(self.compile), &outputs, scratch.path());
-        let performed = self.engine.perform(&Action { facts_to_keep: &facts_to_keep, ..action })?;
-        report.hit = performed.origin != Origin::Ran;
-        report.saved_seconds = performed.saved_seconds;
-        report.remote = if report.hit { performed.finished.remote } else { report.remote };
-        report.stages.extend((!report.hit).then(|| StageReport::of("unstaged", &performed)));
-        Ok(Outcome::of(performed.finished, performed.inputs.ok()))
-    }
+    Ok(Outcome::of(performed.finished, performed.inputs.ok()))
 }

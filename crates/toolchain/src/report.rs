@@ -1,11 +1,9 @@
 //! What a step did and why, for `explain`, `--timings` and the statistics.
 
-use crate::{Fallback, keyed_environment};
-use cubinet_base::Digest;
-use cubinet_exec::{Inputs, Origin, Performed, RemoteUse, Timing};
+use crate::Fallback;
+use cubinet_exec::{Fact, Incomplete, Inputs, Lookup, Origin, Performed, RemoteUse, Timing, name_of};
 use cubinet_store::Stats;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::fmt;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +14,9 @@ pub struct Report {
     pub hit: bool,
     pub failed: bool,
     pub fallback: Option<Fallback>,
+    /// Why a link or a generator will run again in the next build.
+    #[serde(default)]
+    pub incomplete: Option<Incomplete>,
     pub timing: Timing,
     pub stages: Vec<StageReport>,
     /// The largest headers, each with its share of the preprocessed text, what it includes counted in.
@@ -130,6 +131,9 @@ pub enum Reason {
     VariableChanged {
         name: String,
     },
+    /// The command includes a script, which may read any variable.
+    EnvironmentChanged,
+    ProcessorChanged,
     OutputChanged {
         path: String,
     },
@@ -157,6 +161,8 @@ impl fmt::Display for Reason {
                 write!(f, "its flags changed: {}", changes.join("; "))
             }
             Self::VariableChanged { name } => write!(f, "the variable {name} changed"),
+            Self::EnvironmentChanged => write!(f, "a variable changed, and it runs a script that may read any"),
+            Self::ProcessorChanged => write!(f, "it is built for the processor that builds it, which is another now"),
             Self::OutputChanged { path } => write!(f, "its output {path} was missing or altered"),
             Self::Unrecorded => write!(f, "its last run failed or left no record of its inputs"),
             Self::Requested => write!(f, "the build tool asked for it, though no input differs"),
@@ -171,9 +177,23 @@ impl Reason {
         (old != new).then(|| Self::FlagsChanged { added: only_in(new, old), removed: only_in(old, new) })
     }
 
-    pub fn between_environments(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Option<Self> {
-        let name = old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name))?;
-        Some(Self::VariableChanged { name: name.clone() })
+    /// For a fact that no longer holds.
+    pub fn of_fact(subject: &str, fact: &Fact, short: impl Fn(&str) -> String) -> Self {
+        let name = name_of(subject);
+        let variable = || name.trim_start_matches('$').split('/').next().unwrap_or_default().to_owned();
+        match fact {
+            Fact::Leads(Lookup::Program, _) => Self::ProgramMoved { name: name.to_owned() },
+            Fact::Leads(Lookup::Alias, _) => Self::VariableChanged { name: "PWD".to_owned() },
+            Fact::Leads(Lookup::Search, _) | Fact::Variable(_) | Fact::Encoding(_) => {
+                Self::VariableChanged { name: variable() }
+            }
+            Fact::Environment(_) => Self::EnvironmentChanged,
+            Fact::Processor(_) => Self::ProcessorChanged,
+            Fact::SideOutput(..) => Self::OutputChanged { path: short(name) },
+            Fact::Absent => Self::FileAppeared { path: short(name) },
+            _ if std::path::Path::new(name).exists() => Self::FileChanged { path: short(name) },
+            _ => Self::FileRemoved { path: short(name) },
+        }
     }
 }
 
@@ -181,26 +201,30 @@ impl Reason {
 #[derive(Serialize, Deserialize)]
 pub struct Recipe {
     words: Vec<String>,
-    environment: BTreeMap<String, String>,
-    files: BTreeMap<String, Digest>,
+    inputs: Inputs,
 }
 
 impl Recipe {
     pub fn new(words: Vec<String>, inputs: &Inputs) -> Self {
-        Self {
-            words,
-            environment: keyed_environment().clone(),
-            files: inputs.files().map(|(path, digest)| (path.to_owned(), *digest)).collect(),
-        }
+        let mut inputs = inputs.clone();
+        inputs.0.retain(|_, fact| !matches!(fact, Fact::Absent | Fact::Folder | Fact::File | Fact::SideOutput(..)));
+        Self { words, inputs }
     }
 
     pub fn reason_since(&self, old: &Self) -> Reason {
-        let changed = self.files.iter().find(|(path, digest)| old.files.get(*path).is_some_and(|old| old != *digest));
-        let missing_from =
-            |these: &Self, those: &Self| these.files.keys().find(|path| !those.files.contains_key(*path)).cloned();
+        let differs = |(subject, fact): &(&String, &Fact)| match (old.inputs.0.get(*subject), fact) {
+            (Some(Fact::Content(old, _) | Fact::Dated(old, _)), Fact::Content(new, _) | Fact::Dated(new, _)) => {
+                old != new
+            }
+            (Some(old), new) => old != *new,
+            (None, _) => false,
+        };
+        let changed = self.inputs.0.iter().find(differs);
+        let missing_from = |these: &Self, those: &Self| {
+            these.inputs.files().find(|(path, _)| !those.inputs.0.contains_key(*path)).map(|(path, _)| path.to_owned())
+        };
         Reason::between_flags(&old.words, &self.words)
-            .or_else(|| Reason::between_environments(&old.environment, &self.environment))
-            .or_else(|| changed.map(|(path, _)| Reason::FileChanged { path: path.clone() }))
+            .or_else(|| changed.map(|(subject, fact)| Reason::of_fact(subject, fact, str::to_owned)))
             .or_else(|| missing_from(self, old).map(|path| Reason::FileAppeared { path }))
             .or_else(|| missing_from(old, self).map(|path| Reason::FileRemoved { path }))
             .unwrap_or(Reason::Requested)

@@ -3,6 +3,7 @@
 use crate::depfile::Depfile;
 use crate::{Compile, Fallback};
 use cubinet_base::Digest;
+use cubinet_exec::environment;
 use std::path::{Path, PathBuf};
 
 /// Options files that name further ones are followed this deep.
@@ -37,6 +38,10 @@ impl OptionFile {
 impl Request {
     /// Reads an options file, and returns its words.
     pub fn read_option_file(&mut self, path: PathBuf) -> Result<Vec<String>, Fallback> {
+        // A pipe could not be read a second time, by the compiler.
+        if !path.is_file() {
+            return Err(Fallback::UnsupportedOption);
+        }
         let text = std::fs::read_to_string(&path).map_err(|_| Fallback::UnsupportedOption)?;
         let words = shlex::split(&text.replace('\r', " "))
             .filter(|_| self.option_files.len() < MOST_OPTION_FILES)
@@ -57,6 +62,19 @@ impl Request {
             .chain(self.depfile.as_ref().map(|depfile| &depfile.path))
             .map(|path| compile.cwd.join(path))
             .collect()
+    }
+
+    /// A stage has neither this process's descriptors, nor a name for a file to which gcc may add its dependencies.
+    pub fn check_inputs(&self) -> Result<(), Fallback> {
+        let is_descriptor =
+            |word: &str| ["/dev/stdin", "/dev/fd/", "/proc/self/fd/"].iter().any(|name| word.contains(name));
+        if self.words().any(|word| is_descriptor(word)) {
+            return Err(Fallback::UnsupportedSource);
+        }
+        if ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"].iter().any(|name| environment::value(name).is_some()) {
+            return Err(Fallback::UnsupportedOption);
+        }
+        Ok(())
     }
 
     /// A rename would replace a device or a link, where the compiler writes through it.

@@ -2,7 +2,7 @@
 
 use crate::nvcc::args::{self, Argument, grouped};
 use crate::request::{HOST_EXTENSIONS, default_output, extension};
-use crate::{Compile, Fallback, Family, gnu, keyed_environment, keys, quote};
+use crate::{Compile, Fallback, Family, gnu, keys, quote};
 use cubinet_base::paths;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -58,9 +58,7 @@ pub fn host_compiler(compile: &mut Compile, instead: impl Fn(PathBuf) -> PathBuf
 /// Puts `gencodes` in the place of the architectures that yield.
 pub fn architectures(compile: &mut Compile, gencodes: &[String], yielding: Yielding) {
     const NAMES: &str = "arch code gencode";
-    let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(|name| keyed_environment().get(name));
-    let variables: Vec<String> =
-        variables.into_iter().flatten().filter_map(|line| shlex::split(line)).flatten().collect();
+    let variables = args::flags_from_variables().unwrap_or_default().concat();
     let options = args::options(&Compile { args: [&compile.args[..], &variables].concat(), ..compile.clone() });
     let has = |names: &str| options.iter().any(|(short, _)| names.split(' ').any(|name| name == *short));
     let named: Vec<&str> = options
@@ -79,7 +77,7 @@ pub fn architectures(compile: &mut Compile, gencodes: &[String], yielding: Yield
     }
     // These modes make one image, so only a list of one can stand in.
     let machine: Vec<String> = gencodes.iter().filter(|option| option.contains("code=sm_")).cloned().collect();
-    let mut gencodes = match has("ptx cubin optix-ir ltoir E M MM") {
+    let mut gencodes = match has("ptx cubin optix-ir ltoir tilebc tilecubin E M MM") {
         true if machine.len() == 1 => machine,
         true => return,
         false => gencodes.to_vec(),
@@ -139,7 +137,8 @@ pub fn apart(compile: &Compile, scratch: &Path) -> Option<(Vec<Compile>, Option<
     };
     let is_cuda = |argument: &Argument| is_input(argument) && extension(&argument.words[0]) == "cu";
     let is_refused = |argument: Argument| {
-        is_among(&argument, "x optf MD MMD dlink")
+        !argument.is_known()
+            || is_among(&argument, "x optf MD MMD dlink r")
             || !links && is_among(&argument, "o")
             || links && is_among(&argument, "c dc dw")
     };

@@ -1,9 +1,11 @@
 //! One pass over preprocessed C++: its digests, its headers, and what makes a shortcut unsound.
 
+use crate::gnu::outline::defined_name;
+use crate::gnu::pragmas::Pragmas;
 use cubinet_base::{Digest, Hasher, paths};
 use cubinet_exec::Roots;
 use memchr::memmem::{self, Finder};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read};
 
 /// With these a program sees where its own text stands, after preprocessing.
@@ -39,6 +41,9 @@ pub struct Scan {
     pub shows_clock: bool,
     /// The roots that show in the code itself, as through `__FILE__`.
     pub shown_roots: Vec<String>,
+    /// These two are filled in only with [`Mode::Layout`], the macros only for the text of `gcc -E -dU`.
+    pub pragmas: Pragmas,
+    pub used_macros: HashSet<Vec<u8>>,
 }
 
 impl Scan {
@@ -107,6 +112,8 @@ impl<'a> Scanner<'a> {
                 sees_positions: false,
                 shows_clock: false,
                 shown_roots: Vec::new(),
+                pragmas: Pragmas::default(),
+                used_macros: HashSet::new(),
             },
             exact: Hasher::new("text"),
             tokens: Hasher::new("tokens"),
@@ -175,6 +182,10 @@ impl<'a> Scanner<'a> {
             self.skipped_depth -= 1;
         } else if self.skipped_depth == 0 || self.skipped_depth == 1 && rest.starts_with(b"el") {
             self.skipped_depth = 0;
+            if self.mode == Mode::Layout {
+                self.scan.used_macros.extend(defined_name(line).map(<[u8]>::to_vec));
+                rest.strip_prefix(b"pragma").inspect(|text| self.scan.pragmas.note(text, self.is_system));
+            }
             for part in [b"\n", line, b"\n"] {
                 self.emit(part);
             }
@@ -186,6 +197,7 @@ impl<'a> Scanner<'a> {
         let (Some(open), Some(close)) = (memchr::memchr(b'"', marker), memchr::memrchr(b'"', marker)) else { return };
         let (path, flags) = (marker.get(open + 1..close).unwrap_or_default(), &marker[close + 1..]);
         let is_system = flags.contains(&b'3');
+        self.scan.pragmas.note_text(is_system);
         // System headers are forgiven warnings and some errors.
         if std::mem::replace(&mut self.is_system, is_system) != is_system {
             self.emit(b"\n#system\n");

@@ -1,67 +1,56 @@
-//! Decides whether a whole compile may be stored, and whether it holds in other checkouts.
+//! Decides whether a compile may be stored, and whether it holds in other checkouts.
 
+use crate::Fallback;
+use crate::gnu::flags::{self, Sight};
+use crate::launch::Context;
 use crate::request::Request;
-use crate::{Compile, Fallback, keyed_environment};
+use crate::search::{found_in_output, found_in_text, mentions};
+use crate::whole_file::Built;
 use cubinet_base::paths;
-use cubinet_exec::{Inputs, Roots};
-use memchr::memmem;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
-
-/// Which of `needles` the file holds. With `text_only`, a binary file holds none.
-fn found_in<'a>(path: &Path, needles: &[&'a str], text_only: bool) -> io::Result<Vec<&'a str>> {
-    const CHUNK: u64 = 1 << 18;
-    let overlap = needles.iter().map(|needle| needle.len()).max().unwrap_or(0);
-    let (mut file, mut window, mut found) = (File::open(path)?, Vec::new(), Vec::new());
-    while file.by_ref().take(CHUNK).read_to_end(&mut window)? > 0 {
-        if text_only && ["\x7fELF", "!<arch>", "gpch", "CPCH"].iter().any(|magic| window.starts_with(magic.as_bytes()))
-        {
-            break;
-        }
-        found.extend(needles.iter().filter(|needle| memmem::find(&window, needle.as_bytes()).is_some()));
-        window.drain(..window.len().saturating_sub(overlap));
-    }
-    Ok(found)
-}
-
-/// Whether a text file among the inputs holds one of `needles`. One that cannot be read counts.
-pub fn mentions(path: &str, needles: &[&str]) -> bool {
-    !found_in(Path::new(path), needles, true).is_ok_and(|found| found.is_empty())
-}
-
-/// Whether the file, of any kind, holds `text`. One that cannot be read counts.
-pub fn holds_text(path: &Path, text: &str) -> bool {
-    !found_in(path, &[text], false).is_ok_and(|found| found.is_empty())
-}
+use cubinet_exec::{Inputs, Roots, Trace, environment};
+use std::io;
+use std::path::{Path, PathBuf};
 
 /// Fails if the output may hold the time of the compile.
 pub fn check_clock(request: &Request, inputs: &Inputs) -> Result<(), Fallback> {
-    let is_fixed = keyed_environment().contains_key("SOURCE_DATE_EPOCH");
+    let is_fixed = environment::value("SOURCE_DATE_EPOCH").is_some();
     let macros: &[&str] = if is_fixed { &["__TIMESTAMP__"] } else { &["__TIMESTAMP__", "__DATE__", "__TIME__"] };
-    let in_words =
-        request.words().chain(keyed_environment().values()).any(|word| macros.iter().any(|name| word.contains(name)));
+    let in_words = words(request, inputs).any(|word| macros.iter().any(|name| word.contains(name)));
     if in_words || inputs.files().any(|(path, _)| mentions(path, macros)) { Err(Fallback::ClockMacro) } else { Ok(()) }
 }
 
-/// Whether the host compiler is told to write another name for `root`, in macros, built-ins and debug information.
-pub fn is_renamed(request: &Request, root: &str) -> bool {
-    let option = format!("-ffile-prefix-map={root}=");
-    request
-        .words()
-        .any(|word| word.strip_prefix("-Xcompiler=").unwrap_or(word).trim_start_matches('\'').starts_with(&option))
+/// The arguments, and the values of the variables that the compile has read.
+fn words<'a>(request: &'a Request, inputs: &'a Inputs) -> impl Iterator<Item = &'a str> {
+    request.words().map(String::as_str).chain(inputs.variables().map(|(_, value)| -> &str { value }))
 }
 
-/// The roots that the result would differ without, as far as the arguments, inputs and output show.
-pub fn pinned_roots(
-    compile: &Compile,
-    request: &Request,
-    roots: &Roots,
-    inputs: &Inputs,
-    output: &Path,
-) -> io::Result<Vec<String>> {
+/// Whether the host compiler, which was to write `outputs` in `scratch`, has used a file that is named after one of them
+/// or has left another. Those would have other names, in another place, with the user's own output.
+pub fn has_side_files(trace: &Trace, scratch: &Path, outputs: &[PathBuf]) -> bool {
+    let is_other = |path: &&Path| path.starts_with(scratch) && !outputs.iter().any(|output| output == path);
+    let is_named_after = |path: &Path| {
+        let mut stems = outputs.iter().filter_map(|output| output.file_stem()).map(paths::text);
+        stems.any(|stem| paths::name(path).starts_with(&(stem + ".")))
+    };
+    trace.files_written().filter(is_other).any(Path::exists)
+        || trace.failed_lookups().filter(is_other).any(is_named_after)
+}
+
+/// The roots that the result would differ without.
+pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Result<Vec<String>> {
+    let Context { compile, request, roots, .. } = *context;
     let folders: Vec<&str> = roots.folders().collect();
-    let mut pinned = found_in(output, &folders, false)?;
+    let mut pinned = found_in_output(&built.output, &folders)?;
+    // Debug information and LTO code may hold a path in pieces, or in a form that no search finds.
+    if built.sight >= Sight::Debug {
+        let renamed = flags::renamed_folders(&built.host_args, "-fdebug-prefix-map=");
+        let used = || inputs.files().map(|(path, _)| Path::new(path)).chain([compile.cwd.as_path()]);
+        let is_named = |root: &str| {
+            let is_renamed = |path: &Path| renamed.iter().any(|old| old.starts_with(root) && path.starts_with(old));
+            used().any(|path| path.starts_with(root) && !is_renamed(path))
+        };
+        pinned.extend(folders.iter().filter(|root| built.sight == Sight::Paths || is_named(root)));
+    }
     // An absolute `#include` keeps pointing at this checkout from a copy of it.
     let toolkit =
         compile.compiler.parent().and_then(Path::parent).filter(|toolkit| folders.contains(&&*paths::text(toolkit)));
@@ -72,10 +61,10 @@ pub fn pinned_roots(
             && !toolkit.iter().chain(&packages).any(|top| Path::new(path).starts_with(top))
     };
     for path in inputs.files().map(|(path, _)| path).filter(is_users) {
-        pinned.extend(found_in(Path::new(path), &folders, true)?);
+        pinned.extend(found_in_text(Path::new(path), &folders)?);
     }
     // So does a search that starts above a root and goes down into it by name.
-    for word in request.words().chain(keyed_environment().values()) {
+    for word in words(request, inputs) {
         for piece in word.split([',', '=', ':']).filter_map(|piece| piece.find('/').map(|start| piece.split_at(start)))
         {
             let (option, folder) = (piece.0, paths::tidy(Path::new(piece.1)));
@@ -88,4 +77,9 @@ pub fn pinned_roots(
         }
     }
     Ok(pinned.into_iter().map(str::to_owned).collect())
+}
+
+/// Whether the host compiler is told to write another name for `root` in macros and built-ins.
+pub fn is_renamed(host_args: &[String], root: &str) -> bool {
+    flags::renamed_folders(host_args, "-fmacro-prefix-map=").contains(&Path::new(root))
 }

@@ -1,10 +1,8 @@
 //! Which compiles may leave this machine.
 
-use crate::{Compile, keyed_environment};
+use crate::Compile;
 use cubinet_base::paths;
-use cubinet_exec::{Command, Portable};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// The folders in which CMake and Meson try a compiler out.
 const PROBE_FOLDERS: [&str; 4] = ["CMakeScratch", "CMakeTmp", "CompilerId", "meson-private"];
@@ -18,15 +16,5 @@ pub fn is_probe(compile: &Compile) -> bool {
 
 /// Whether the output depends on the processor that makes it.
 pub(crate) fn sees_machine(args: &[String]) -> bool {
-    args.iter().chain(keyed_environment().values()).any(|word| word.contains("=native"))
-}
-
-pub(crate) fn portable<'a>(
-    tool: &'static str,
-    inputs: &'a [PathBuf],
-    outputs: &'a [PathBuf],
-    scratch: &'a Path,
-    rehearsal: &'a (dyn Fn(&Path) -> io::Result<Command> + Sync),
-) -> Portable<'a> {
-    Portable { tool, inputs, outputs, scratch, environment: keyed_environment(), rehearsal }
+    args.iter().any(|word| word.contains("=native"))
 }

@@ -8,6 +8,11 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use std::collections::BTreeSet;
 use std::{fs, io};
 
+/// The line for a call that nothing was compared for, or not all.
+pub fn not_compared(what: &str, why: &str) -> String {
+    format!("cubinet: note: {what} was not compared with a plain compile: {why}\n")
+}
+
 /// Turns `outcome` into a failure if the plain compiler gives anything else.
 pub fn against_plain(context: &Context, mut outcome: Outcome, oracle_args: Option<Vec<String>>) -> io::Result<Outcome> {
     let Context { engine, compile, request, .. } = context;
@@ -30,13 +35,18 @@ pub fn against_plain(context: &Context, mut outcome: Outcome, oracle_args: Optio
         .any(|(a, b)| message_words(a) != message_words(b))
     {
         Some(format!("the messages, which are:\n{}", String::from_utf8_lossy(&[plain.stdout, plain.stderr].concat())))
+    } else if !plain.status.is_success() {
+        None
     } else if let Some(wanted) = &request.depfile
         && prerequisites(&fs::read(&depfile)?, "target") != prerequisites(&fs::read(&ours[1])?, &wanted.target)
     {
         Some("the depfile".to_owned())
     } else if oracle_args.is_some() {
-        first_difference(&fs::read(&ours[0])?, &fs::read(&output)?)
+        first_difference(&fs::read(&ours[0])?, &fs::read(&output)?, context.family != Family::Nvcc)
     } else {
+        let why = "nvcc puts random names in it, so the plain compiler's own is kept";
+        outcome.stderr.extend(not_compared(&format!("the output of {}", request.source), why).bytes());
+        paths::copy_atomically(&output, &ours[0])?;
         None
     };
     if let Some(difference) = difference {
@@ -45,7 +55,7 @@ pub fn against_plain(context: &Context, mut outcome: Outcome, oracle_args: Optio
         outcome.stderr.extend(message.bytes());
         outcome.status = Status::Exited(1);
         // Otherwise `make` would take it for finished next time.
-        fs::remove_file(&ours[0])?;
+        paths::remove(&ours[0])?;
     }
     Ok(outcome)
 }
@@ -67,26 +77,27 @@ fn prerequisites(depfile: &[u8], target: &str) -> BTreeSet<String> {
     body.split_whitespace().filter(|word| *word != "\\").map(str::to_owned).collect()
 }
 
-/// Compares code, data, relocations and symbols. Debug information and LTO streams hold intermediate names.
-fn first_difference(ours: &[u8], plain: &[u8]) -> Option<String> {
+/// Compares code, data, relocations and symbols. LTO streams and nvcc's debug information hold intermediate names.
+fn first_difference(ours: &[u8], plain: &[u8], with_debug: bool) -> Option<String> {
     if ours == plain {
         return None;
     }
     let (Ok(ours), Ok(plain)) = (object::File::parse(ours), object::File::parse(plain)) else {
         return Some("the output".to_owned());
     };
-    let (ours, plain) = (parts(&ours), parts(&plain));
+    let (ours, plain) = (parts(&ours, with_debug), parts(&plain, with_debug));
     let differing = ours.iter().zip(&plain).find(|(a, b)| a != b).map(|(a, _)| a.0.clone());
     differing.or_else(|| (ours.len() != plain.len()).then(|| "the number of sections or symbols".to_owned()))
 }
 
 /// Each part's description and content.
-fn parts(file: &object::File) -> Vec<(String, Vec<u8>)> {
+fn parts(file: &object::File, with_debug: bool) -> Vec<(String, Vec<u8>)> {
     let stable = |name: object::Result<&str>| name.ok().filter(|name| !is_intermediate(name)).unwrap_or("").to_owned();
     let is_left_out = |name: &str| {
-        [".debug", ".rel", ".symtab", ".strtab", ".shstrtab", ".gnu.lto_", ".gnu.debuglto_"]
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
+        !with_debug && name.starts_with(".debug")
+            || [".rel", ".symtab", ".strtab", ".shstrtab", ".gnu.lto_", ".gnu.debuglto_"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
     };
     let mut parts = Vec::new();
     for section in file.sections().filter(|section| !is_left_out(&stable(section.name()))) {

@@ -81,6 +81,7 @@ fn show(StepReport { report, .. }: &StepReport) {
             ui::print(format!("    {verb} {}", tools.join(", ")));
         }
     }
+    report.incomplete.inspect(|reason| ui::print(format!("    runs in every build: {}", reason.meaning())));
     report.fallback.inspect(|fallback| ui::print(format!("    fell back: {}", fallback.name())));
 }
 

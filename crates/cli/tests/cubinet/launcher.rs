@@ -69,7 +69,7 @@ fn both_spellings_of_an_option_work_and_an_uncacheable_call_is_counted() {
     let sandbox = verified("__global__ void kernel() { int unused; }\n");
     sandbox.nvcc("-arch=sm_80 -c a.cu").exits(0).says("#177-D");
     for option in ["-diag-suppress 177", "-diag-suppress=177", "--diag-suppress 177 --keep"] {
-        assert_eq!(sandbox.nvcc(&format!("-arch=sm_80 {option} -c a.cu")).exits(0).stderr, "");
+        assert!(!sandbox.nvcc(&format!("-arch=sm_80 {option} -c a.cu")).exits(0).stderr.contains("177"));
     }
     assert_eq!(sandbox.stats()["fallbacks"], json!({ "unsupported-option": 1 }));
     assert!(sandbox.path("a.ptx").exists());
@@ -137,12 +137,9 @@ fn an_error_reads_as_nvccs_and_is_not_cached() {
 fn verifying_fails_on_a_difference() {
     let sandbox = verified("");
     sandbox.write("b.c", "int value = VALUE;\n");
-    // A compiler whose answer depends on something that no file shows.
-    sandbox.script("bin/gcc", "exec gcc -DVALUE=$HIDDEN \"$@\"");
-    let compile =
-        |hidden: &str| Ran::of(sandbox.command(program()).args(["bin/gcc", "-c", "b.c"]).env("HIDDEN", hidden));
-    compile("1").exits(0);
-    compile("2").exits(1).says("b.c: the plain compiler differs in the section .data");
+    // A compiler whose answer depends on the name of its output.
+    sandbox.script("bin/gcc", "case \"$*\" in *plain.o*) value=2;; *) value=1;; esac\nexec gcc -DVALUE=$value \"$@\"");
+    sandbox.cubinet("bin/gcc -c b.c").exits(1).says("b.c: the plain compiler differs in the section .data");
     assert!(!sandbox.path("b.o").exists());
 }
 

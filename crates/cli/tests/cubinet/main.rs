@@ -34,5 +34,6 @@ mod repository;
 mod sandbox;
 mod scheduling;
 mod shortcuts;
+mod soundness;
 mod test_command;
 mod toolkits;

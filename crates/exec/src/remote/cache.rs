@@ -1,7 +1,7 @@
 //! Results in the server's cache. They pass through the local one, and hold under the same facts.
 
 use super::{Published, RemoteUse};
-use crate::results::Entry;
+use crate::cache::Entry;
 use crate::{Engine, Fact, Roots};
 use cubinet_base::Digest;
 use cubinet_store::{BlobId, seal, unseal};
@@ -17,7 +17,7 @@ struct Description {
 
 /// Goes into the checksum, so that another version's description is a miss.
 fn format() -> Digest {
-    Digest::of(concat!("shared result, ", env!("CARGO_PKG_VERSION")))
+    Digest::of(concat!("shared result 2, ", env!("CARGO_PKG_VERSION")))
 }
 
 /// A stamp vouches for a file only on the machine where it was taken.
@@ -33,7 +33,7 @@ fn forget_stamps(entry: &mut Entry) {
 
 impl Engine {
     /// Brings into the local cache the server's newest result that holds here, under the first key that has one.
-    pub fn fetch(&self, keys: &[Digest], roots: &Roots) -> RemoteUse {
+    pub(crate) fn fetch(&self, keys: &[Digest], roots: &Roots) -> RemoteUse {
         let mut used = RemoteUse::default();
         let Some(remote) = &self.remote else { return used };
         let results = remote.results(keys, &mut used);
@@ -67,8 +67,7 @@ impl Engine {
     }
 
     pub(crate) fn publish(&self, keys: &[Digest], mut entry: Entry) -> io::Result<()> {
-        // A probe has no outputs, and nobody asks the server for one.
-        let Some(remote) = self.remote.as_ref().filter(|_| !entry.saved.outputs.is_empty()) else { return Ok(()) };
+        let Some(remote) = &self.remote else { return Ok(()) };
         forget_stamps(&mut entry);
         let outputs = entry.saved.outputs.iter().flatten().map(|blob| self.store.blob_id(&blob.digest));
         let outputs = outputs.collect::<Option<Vec<_>>>().ok_or(io::ErrorKind::NotFound)?;

@@ -1,5 +1,6 @@
 //! A copy of some of this machine's paths, with the folders and links that lead to them.
 
+use crate::system::is_kernels;
 use cubinet_base::paths;
 use cubinet_store::{BlobId, FileHashes, Stamp};
 use std::collections::BTreeMap;
@@ -8,9 +9,6 @@ use std::path::{Component, Path, PathBuf};
 
 /// As many as Linux follows.
 const MOST_LINKS: u32 = 40;
-
-/// Every machine has its own.
-const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Node {
@@ -32,10 +30,6 @@ pub struct Mirror<'a> {
     scratch: PathBuf,
     /// By path with no links in it.
     pub nodes: BTreeMap<PathBuf, Node>,
-}
-
-pub fn is_kernels(path: &Path) -> bool {
-    KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder))
 }
 
 /// Follows `path` through the nodes that `node` gives, and returns where it ends.

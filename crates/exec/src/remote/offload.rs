@@ -7,7 +7,6 @@ use super::{Executed, Remote, RemoteUse, Shipment, Watch, Workers};
 use crate::placement::{self, Urgency, Whereabouts, Word};
 use crate::{Command, Cost, Engine, Finished, Job, Status, Timing};
 use cubinet_base::lock;
-use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,8 +25,6 @@ pub struct Portable<'a> {
     /// All are in `scratch`.
     pub outputs: &'a [PathBuf],
     pub scratch: &'a Path,
-    /// The variables of this process that it reads.
-    pub environment: &'a BTreeMap<String, String>,
     /// Sets up, in an empty folder, a quick command that reads the same tools.
     pub rehearsal: &'a (dyn Fn(&Path) -> io::Result<Command> + Sync),
 }

@@ -4,10 +4,11 @@
 //! What a tool reads besides its declared inputs is learned from runs on this machine only, so a server cannot ask
 //! for a file.
 
-use super::mirror::{Mirror, Node, is_kernels};
+use super::mirror::{Mirror, Node};
 use super::{Executed, Portable, Shipment};
+use crate::system::is_kernels;
 use crate::trace::Access;
-use crate::{Command, Engine, Job, Streams, Trace};
+use crate::{Command, Engine, Job, Streams, Trace, environment, locale};
 use cubinet_base::{Digest, Hasher, paths};
 use cubinet_store::Moment;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -21,7 +22,7 @@ const REROOT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reroot.so"));
 /// A folder that a tool lists is sent whole, up to this many entries.
 const MOST_LISTED: usize = 64;
 
-/// The paths that a tool has used here.
+/// The paths that a tool has used here, and with a `$` the variables that it has asked for.
 pub type Lesson = BTreeMap<String, Access>;
 
 /// What is kept of a shipment, to judge its result by.
@@ -67,15 +68,16 @@ impl Engine {
         let is_new = |path: PathBuf| !path.starts_with(portable.scratch) && !declared.contains(&path);
         let mut lesson: Lesson = self.store.record(&key).unwrap_or_default();
         lesson.extend(trace.found().filter(|(path, _)| is_new(path.into())).map(|(path, how)| (path.to_owned(), how)));
+        lesson.extend(trace.variables.iter().map(|name| (format!("${name}"), Access::Present)));
         self.store.put_record(&key, &lesson)
     }
 
     pub(super) fn lesson(&self, job: &Job, portable: &Portable) -> io::Result<Lesson> {
         let key = self.lesson_key(job, portable)?;
-        let _rehearsing = self.store.lock(&key)?;
+        let _rehearsing = self.store.lock(&key).ok();
         if self.store.record::<Lesson>(&key).is_none() {
             let folder = tempfile::tempdir_in(portable.scratch)?;
-            let rehearsed = self.run_at_once(&(portable.rehearsal)(folder.path())?, Streams::Traced)?;
+            let rehearsed = self.run_at_once(&(portable.rehearsal)(folder.path())?, job.streams)?;
             if rehearsed.was_killed() {
                 return Err(io::ErrorKind::Interrupted.into());
             }
@@ -121,7 +123,8 @@ impl Engine {
         let listed = lesson.iter().filter(|(path, how)| **how == Access::Listed && !is_kernels(path.as_ref()));
         let listed = listed.flat_map(|(folder, _)| entries(folder.as_ref()).take(MOST_LISTED));
         let working = [Some(command.cwd.clone()), variable(command, "PWD").map(PathBuf::from)].into_iter().flatten();
-        for path in lesson.keys().map(PathBuf::from).chain(listed).chain(working).chain(portable.inputs.to_vec()) {
+        let learned = lesson.keys().filter(|name| name.starts_with('/')).map(PathBuf::from);
+        for path in learned.chain(listed).chain(working).chain(portable.inputs.to_vec()) {
             mirror.add(&path);
         }
 
@@ -162,7 +165,7 @@ impl Engine {
         let shipment = Shipment {
             tool: portable.tool,
             words: start.into_iter().chain(command.args.iter().cloned()).collect(),
-            environment: environment(command, portable),
+            environment: environment(command, &lesson),
             nodes,
             outputs,
         };
@@ -178,8 +181,11 @@ fn may_be_program(path: &Path) -> bool {
         && magic == *b"\x7fELF"
 }
 
-fn environment(command: &Command, portable: &Portable) -> BTreeMap<String, String> {
-    let mut variables = portable.environment.clone();
+/// Of the user's variables, only those leave this machine that the tool has asked for here.
+fn environment(command: &Command, lesson: &Lesson) -> BTreeMap<String, String> {
+    let asked = lesson.keys().filter_map(|name| name.strip_prefix('$')).filter(|name| environment::is_input(name));
+    let set = asked.chain(locale::VARIABLES).filter_map(|name| Some((name, environment::value(name)?)));
+    let mut variables: BTreeMap<_, _> = set.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     variables.extend(command.env.iter().cloned());
     variables.remove("LD_LIBRARY_PATH");
     let ours = [
@@ -204,7 +210,8 @@ impl Packed<'_> {
         ran: &Executed,
     ) -> Result<Trace, Unfaithful> {
         let log = ran.outputs.last().and_then(|log| engine.store.blob_path(&log.as_ref()?.digest));
-        let trace = log.and_then(|log| Trace::read(File::open(log).ok()?, self.started));
+        let Streams::Traced(tracer) = job.streams else { return Err(Unfaithful::Untraced) };
+        let trace = log.and_then(|log| Trace::read(File::open(log).ok()?, &job.command, tracer, self.started));
         let mut trace = trace.ok_or(Unfaithful::Untraced)?;
         let is_sent = |path: &Path| self.mirror.find(path).is_some();
         let is_same = |(path, access): (&String, &Access)| {
@@ -213,7 +220,7 @@ impl Packed<'_> {
             match access {
                 _ if is_kernels(path) => true,
                 Access::Absent => !path.exists(),
-                Access::Written => is_own,
+                Access::Written | Access::Appended => is_own,
                 Access::Listed => is_sent(path) && entries(path).all(|entry| is_sent(&entry) || !entry.exists()),
                 _ => is_own || is_sent(path),
             }
@@ -224,6 +231,14 @@ impl Packed<'_> {
         let other_path = trace.paths.iter().find(|look| !is_same(*look)).map(|(path, _)| path);
         if let Some(name) = other_path.or_else(|| trace.programs.iter().find(|name| !is_same_program(name))) {
             return Err(Unfaithful::Lacked(name.clone()));
+        }
+        let is_unsent = |name: &&String| {
+            environment::is_input(name)
+                && environment::value(name).is_some()
+                && !self.lesson.contains_key(&format!("${name}"))
+        };
+        if let Some(name) = trace.variables.iter().find(is_unsent) {
+            return Err(Unfaithful::Lacked(format!("${name}")));
         }
         // There the libraries that do a tool's work had other paths.
         let libraries = self.lesson.iter().filter(|(path, how)| **how == Access::Read && path.contains(".so"));

@@ -1,10 +1,12 @@
 //! A command that shows whether a worker can run this machine's programs.
 
 use super::{Portable, Shipment};
-use crate::{Command, Cost, Engine, Job, Streams};
+use crate::{Command, Cost, Engine, Job, Streams, Tools, Tracer};
 use cubinet_base::paths;
 use std::io;
 use std::path::Path;
+
+static SHELL: Tools = Tools { reads_all_variables: |_| true, reads_processor: |_| false, searches: &[] };
 
 impl Engine {
     /// Has this machine's shell write a file. It travels as a compiler does.
@@ -20,9 +22,10 @@ impl Engine {
             inputs: &[],
             outputs: &[scratch.join("sign")],
             scratch,
-            environment: &Default::default(),
             rehearsal: &|folder| Ok(command(folder)),
         };
-        Ok(self.pack(&Job::new(command(scratch), Streams::Traced, Cost::default()), &portable)?.0)
+        Ok(self
+            .pack(&Job::new(command(scratch), Streams::Traced(Tracer::Library(&SHELL)), Cost::default()), &portable)?
+            .0)
     }
 }

@@ -1,8 +1,12 @@
 //! Runs the steps that are out of date.
 
+mod command;
+mod generator;
+mod link;
 mod outputs;
 mod perform;
 mod state;
+mod variables;
 
 use crate::steps::Work;
 use crate::{LastBuild, Made, Plan, Step, StepReport};

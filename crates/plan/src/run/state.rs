@@ -7,20 +7,16 @@ use crate::{Layout, Plan, Step};
 use cubinet_base::{Digest, Hasher, IoContext, Result, lock, paths};
 use cubinet_exec::{Engine, Fact, Inputs, surely_absent};
 use cubinet_store::{Stamp, seal, unseal};
-use cubinet_toolchain::{Reason, Report, keyed_environment};
+use cubinet_toolchain::{Reason, Report};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
-
-type Environment = BTreeMap<String, String>;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
     words: Vec<u32>,
-    environment: u32,
     /// The facts within the project, then the others. Empty if they are not known.
     sets: Vec<u32>,
     outputs: Vec<(String, Option<Stamp>)>,
@@ -31,7 +27,6 @@ struct Record {
 #[derive(Default, Serialize, Deserialize)]
 struct Tables {
     words: Vec<String>,
-    environments: Vec<Environment>,
     facts: Vec<(String, Fact)>,
     sets: Vec<Vec<u32>>,
     records: Vec<Record>,
@@ -62,7 +57,6 @@ impl<T: Eq + Hash> Numbered<T> {
 #[derive(Default)]
 struct Next {
     words: Numbered<String>,
-    environments: Numbered<Environment>,
     facts: Numbered<(String, Fact)>,
     sets: Numbered<Vec<u32>>,
     /// By first output.
@@ -78,12 +72,15 @@ pub struct BuildState<'a> {
     confirmed: Vec<OnceLock<Option<Fact>>>,
     /// For each set, its first fact that no longer holds.
     broken: Vec<OnceLock<Option<u32>>>,
+    /// Once a generator may have written outside its folder, what was confirmed before it no longer counts. This holds
+    /// what has been since.
+    reconfirmed: Mutex<Option<HashMap<u32, bool>>>,
     next: Mutex<Next>,
 }
 
 /// A state from another version, or from a folder that has since been moved, is not read.
 fn key(layout: &Layout) -> Digest {
-    Hasher::new("build state 2").field(env!("CARGO_PKG_VERSION")).field(paths::text(&layout.root)).finish()
+    Hasher::new("build state 3").field(env!("CARGO_PKG_VERSION")).field(paths::text(&layout.root)).finish()
 }
 
 fn words(step: &Step) -> impl Iterator<Item = &str> {
@@ -103,6 +100,7 @@ fn words(step: &Step) -> impl Iterator<Item = &str> {
         .inputs
         .iter()
         .chain(&step.outputs)
+        .chain(&step.variables)
         .filter(|_| matches!(step.work, Work::Generate(..) | Work::Check(_) | Work::ListStubs));
     text.lines().chain(command).chain(files.map(String::as_str))
 }
@@ -123,6 +121,7 @@ impl<'a> BuildState<'a> {
             confirmed: old.facts.iter().map(|_| OnceLock::new()).collect(),
             broken: old.sets.iter().map(|_| OnceLock::new()).collect(),
             old,
+            reconfirmed: Mutex::default(),
             next: Mutex::default(),
         }
     }
@@ -147,10 +146,14 @@ impl<'a> BuildState<'a> {
         }
         let altered =
             || record.outputs.iter().find(|(path, stamp)| stamp.is_none() || Stamp::of_file(path.as_ref()) != *stamp);
-        Reason::between_environments(&self.old.environments[record.environment as usize], keyed_environment())
-            .or_else(|| record.sets.is_empty().then_some(Reason::Unrecorded))
-            .or_else(|| record.sets.iter().find_map(|set| self.first_broken(*set)).map(|fact| self.reason_from(fact)))
-            .or_else(|| altered().map(|(path, _)| Reason::OutputChanged { path: self.layout.short(path) }))
+        if record.sets.is_empty() {
+            return Some(Reason::Unrecorded);
+        }
+        if let Some(broken) = record.sets.iter().find_map(|set| self.first_broken(*set)) {
+            let (subject, fact) = &self.old.facts[broken as usize];
+            return Some(Reason::of_fact(subject, fact, |path| self.layout.short(path)));
+        }
+        altered().map(|(path, _)| Reason::OutputChanged { path: self.layout.short(path) })
     }
 
     fn holds(&self, index: usize) -> bool {
@@ -182,23 +185,24 @@ impl<'a> BuildState<'a> {
     }
 
     fn first_broken(&self, set: u32) -> Option<u32> {
+        if let Some(known) = &mut *lock(&self.reconfirmed) {
+            let holds_now = |index: u32| {
+                let (subject, fact) = &self.old.facts[index as usize];
+                self.engine.confirm(subject, fact.clone()).is_some()
+            };
+            let mut facts = self.old.sets[set as usize].iter().copied();
+            return facts.find(|index| !*known.entry(*index).or_insert_with(|| holds_now(*index)));
+        }
         let is_broken = |index: &u32| !self.holds(*index as usize);
         *self.broken[set as usize].get_or_init(|| self.old.sets[set as usize].iter().copied().find(is_broken))
     }
 
-    fn reason_from(&self, fact: u32) -> Reason {
-        let (name, fact) = &self.old.facts[fact as usize];
-        let path = self.layout.short(name);
-        match fact {
-            Fact::Program(_) => Reason::ProgramMoved { name: name.clone() },
-            Fact::Absent => Reason::FileAppeared { path },
-            _ if Path::new(name).exists() => Reason::FileChanged { path },
-            _ => Reason::FileRemoved { path },
-        }
-    }
-
     /// Notes a step that ran. Without `inputs` it will run again.
     pub fn record(&self, step: &Step, inputs: Option<Inputs>, report: &Report) {
+        let may_have_written = inputs.as_ref().is_none_or(|inputs| inputs.side_outputs().next().is_some());
+        if matches!(step.work, Work::Generate(..)) && may_have_written {
+            *lock(&self.reconfirmed) = Some(HashMap::new());
+        }
         let outputs = step.outputs.iter().map(|output| (output.clone(), Stamp::of_file(output.as_ref()))).collect();
         let root = paths::text(&self.layout.root);
         let next = &mut *lock(&self.next);
@@ -208,7 +212,6 @@ impl<'a> BuildState<'a> {
         let record = Record {
             sets: parts.into_iter().flatten().map(&mut set).collect(),
             words: words(step).map(|word| next.words.number(word.to_owned())).collect(),
-            environment: next.environments.number(keyed_environment().clone()),
             outputs,
             millis: ((report.timing.cpu_seconds * 1e3) as u64).max(self.millis(step).unwrap_or(0)),
         };
@@ -244,14 +247,12 @@ impl<'a> BuildState<'a> {
             let record = Record {
                 sets: old.sets.iter().map(&mut moved).collect(),
                 words: old.words.iter().map(|word| next.words.number(self.old.words[*word as usize].clone())).collect(),
-                environment: next.environments.number(self.old.environments[old.environment as usize].clone()),
                 ..old.clone()
             };
             next.records.insert(name.clone(), record);
         }
         let tables = Tables {
             words: next.words.into_list(),
-            environments: next.environments.into_list(),
             facts: next.facts.into_list(),
             sets: next.sets.into_list(),
             records: next.records.into_values().collect(),

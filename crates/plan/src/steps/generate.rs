@@ -57,7 +57,12 @@ impl Plan<'_> {
             String::new(),
             &generator.name.place,
         );
-        self.add(Step { inputs: files, outputs: self.generator_outputs(index), ..step })
+        self.add(Step {
+            inputs: files,
+            outputs: self.generator_outputs(index),
+            variables: generator.variables.clone(),
+            ..step
+        })
     }
 
     /// Fills the placeholders of `run`, and adds the built files that they name to `files`.

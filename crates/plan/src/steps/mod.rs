@@ -57,6 +57,8 @@ pub struct Step {
     pub(crate) outputs: Vec<String>,
     /// Symbolic links to make, each with where it leads.
     pub(crate) links: Vec<(String, String)>,
+    /// The variables that a generator is to get besides those that it names.
+    pub(crate) variables: Vec<String>,
     /// The targets that it is part of.
     pub(crate) owners: Vec<usize>,
     /// Whether it makes a generator's program in a cross build.
@@ -73,6 +75,7 @@ impl Step {
             inputs: Vec::new(),
             outputs: vec![output],
             links: Vec::new(),
+            variables: Vec::new(),
             owners: Vec::new(),
             is_for_this_machine: false,
             place: place.clone(),

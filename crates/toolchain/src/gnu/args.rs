@@ -54,8 +54,7 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
     if sources.is_empty() || has(&["-E", "-M", "-MM", "-v", "-###", "--version", "--help", "--verbose"]) {
         return Err(Fallback::NoCompile);
     }
-    if has(&["-S"]) || flags::grouped(&words).any(|flag| flags::is_unsupported(flag) || flag[0].starts_with("--output"))
-    {
+    if has(&["-S"]) || flags::grouped(&words).any(flags::is_unsupported) {
         return Err(Fallback::UnsupportedOption);
     }
     if !has(&["-c"]) {

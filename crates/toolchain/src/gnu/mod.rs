@@ -2,4 +2,7 @@
 
 pub mod args;
 pub mod flags;
+pub mod outline;
+pub mod pragmas;
 pub mod run;
+mod stage_keys;

@@ -1,69 +1,90 @@
 //! A C or C++ compile in two stages: preprocessing gives the key, and the compiler then reads the source itself.
 
 use super::flags::{self, Sight};
-use crate::launch::{Built, Context, Note, Stop};
+use super::stage_keys;
+use crate::launch::Context;
 use crate::scan::{Mode, Scan};
-use crate::{Fallback, Report, StageReport, keys, soundness, travel};
-use cubinet_base::{Digest, Hasher, paths};
-use cubinet_exec::{Action, Cost, Finished, Inputs, Job, Roots, Streams, Trace};
+use crate::whole_file::{Built, Note, Stop};
+use crate::wrapper::RealCommand;
+use crate::{Fallback, Family, Report, StageReport, soundness, tools, travel};
+use cubinet_base::{Hasher, paths};
+use cubinet_exec::{Action, Cost, Finished, Inputs, Job, Keys, Portable, Process, Terms, Trace};
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::path::Path;
 
 const DEPFILE_TARGET: &str = "target";
 
+/// The arguments of the second stage, but for its output.
+pub fn compile_args(args: &[String]) -> Vec<String> {
+    flags::grouped(args).filter(|flag| !flag[0].starts_with("-M")).flatten().cloned().collect()
+}
+
 pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<Built, Stop> {
-    let Context { engine, compile, request, roots, .. } = *context;
+    let Context { engine, compile, request, roots, wrapper, .. } = *context;
     let [text, depfile, object] = ["unit.ii", "unit.d", "unit.o"].map(|name| scratch.join(name));
     let begun = report.timing.start;
     let job = |stage: &str, args: Vec<String>, guess: Cost| {
         let identity =
             Hasher::new(stage).field(roots.hide_path(&paths::text(compile.cwd.join(&request.source)))).finish();
-        Job {
-            identity,
-            begun,
-            ..Job::new(Context::in_scratch(compile.command_with(args), scratch), Streams::Traced, guess)
-        }
+        let command = Context::in_scratch(compile.command_with(args), scratch);
+        Job { identity, begun, ..Job::new(command, tools::COMPILE, guess) }
     };
-
-    let mut args: Vec<String> =
-        flags::grouped(&request.args).filter(|flag| flag[0] != "-c").flatten().cloned().collect();
-    args.extend(["-E".to_owned(), "-o".to_owned(), paths::text(&text)]);
-    if request.depfile.is_some() {
-        args.extend(["-MF", &paths::text(&depfile), "-MT", DEPFILE_TARGET].map(str::to_owned));
+    let mut args = compile_args(&request.args);
+    let host_args = wrapper.map_or(&args[..], RealCommand::args).to_vec();
+    let family = wrapper.and_then(|real| Family::named(real.program())).unwrap_or(context.family);
+    let sight = flags::sight(family, &host_args);
+    if sight == Sight::Paths || host_args.iter().any(|arg| arg.starts_with("-M")) {
+        return Err(Fallback::UnknownOption.into());
     }
-    let preprocessed =
-        engine.run(&Job { followed_by: 2000, ..job("preprocess", args, Cost { millis: 200, memory: 100 << 20 }) })?;
+
+    let mut to_text: Vec<String> =
+        flags::grouped(&request.args).filter(|flag| flag[0] != "-c").flatten().cloned().collect();
+    to_text.extend(["-E".to_owned(), "-o".to_owned(), paths::text(&text)]);
+    if sight == Sight::Tokens {
+        // Prints the macros that are used.
+        to_text.push("-dU".to_owned());
+    }
+    if request.depfile.is_some() {
+        to_text.extend(["-MF", &paths::text(&depfile), "-MT", DEPFILE_TARGET].map(str::to_owned));
+    }
+    let guess = Cost { millis: 200, memory: 100 << 20 };
+    let preprocessed = engine.run(&Job { followed_by: 2000, ..job("preprocess", to_text.clone(), guess) })?;
     report.stages.push(StageReport::ran("preprocess", preprocessed.timing));
     if !preprocessed.status.is_success() {
         // The compiler proper may have more to say than its preprocessor.
         return Err(Fallback::StageFailed.into());
     }
+    let trace = preprocessed.trace.as_ref().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
+    let trace = trace.ok_or(Fallback::Untraced)?;
+    let mut inputs = engine.observe(Some(trace), &[scratch.to_owned()])?;
+    let written = [text.clone(), depfile.clone()];
+    if soundness::has_side_files(trace, scratch, &written) || inputs.side_outputs().next().is_some() {
+        return Err(Fallback::StrayOutput.into());
+    }
+    if !is_called_alike(trace, &to_text, wrapper) {
+        return Err(Fallback::Wrapper.into());
+    }
+    wrapper.inspect(|real| real.explain_environment(trace, &mut inputs));
     let scan = Scan::of(File::open(&text)?, Mode::Layout, roots)?;
     report.headers = scan.largest_headers();
-    let trace = preprocessed.trace.as_ref().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
-    let mut inputs = engine.observe(trace, &[scratch.to_owned()])?;
 
-    let mut args: Vec<String> =
-        flags::grouped(&request.args).filter(|flag| !flag[0].starts_with("-M")).flatten().cloned().collect();
-    let sight = if scan.sees_positions { Sight::Paths } else { flags::sight(context.family, &args) };
-    let exact = exact_key(context, &args, &scan, &inputs)?;
-    let loose = (sight == Sight::Tokens && preprocessed.is_silent())
-        .then(|| loose_key(context, &args, &scan, &inputs))
-        .transpose()?;
+    let mut keys = Keys::exact(stage_keys::exact(context, &args, &scan, &inputs)?);
+    if sight == Sight::Tokens && !scan.sees_positions && !scan.pragmas.has_unknown && preprocessed.is_silent() {
+        keys.loose = stage_keys::loose(context, &args, &scan).ok();
+    }
     args.extend(["-o".to_owned(), paths::text(&object)]);
-    // The keys stand for all that preprocessing read, provided that the compiler saw the same.
-    let facts_to_keep = |seen: &Inputs| {
-        inputs.clone().merge(seen.clone()).ok()?;
-        Some(Inputs(
-            seen.0
-                .iter()
-                .filter(|(path, _)| is_tool(path) || !inputs.0.contains_key(*path))
-                .map(|(a, b)| (a.clone(), b.clone()))
-                .collect(),
-        ))
+    let (outputs, has_side_files) = ([object.clone()], Cell::new(false));
+    let judge = |trace: &Trace, seen: &mut Inputs| {
+        wrapper.inspect(|real| real.explain_environment(trace, seen));
+        has_side_files.set(soundness::has_side_files(trace, scratch, &outputs));
+        // The keys stand for all that preprocessing read, provided that the compiler saw the same.
+        if has_side_files.get() || inputs.clone().merge(seen.clone()).is_err() {
+            return None;
+        }
+        Some(terms(context, trace, seen, &inputs))
     };
     let guess = Cost { millis: 300 + scan.bytes / 800, memory: (100 << 20) + scan.bytes * 100 };
-    let outputs = [object.clone()];
     let rehearsal = |folder: &Path| {
         let [source, output] =
             [paths::name(&request.source), paths::name(&object)].map(|name| paths::text(folder.join(name)));
@@ -75,14 +96,20 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         };
         Ok(Context::in_scratch(compile.command_with(args.iter().map(replace).collect()), scratch))
     };
-    let travels = engine.has_workers() && !scan.shows_clock && !travel::sees_machine(&args);
-    let files = trace.filter(|_| travels).map(Trace::inputs);
-    let portable = files.as_deref().map(|files| travel::portable("host", files, &outputs, scratch, &rehearsal));
-    let action = Action::new(job("host", args.clone(), guess), roots, exact, &outputs, scratch);
-    let compiled = engine.perform(&Action { loose, portable, facts_to_keep: &facts_to_keep, ..action })?;
+    let files;
+    let mut portable = None;
+    if engine.has_workers() && !scan.shows_clock && !travel::sees_machine(&host_args) {
+        files = trace.inputs();
+        portable = Some(Portable { tool: "host", inputs: &files, outputs: &outputs, scratch, rehearsal: &rehearsal });
+    }
+    let action = Action::new(job("host", args.clone(), guess), roots, keys.exact, &outputs, scratch);
+    let compiled = engine.perform(&Action { keys, portable, judge: &judge, ..action })?;
     report.stages.push(StageReport::of("host", &compiled));
     if !compiled.finished.status.is_success() {
         return Err(stop_for(compiled.finished));
+    }
+    if has_side_files.get() {
+        return Err(Fallback::StrayOutput.into());
     }
 
     let depfile_body = match request.depfile {
@@ -92,8 +119,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         None => Vec::new(),
     };
     let is_shown = |root: &&str| {
-        flags::sight(context.family, &request.args) == Sight::Paths
-            || scan.sees_positions && !soundness::is_renamed(request, root)
+        scan.sees_positions && !soundness::is_renamed(&host_args, root)
             || scan.shown_roots.iter().any(|shown| shown == root)
     };
     Ok(Built {
@@ -101,10 +127,52 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         stdout: compiled.finished.stdout,
         stderr: compiled.finished.stderr,
         inputs: compiled.inputs.and_then(|seen| inputs.merge(seen)).map(|()| inputs).map_err(Fallback::from),
+        sight,
         shown_roots: roots.folders().filter(is_shown).map(str::to_owned).collect(),
         shows_clock: scan.shows_clock,
         note: Note { depfile_body, oracle_args: Some(Vec::new()), archs: Vec::new() },
+        host_args,
     })
+}
+
+/// Whether the preprocessor was given `args`, and whatever a wrapper adds to a compile, and nothing else.
+fn is_called_alike(trace: &Trace, args: &[String], wrapper: Option<&RealCommand>) -> bool {
+    let is_driver = |process: &&Process| {
+        Family::named(process.program.as_ref()).is_some()
+            && process.args.iter().any(|arg| arg == "-E")
+            && !process.args.iter().any(|arg| arg == "-cc1")
+    };
+    let Some(driver) = trace.processes.iter().rfind(is_driver) else { return false };
+    let additions: Vec<&String> = driver.args.iter().skip(1).filter(|arg| !args.contains(arg)).collect();
+    additions == wrapper.map(RealCommand::additions).unwrap_or_default()
+}
+
+/// Of the compile's facts, those that its keys do not stand for.
+fn terms(context: &Context, trace: &Trace, seen: &Inputs, preprocessed: &Inputs) -> Terms {
+    let is_front_end = |process: &Process| paths::name(&process.program).starts_with("cc1");
+    let source = paths::text(context.compile.cwd.join(&context.request.source));
+    let mut of_tools: Vec<&String> = Vec::new();
+    for process in &trace.processes {
+        of_tools.extend([&process.program].into_iter().chain(&process.libraries));
+        if !is_front_end(process) {
+            of_tools.extend(process.paths.iter().filter(|path| **path != source));
+        }
+    }
+    // With `.incbin` or `.include`, the assembler reads files by their bytes, and searches the `-I` folders for them.
+    let mut assemblers = trace.processes.iter().filter(|process| tools::is_among(process, &["as"]));
+    let embeds = assemblers.any(|process| {
+        // The first is the assembler itself, as it was spelled.
+        process.paths.iter().skip(1).any(|path| seen.digest(path).is_some())
+    });
+    let is_kept = |subject: &String| {
+        embeds
+            || !subject.starts_with('/')
+            || !preprocessed.0.contains_key(subject)
+            || of_tools.iter().any(|path| path.starts_with(subject))
+    };
+    let facts = seen.0.iter().filter(|(subject, _)| is_kept(subject));
+    let facts = Inputs(facts.map(|(subject, fact)| (subject.clone(), fact.clone())).collect());
+    Terms { facts, pinned: Vec::new(), is_loose: !embeds }
 }
 
 /// A failed stage's messages are the compiler's own, unless our working folder is to blame.
@@ -122,40 +190,4 @@ pub fn stop_for(finished: Finished) -> Stop {
     .any(|words| text.contains(words));
     let is_reported = matches!(finished.status, cubinet_exec::Status::Exited(1..=4)) && text.contains("error");
     if is_reported && !is_ours { Stop::Error(Box::new(finished)) } else { Fallback::StageFailed.into() }
-}
-
-/// The compiler's own parts matter beyond the text that they preprocess.
-fn is_tool(path: &str) -> bool {
-    let is_executable = || {
-        fs::metadata(path).is_ok_and(|metadata| paths::is_executable(&metadata))
-            && crate::request::extension(path).is_empty()
-    };
-    !path.starts_with('/') || path.contains(".so") || path.ends_with("specs") || is_executable()
-}
-
-/// Messages quote the sources and debug information has their columns, so the text alone is not enough.
-fn exact_key(context: &Context, args: &[String], scan: &Scan, inputs: &Inputs) -> std::io::Result<Digest> {
-    let mut key = keys::start("host, exact", &Roots::default(), args);
-    key.list(context.compile.command_with(args.to_vec()).words())
-        .field(paths::text(&context.compile.cwd))
-        .field(scan.exact);
-    Ok(key
-        .list(inputs.files().map(|(_, digest)| digest))
-        .field(context.engine.hashes.of(&context.compile.compiler)?)
-        .finish())
-}
-
-fn loose_key(context: &Context, args: &[String], scan: &Scan, inputs: &Inputs) -> std::io::Result<Digest> {
-    let Context { compile, roots, .. } = *context;
-    let mut key = keys::start("host, tokens", roots, args);
-    key.field(paths::name(&compile.compiler)).field(context.engine.hashes.of(&compile.compiler)?);
-    key.field(roots.hide_path(&paths::text(&compile.cwd))).field(scan.tokens);
-    key.list(keys::portable(flags::grouped(args).filter(|flag| !flags::is_for_preprocessor(flag)).flatten(), roots));
-    // A comment can silence a warning about falling through to the next `case`.
-    if args.iter().any(|word| ["-W", "-Wextra"].contains(&word.as_str()) || word.contains("implicit-fallthrough")) {
-        let may_say_so =
-            |path: &str| !path.starts_with("/usr/") && soundness::mentions(path, &["fall", "Fall", "FALL"]);
-        key.list(inputs.files().filter(|(path, _)| may_say_so(path)).map(|(_, digest)| digest));
-    }
-    Ok(key.finish())
 }

@@ -2,53 +2,25 @@
 //!
 //! nvcc itself interprets the rest. What is read here is checked against its plan before anything is stored.
 
+use super::options::{self, Kind};
 use crate::depfile::Depfile;
+use crate::gnu::flags;
 use crate::request::{self, HOST_EXTENSIONS, Request};
-use crate::{Compile, Fallback, keyed_environment};
-
-/// Options whose value may be the next word, as `long:short`.
-const WITH_VALUE: &str = "output-file:o pre-include:include library:l define-macro:D undefine-macro:U include-path:I \
-    system-include:isystem library-path:L output-directory:odir compiler-bindir:ccbin archiver-binary:arbin cudart:cudart \
-    cudadevrt:cudadevrt libdevice-directory:ldir target-directory:target-dir optimization-info:opt-info optimize:O \
-    Ofast-compile:Ofc dopt:dopt ftemplate-backtrace-limit:ftemplate-backtrace-limit ftemplate-depth:ftemplate-depth x:x std:std \
-    machine:m compiler-options:Xcompiler linker-options:Xlinker archive-options:Xarchive ptxas-options:Xptxas \
-    nvlink-options:Xnvlink cudafe-options:Xcudafe fatbin-options:Xfatbin cicc-options:Xcicc threads:t split-compile:split-compile \
-    split-compile-extended:split-compile-extended fdevice-time-trace:fdevice-time-trace keep-dir:keep-dir time:time \
-    run-args:run-args dependency-output:MF dependency-target-name:MT gpu-architecture:arch gpu-code:code generate-code:gencode \
-    relocatable-device-code:rdc entries:e maxrregcount:maxrregcount ftz:ftz prec-div:prec-div prec-sqrt:prec-sqrt fmad:fmad \
-    default-stream:default-stream Werror:Werror diag-error:diag-error diag-suppress:diag-suppress diag-warn:diag-warn \
-    jump-table-density:jtd frandom-seed:frandom-seed sanitize:sanitize options-file:optf compress-mode:compress-mode \
-    static-global-template-stub:static-global-template-stub host-linker-script:hls brief-diagnostics:brief-diag \
-    device-entity-has-hidden-visibility:device-entity-has-hidden-visibility device-stack-protector:device-stack-protector \
-    input-drive-prefix:idp dependency-drive-prefix:ddp drive-prefix:dp";
-
-/// Options without a value that matter here.
-const SWITCHES: &str = "compile:c device-c:dc device-w:dw device-link:dlink cubin:cubin fatbin:fatbin ptx:ptx lib:lib run:run \
-    link:link cuda:cuda optix-ir:optix-ir ltoir:ltoir preprocess:E generate-dependencies:M generate-nonsystem-dependencies:MM \
-    generate-dependencies-with-compile:MD generate-nonsystem-dependencies-with-compile:MMD generate-dependency-targets:MP \
-    dryrun:dryrun verbose:v version:V help:h keep:keep save-temps:save-temps clean-targets:clean \
-    fdevice-syntax-only:fdevice-syntax-only objdir-as-tempdir:objtemp";
+use crate::{Compile, Fallback};
+use cubinet_exec::environment;
 
 /// Each mode that makes one file from one source, with that file's extension.
 const MODES: [(&str, &str); 6] =
     [("c", "o"), ("dc", "o"), ("dw", "o"), ("ptx", "ptx"), ("cubin", "cubin"), ("fatbin", "fatbin")];
-
-const QUERIES: [&str; 7] = ["E", "M", "MM", "dryrun", "V", "h", "clean"];
-
-const UNSUPPORTED: &str = "v keep keep-dir save-temps time odir cuda optix-ir ltoir fdevice-time-trace fdevice-syntax-only objtemp idp ddp dp hls";
 
 #[derive(Default)]
 struct Reading {
     request: Request,
     /// Known options by their short name.
     options: Vec<(&'static str, String)>,
+    kinds: Vec<Kind>,
+    has_unknown: bool,
     inputs: Vec<String>,
-}
-
-fn short_name(table: &'static str, word: &str) -> Option<&'static str> {
-    let is_named =
-        |(long, short): &(&str, &str)| word.strip_prefix("--") == Some(long) || word.strip_prefix('-') == Some(short);
-    table.split(' ').filter_map(|pair| pair.split_once(':')).find(is_named).map(|(_, short)| short)
 }
 
 /// An option with its value, or an input.
@@ -56,24 +28,39 @@ pub struct Argument<'a> {
     pub words: &'a [String],
     /// The short name of a known option.
     pub short: Option<&'static str>,
+    pub kind: Option<Kind>,
     pub value: &'a str,
+}
+
+impl Argument<'_> {
+    /// Whether it is an input, an option of nvcc, or one that nvcc can pass on to the host compiler.
+    pub fn is_known(&self) -> bool {
+        let Some(name) = self.words[0].strip_prefix('-') else { return true };
+        self.kind.is_some()
+            || options::GLUED.iter().any(|short| name.starts_with(short))
+            || flags::is_known(&self.words[0])
+    }
 }
 
 pub fn grouped(mut rest: &[String]) -> impl Iterator<Item = Argument<'_>> {
     std::iter::from_fn(move || {
         let word = rest.first()?;
         let (name, joined) = word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
-        let with_value = short_name(WITH_VALUE, name);
+        let (short, kind) = options::find(name).filter(|(_, kind)| kind.takes_value() || joined.is_none()).unzip();
         let words;
-        (words, rest) = rest.split_at(rest.len().min(1 + usize::from(with_value.is_some() && joined.is_none())));
+        (words, rest) =
+            rest.split_at(rest.len().min(1 + usize::from(kind.is_some_and(Kind::takes_value) && joined.is_none())));
         let value = joined.or(words.get(1).map(String::as_str)).unwrap_or_default();
-        Some(Argument { words, short: with_value.or_else(|| short_name(SWITCHES, word)), value })
+        Some(Argument { words, short, kind, value })
     })
 }
 
 impl Reading {
     fn take(&mut self, compile: &Compile, words: &[String], is_command_line: bool) -> Result<(), Fallback> {
-        for Argument { words: option, short, value } in grouped(words) {
+        for argument in grouped(words) {
+            self.has_unknown |= !argument.is_known();
+            let Argument { words: option, short, kind, value } = argument;
+            self.kinds.extend(kind);
             let word = &option[0];
             let names_output = matches!(short, Some("o" | "MF" | "MT"));
             // Elsewhere these could not be replaced for a check against the plain compiler.
@@ -118,19 +105,23 @@ pub fn options(compile: &Compile) -> Vec<(&'static str, String)> {
     reading.options
 }
 
+/// The arguments that nvcc puts before and after those of its command line.
+pub fn flags_from_variables() -> Option<[Vec<String>; 2]> {
+    let words = |name| shlex::split(environment::value(name).unwrap_or_default());
+    Some([words("NVCC_PREPEND_FLAGS")?, words("NVCC_APPEND_FLAGS")?])
+}
+
 pub fn read(compile: &Compile) -> Result<Request, Fallback> {
     let mut reading = Reading::default();
-    let variable = |name: &str| {
-        shlex::split(keyed_environment().get(name).map_or("", String::as_str)).ok_or(Fallback::UnsupportedOption)
-    };
-    reading.take(compile, &variable("NVCC_PREPEND_FLAGS")?, false)?;
+    let [before, after] = flags_from_variables().ok_or(Fallback::UnsupportedOption)?;
+    reading.take(compile, &before, false)?;
     reading.take(compile, &compile.args, true)?;
-    reading.take(compile, &variable("NVCC_APPEND_FLAGS")?, false)?;
+    reading.take(compile, &after, false)?;
 
-    if reading.inputs.is_empty() || QUERIES.iter().any(|query| reading.has(query)) {
+    if reading.inputs.is_empty() || reading.kinds.contains(&Kind::Query) {
         return Err(Fallback::NoCompile);
     }
-    if UNSUPPORTED.split(' ').any(|option| reading.has(option)) {
+    if reading.kinds.iter().any(|kind| matches!(kind, Kind::Unsupported | Kind::UnsupportedValued)) {
         return Err(Fallback::UnsupportedOption);
     }
     let mode = MODES.iter().find(|(mode, _)| reading.has(mode));
@@ -147,7 +138,12 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
                 return Err(Fallback::UnsupportedSource);
             }
             let output = output.map_or_else(|| request::default_output(source, extension), str::to_owned);
-            (source, output, (language != "cu").then_some(Fallback::HostSource))
+            let unstaged = match language {
+                "cu" if reading.has_unknown => Some(Fallback::UnknownOption),
+                "cu" => None,
+                _ => Some(Fallback::HostSource),
+            };
+            (source, output, unstaged)
         }
         _ => return Err(Fallback::SeveralSources),
     };
@@ -165,9 +161,9 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
 
 /// Whether the architecture depends on the GPU that is present, which no file shows.
 pub fn asks_for_local_gpu(request: &Request) -> bool {
-    let words = request.words().chain(keyed_environment().values()).flat_map(|word| word.split([' ', '=']));
-    let words: Vec<&str> = words.collect();
-    words.windows(2).any(|pair| short_name(WITH_VALUE, pair[0]) == Some("arch") && pair[1] == "native")
+    let variables = flags_from_variables().unwrap_or_default().concat();
+    let words: Vec<String> = request.words().cloned().chain(variables).collect();
+    grouped(&words).any(|argument| argument.short == Some("arch") && argument.value == "native")
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 
 use super::plan::Plan;
 use super::stage::{Kind, Stage};
-use crate::soundness::holds_text;
+use crate::search::holds_text;
 use cubinet_base::paths;
 use std::fs;
 use std::io;

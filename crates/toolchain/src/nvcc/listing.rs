@@ -1,6 +1,7 @@
 //! Reads what `nvcc --dryrun` prints.
 
 use crate::Fallback;
+use cubinet_exec::environment;
 
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -25,7 +26,11 @@ impl Listing {
             };
             let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             if let Some((name, value)) = line.split_once('=').filter(|(name, _)| is_name(name)) {
-                listing.environment.push((name.to_owned(), value.to_owned()));
+                // nvcc also prints some of the user's variables, in quotes that they do not have.
+                let unquoted = value.strip_prefix('"').and_then(|value| value.strip_suffix('"'));
+                if unquoted.is_none() || unquoted != environment::value(name) {
+                    listing.environment.push((name.to_owned(), value.to_owned()));
+                }
             } else if let Some(path) = line.strip_prefix("-- Filter Dependencies -- > ") {
                 listing.depfile = Some(path.to_owned());
             } else if !line.starts_with("rm ") {

@@ -8,6 +8,7 @@ mod fatbin;
 mod line_tables;
 mod listing;
 mod module_id;
+mod options;
 mod plan;
 pub mod quote;
 pub mod run;

@@ -2,12 +2,14 @@
 //!
 //! nvcc makes it from a checksum of the source's absolute path and the name of its first external symbol. A file
 //! without one gets the time and a process id instead. We give it a path that is the same in every checkout, and a
-//! seed taken from the file's tokens, so that two files still differ.
+//! seed taken from the file's tokens, so that two files still differ. Relocatable code has global symbols with the id, so
+//! there the seed also covers the compile's label, and an id that ends in it holds for that label alone.
 
 use super::plan::Plan;
 use super::stage::{Kind, Stage};
 use cubinet_base::{Digest, Hasher, Version};
 use cubinet_exec::Roots;
+use std::path::Path;
 
 const PATH_OPTION: &str = "--orig_src_path_name";
 const SEED_OPTION: &str = "--frandom-seed";
@@ -34,9 +36,28 @@ pub fn is_generator(stage: &Stage) -> bool {
 }
 
 /// The option that seeds the id, for a stage that makes it in a toolkit that has the option.
-pub fn seed(plan: &Plan, stage: &Stage, tokens: Digest) -> Option<String> {
-    let is_wanted = is_generator(stage) && plan.version >= Version(vec![12, 9]) && !stage.has(SEED_OPTION);
-    is_wanted.then(|| format!("{SEED_OPTION}={}", tokens.as_u64() >> 33 | 1 << 28))
+pub fn seed(plan: &Plan, stage: &Stage, tokens: Digest, roots: &Roots) -> Option<String> {
+    if !is_generator(stage) || plan.version < Version(vec![12, 9]) || stage.has(SEED_OPTION) {
+        return None;
+    }
+    let seed = Hasher::new("seed").field(tokens).list(label_of_relocatable(stage, roots)).finish();
+    Some(format!("{SEED_OPTION}={}", seed.as_u64() >> 33 | 1 << 28))
+}
+
+fn label_of_relocatable<'a>(stage: &Stage, roots: &'a Roots) -> Option<&'a str> {
+    if stage.has("--device-c") { roots.label() } else { None }
+}
+
+/// The id that `stage` has written, if it is the one that makes it.
+pub fn written(stage: &Stage, scratch: &Path) -> Option<String> {
+    let name = stage.writes.iter().find(|name| is_generator(stage) && name.ends_with(".module_id"))?;
+    std::fs::read_to_string(scratch.join(name)).ok()
+}
+
+/// The label, if the id that `stage` has written must be no other object's.
+pub fn pin(stage: &Stage, scratch: &Path, seed: Option<&str>, roots: &Roots) -> Option<String> {
+    let label = label_of_relocatable(stage, roots)?;
+    if is_unstable(&written(stage, scratch)?, seed) { Some(label.to_owned()) } else { None }
 }
 
 /// Whether the id ends in a seed, or a time and a process id, rather than in a symbol's name.

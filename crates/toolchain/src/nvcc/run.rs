@@ -7,18 +7,20 @@ use super::runner::{self, Runner};
 use super::stage::{Kind, SCRATCH};
 use super::{args, fatbin, line_tables, module_id, split};
 use crate::gnu::flags::{self, Sight};
-use crate::launch::{Built, Context, Note, Stop};
-use crate::{Fallback, Family, Report, gnu, soundness};
+use crate::launch::Context;
+use crate::whole_file::{Built, Note, Stop};
+use crate::wrapper::RealCommand;
+use crate::{Fallback, Family, Report, gnu, search, soundness, tools};
 use cubinet_base::{lock, paths};
-use cubinet_exec::{Finished, Inputs, Streams};
-use std::fs;
+use cubinet_exec::{Finished, Inputs};
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<Built, Stop> {
     let Context { engine, compile, request, roots, .. } = *context;
     let dry_run = compile.command_with(["--dryrun".to_owned()].into_iter().chain(compile.args.clone()).collect());
-    let listed = engine.run_at_once(&Context::in_scratch(dry_run, scratch), Streams::Traced)?;
+    let listed = engine.run_at_once(&Context::in_scratch(dry_run, scratch), tools::COMPILE)?;
     if !listed.status.is_success() {
         return Err(Fallback::StageFailed.into());
     }
@@ -40,17 +42,26 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     };
     let mut oracle_args = if sight == Sight::Paths { Vec::new() } else { module_id::make_portable(&mut plan, roots) };
     let is_known = plan.is_known_release();
+    let mut host_args = Vec::new();
     if let Some(host) = plan.find(Kind::Host).map(|index| &mut plan.stages[index]) {
-        let family = Family::of(&locate(host)?.program).unwrap_or(Family::Clang);
-        sight = sight.max(flags::sight(family, &host.args));
+        let command = locate(host)?;
+        let wrapper = RealCommand::of(engine, &command, &paths::text(scratch))?;
+        let family =
+            Family::of(wrapper.as_ref().map_or(&command.program, RealCommand::program)).unwrap_or(Family::Clang);
+        host_args = wrapper.as_ref().map_or(&host.args[..], RealCommand::args).to_vec();
+        if flags::sight(family, &host_args) == Sight::Paths {
+            return Err(Fallback::UnknownOption.into());
+        }
+        sight = sight.max(flags::sight(family, &host_args));
         // The user's code is preprocessed by now, and nothing that the host compile adds to it reads the list.
         host.args.retain(|arg| !is_known || !arg.starts_with("-D__CUDA_ARCH_LIST__=") || sight > Sight::Tokens);
         host.args.push(format!("-fdebug-prefix-map={SCRATCH}="));
-        if family == Family::Gcc {
+        // A script may treat the two halves otherwise than the whole.
+        if family == Family::Gcc && wrapper.is_none() {
             fatbin::apply(&mut plan);
         }
     }
-    split::apply(context, &mut plan, scratch, locate);
+    let probed = split::apply(context, &mut plan, scratch, locate);
     let module = module_id::detach(&mut plan);
 
     let runner = Runner {
@@ -63,15 +74,23 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         scans: Mutex::default(),
         sources: Mutex::default(),
         begun: report.timing.start,
+        has_side_files: AtomicBool::new(false),
     };
     let mut build = Build::new(&runner, module, sight);
     let outcome = build.run();
     report.stages.extend(build.reports());
     let done = outcome?;
+    if runner.has_side_files.load(Ordering::Relaxed) {
+        return Err(Fallback::StrayOutput.into());
+    }
 
     let (mut stdout, mut stderr) = (Vec::new(), listing.warnings.clone().into_bytes());
     let mut inputs =
         engine.observe(listed.trace.as_ref(), &[vec![scratch.to_owned()], request.outputs(compile)].concat());
+    if let (Ok(inputs), Some(wrapper), Some(trace)) = (&mut inputs, context.wrapper, &listed.trace) {
+        wrapper.explain_environment(trace, inputs);
+    }
+    inputs = inputs.and_then(|mut all| all.merge(probed).map(|()| all));
     for (stage, performed) in plan.stages.iter().zip(done) {
         let mut performed = performed.ok_or(Fallback::StageFailed)?;
         stdout.append(&mut performed.finished.stdout);
@@ -90,14 +109,11 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
 
     let generator = plan.stages.iter().find(|stage| module_id::is_generator(stage));
     let seed = generator.and_then(|stage| runner.seed(stage));
-    let id = generator.and_then(|stage| stage.writes.iter().find(|name| name.ends_with(".module_id")));
+    let id = generator.and_then(|stage| module_id::written(stage, scratch));
+    let label = generator.and_then(|stage| module_id::pin(stage, scratch, seed.as_deref(), roots));
     // Sanitizers put the names of intermediate files in the program.
     let is_sanitized = plan.stages.iter().flat_map(|stage| &stage.args).any(|arg| arg.starts_with("-fsanitize="));
-    let is_random = is_sanitized
-        || seed.is_none()
-            && id.is_some_and(|name| {
-                fs::read_to_string(scratch.join(name)).is_ok_and(|id| module_id::is_unstable(&id, None))
-            });
+    let is_random = is_sanitized || seed.is_none() && id.is_some_and(|id| module_id::is_unstable(&id, None));
     oracle_args.extend(seed.into_iter().flat_map(|seed| ["-Xcudafe".to_owned(), seed]));
 
     let scans = lock(&runner.scans);
@@ -111,9 +127,8 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
             || is_in_device_code(&plan, scratch, root)
     };
     let is_shown = |root: &&str| {
-        sight == Sight::Paths
-            || has_device_positions && is_in_line_tables(root)
-            || sees_positions && (!soundness::is_renamed(request, root) || is_in_device_code(&plan, scratch, root))
+        has_device_positions && is_in_line_tables(root)
+            || sees_positions && (!soundness::is_renamed(&host_args, root) || is_in_device_code(&plan, scratch, root))
             || scans.iter().any(|scan| scan.shown_roots.iter().any(|shown| shown == root))
     };
     let headers = scans.iter().flat_map(|scan| &scan.headers).filter(|header| !header.path.starts_with('<'));
@@ -124,13 +139,15 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         stdout,
         stderr,
         inputs: inputs.map_err(Fallback::from),
-        shown_roots: roots.folders().filter(is_shown).map(str::to_owned).collect(),
+        sight,
+        shown_roots: roots.folders().filter(is_shown).map(str::to_owned).chain(label).collect(),
         shows_clock: scans.iter().any(|scan| scan.shows_clock),
         note: Note {
             depfile_body: depfile_body.into_bytes(),
             oracle_args: (!is_random).then_some(oracle_args),
             archs: plan.archs(),
         },
+        host_args,
     })
 }
 
@@ -139,6 +156,6 @@ fn is_in_device_code(plan: &Plan, scratch: &Path, root: &str) -> bool {
     let numbers = root.bytes().map(|byte| byte.to_string()).collect::<Vec<_>>().join(", ");
     let compilers = plan.stages.iter().filter(|stage| matches!(stage.kind, Kind::Cicc | Kind::Optimiser));
     compilers.flat_map(|stage| &stage.writes).any(|name| {
-        name.ends_with(".ltoir") || !name.ends_with(".c") && soundness::holds_text(&scratch.join(name), &numbers)
+        name.ends_with(".ltoir") || !name.ends_with(".c") && search::holds_text(&scratch.join(name), &numbers)
     })
 }

@@ -7,14 +7,18 @@ use super::stage_keys::{self, Intermediate};
 use super::{fatbin, line_tables, module_id};
 use crate::launch::Context;
 use crate::scan::{Mode, Scan};
-use crate::travel;
+use crate::wrapper::RealCommand;
+use crate::{soundness, tools, travel};
 use cubinet_base::{Digest, Hasher, lock, paths};
-use cubinet_exec::{Action, Command, Fact, Finished, Inputs, Job, Performed, Status, Streams};
+use cubinet_exec::{
+    Action, Command, Fact, Finished, Inputs, Job, Keys, Lookup, Performed, Portable, Status, Terms, Trace,
+};
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub struct Runner<'a> {
     pub context: &'a Context<'a>,
@@ -28,6 +32,8 @@ pub struct Runner<'a> {
     /// What they read. Compilers open it again to quote it, and for debug information.
     pub sources: Mutex<BTreeSet<PathBuf>>,
     pub begun: f64,
+    /// Set once the host compiler has used files that are named after our intermediates.
+    pub has_side_files: AtomicBool,
 }
 
 /// How one stage is to be run.
@@ -43,7 +49,7 @@ pub fn locate(context: &Context, listing: &Listing, stage: &Stage, scratch: &Pat
     let (cwd, mut facts) = (&context.compile.cwd, Inputs::default());
     let mut program = stage.program.contains('/').then(|| cwd.join(&stage.program));
     let inherited = std::env::var("PATH").unwrap_or_default();
-    let added = listing.variable("PATH").and_then(|path| path.strip_suffix(&inherited)).unwrap_or_default();
+    let added = listing.variable("PATH").map(|path| path.strip_suffix(&inherited).unwrap_or(path)).unwrap_or_default();
     for folder in added.split(':').filter(|folder| !folder.is_empty()) {
         let candidate = cwd.join(folder).join(&stage.program);
         if program.is_none() && !candidate.exists() {
@@ -53,16 +59,14 @@ pub fn locate(context: &Context, listing: &Listing, stage: &Stage, scratch: &Pat
         }
     }
     if program.is_none() {
-        facts.0.insert(stage.program.clone(), Fact::of_program(&stage.program));
+        facts.look_up(Lookup::Program, &stage.program);
     }
     let program = program.map_or_else(|| which::which(&stage.program).map_err(io::Error::other), Ok)?;
     facts.0.extend(context.engine.declare(&[paths::text(&program)])?.0);
     let folder = format!("{}/", scratch.display());
     let args = stage.args.iter().map(|arg| arg.replace(SCRATCH, &folder)).collect();
-    Ok((
-        Context::in_scratch(Command { program, args, cwd: cwd.clone(), env: listing.environment.clone() }, scratch),
-        facts,
-    ))
+    let env = context.wrapper.iter().flat_map(|real| real.settings()).chain(listing.environment.clone()).collect();
+    Ok((Context::in_scratch(Command { program, args, cwd: cwd.clone(), env }, scratch), facts))
 }
 
 impl Runner<'_> {
@@ -76,47 +80,72 @@ impl Runner<'_> {
     /// The option that seeds the module id, once the stage's input is preprocessed.
     pub fn seed(&self, stage: &Stage) -> Option<String> {
         let tokens = stage.reads.iter().find_map(|name| Some(lock(&self.scans).get(name)?.tokens))?;
-        module_id::seed(self.plan, stage, tokens)
+        module_id::seed(self.plan, stage, tokens, self.context.roots)
     }
 
     pub fn run(&self, stage: &Stage, orders: &Orders) -> io::Result<Performed> {
         let Context { engine, roots, .. } = *self.context;
-        let mut stage = stage.clone();
-        // Second, as the first word may choose a half of `cicc`.
-        stage.args.splice(1..1, self.seed(&stage));
         let inputs = stage.reads.iter().map(|name| self.intermediate(name)).collect::<io::Result<Vec<_>>>()?;
         let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
         outputs.iter().try_for_each(|output| paths::remove(output))?;
-        self.prepare(&stage)?;
+        self.prepare(stage)?;
 
-        let (command, facts) = locate(self.context, self.listing, &stage, self.scratch)?;
-        let tool = engine.hashes.of(&command.program)?;
+        let (mut command, mut facts) = locate(self.context, self.listing, stage, self.scratch)?;
+        // Second, as the first word may choose a half of `cicc`. It follows from the input, so the keys leave it out.
+        let seed = self.seed(stage);
+        command.args.splice(1..1, seed.clone());
         let job = Job {
-            command,
-            streams: Streams::Traced,
-            identity: self.identity(&stage),
+            command: command.clone(),
+            streams: tools::COMPILE,
+            identity: self.identity(stage),
             guess: stage.kind.guess(inputs.iter().map(|input| input.bytes).sum()),
             followed_by: orders.followed_by,
             begun: self.begun,
             is_cancelled: orders.is_cancelled,
         };
         let mut performed = if stage.kind == Kind::Preprocess {
-            self.preprocess(&stage, &job)?
+            self.preprocess(stage, &job)?
         } else {
-            let exact = stage_keys::exact(self.context, &stage, tool, &inputs, self.has_device_positions);
-            let (command, files) = (job.command.clone(), self.files_for_worker(&stage));
-            let rehearsal = |folder: &Path| self.rehearsal(&stage, &command, folder);
-            let portable = |files| travel::portable(stage.kind.name(), files, &outputs, self.scratch, &rehearsal);
-            engine.perform(&Action {
-                portable: files.as_deref().map(portable),
-                loose: stage_keys::loose(self.context, &stage, tool, &inputs),
-                accepts_loose: orders.accepts_loose,
-                settle: &|finished| self.settle(&stage, finished),
+            let mut wrapper = None;
+            if stage.kind.is_hosts() {
+                let real = RealCommand::of(engine, &command, &paths::text(self.scratch));
+                wrapper = real.map_err(|reason| io::Error::other(reason.meaning()))?;
+            }
+            let tool = stage_keys::tool(self.context, &command, wrapper.as_ref())?;
+            let exact = stage_keys::exact(self.context, stage, tool, &inputs, self.has_device_positions);
+            let loose = stage_keys::loose(self.context, stage, tool, &inputs);
+            let judge = |trace: &Trace, inputs: &mut Inputs| {
+                wrapper.as_ref().inspect(|real| real.explain_environment(trace, inputs));
+                // The other tools also write files that their commands name, and that nothing reads.
+                let named = stage.args.iter().filter_map(|arg| Some(self.scratch.join(arg.split_once(SCRATCH)?.1)));
+                let expected: Vec<PathBuf> = if stage.kind.is_hosts() { outputs.clone() } else { named.collect() };
+                if self.note_side_files(trace, &expected) {
+                    return None;
+                }
+                let pinned = module_id::pin(stage, self.scratch, seed.as_deref(), roots).into_iter().collect();
+                Some(Terms { pinned, ..Terms::of(inputs) })
+            };
+            let (files, rehearsal) =
+                (self.files_for_worker(stage), |folder: &Path| self.rehearsal(stage, &command, folder));
+            let portable = files.as_deref().map(|inputs| Portable {
+                tool: stage.kind.name(),
+                inputs,
+                outputs: &outputs,
+                scratch: self.scratch,
+                rehearsal: &rehearsal,
+            });
+            let performed = engine.perform(&Action {
+                portable,
+                keys: Keys { loose, accepts_loose: orders.accepts_loose, ..Keys::exact(exact) },
+                finish: &|finished| self.finish(stage, finished),
+                judge: &judge,
                 ..Action::new(job, roots, exact, &outputs, self.scratch)
-            })?
+            })?;
+            facts.0.extend(wrapper.into_iter().flat_map(|real| real.inputs.0));
+            performed
         };
         if performed.finished.status.is_success() {
-            line_tables::rename_in_ptx(&stage, self.scratch, self.line_names)?;
+            line_tables::rename_in_ptx(stage, self.scratch, self.line_names)?;
         }
         performed.inputs = performed.inputs.and_then(|mut inputs| inputs.merge(facts).map(|()| inputs));
         Ok(performed)
@@ -188,8 +217,16 @@ impl Runner<'_> {
         }
         // A trace without the source comes from a compiler that the preloaded library cannot see into.
         let trace = finished.trace.take().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
+        let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
+        trace.as_ref().inspect(|trace| _ = self.note_side_files(trace, &outputs));
         lock(&self.sources).extend(trace.iter().filter(|_| engine.has_workers()).flat_map(|trace| trace.inputs()));
         Ok(Performed::ran(finished, engine.observe(trace.as_ref(), &[self.scratch.to_owned()])))
+    }
+
+    fn note_side_files(&self, trace: &Trace, outputs: &[PathBuf]) -> bool {
+        let has_some = soundness::has_side_files(trace, self.scratch, outputs);
+        self.has_side_files.fetch_or(has_some, Ordering::Relaxed);
+        has_some
     }
 
     fn prepare(&self, stage: &Stage) -> io::Result<()> {
@@ -207,7 +244,7 @@ impl Runner<'_> {
     }
 
     /// Takes the working folder's name out of a run, and finishes the outputs that we reshape.
-    fn settle(&self, stage: &Stage, finished: &mut Finished) -> io::Result<()> {
+    fn finish(&self, stage: &Stage, finished: &mut Finished) -> io::Result<()> {
         let folder = format!("{}/", self.scratch.display());
         for stream in [&mut finished.stdout, &mut finished.stderr] {
             *stream = without(stream, &folder);

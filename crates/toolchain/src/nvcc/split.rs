@@ -5,10 +5,12 @@
 
 use super::plan::Plan;
 use super::stage::{Kind, SCRATCH, Stage, in_scratch};
+use super::stage_keys;
 use crate::launch::Context;
+use crate::tools;
+use cubinet_base::Hasher;
 use cubinet_base::arch::Arch;
-use cubinet_base::{Hasher, paths};
-use cubinet_exec::{Command, Streams};
+use cubinet_exec::{Command, Hit, Inputs, Keys, Saved};
 use std::path::Path;
 use std::{fs, io};
 
@@ -33,17 +35,26 @@ template <int N> __attribute__((global)) void probe(float* x, double* y) {
 template __attribute__((global)) void probe<4>(float*, double*);
 "#;
 
-/// Splits each `cicc` of the plan that can be split.
-pub fn apply(context: &Context, plan: &mut Plan, scratch: &Path, locate: impl Fn(&Stage) -> io::Result<Command>) {
+/// Splits each `cicc` of the plan that can be split. Returns the facts under which its halves stand for it.
+pub fn apply(
+    context: &Context,
+    plan: &mut Plan,
+    scratch: &Path,
+    locate: impl Fn(&Stage) -> io::Result<Command>,
+) -> Inputs {
+    let mut facts = Inputs::default();
     if plan.has_device_positions() || !plan.is_known_release() {
-        return;
+        return facts;
     }
-    let split = |stage: &Stage| {
-        let rejects_float128 = probed(context, stage, &locate(stage).ok()?, scratch).ok()??;
-        halves(stage, rejects_float128)
+    let mut split = |stage: &Stage| {
+        halves(stage, false)?;
+        let (rejects_float128, inputs) = probed(context, stage, &locate(stage).ok()?, scratch).ok()?;
+        facts.0.extend(inputs.0.into_iter().filter(|(subject, _)| subject.starts_with('$')));
+        halves(stage, rejects_float128?)
     };
     plan.stages =
         plan.stages.iter().flat_map(|stage| split(stage).map_or_else(|| vec![stage.clone()], Vec::from)).collect();
+    facts
 }
 
 pub(super) fn halves(whole: &Stage, rejects_float128: bool) -> Option<[Stage; 2]> {
@@ -87,52 +98,65 @@ pub(super) fn halves(whole: &Stage, rejects_float128: bool) -> Option<[Stage; 2]
 }
 
 /// `None` if the halves differ from the whole; else whether the front end takes [`NO_FLOAT128`].
+type Answer = Option<bool>;
+
 /// The answer is kept for each `cicc` and set of optimiser options.
-fn probed(context: &Context, stage: &Stage, cicc: &Command, scratch: &Path) -> io::Result<Option<bool>> {
-    let Some([_, back]) = halves(stage, false) else { return Ok(None) };
-    let store = &context.engine.store;
+fn probed(context: &Context, stage: &Stage, cicc: &Command, scratch: &Path) -> io::Result<(Answer, Inputs)> {
+    let [_, back] = halves(stage, false).ok_or(io::ErrorKind::Unsupported)?;
     let options = back.args.iter().filter(|arg| !arg.starts_with(SCRATCH) && !arg.starts_with("-arch="));
     let key =
-        Hasher::new("cicc probe").field(PROBE).field(context.engine.hashes.of(&cicc.program)?).list(options).finish();
-    let _probing = store.lock(&key)?;
-    if let Some(known) = store.record(&key) {
-        return Ok(known);
-    }
+        Hasher::new("cicc probe").field(PROBE).field(stage_keys::tool(context, cicc, None)?).list(options).finish();
+    let restore = |hit: Hit| Some((postcard::from_bytes(&hit.saved.note).ok()?, hit.inputs));
+    context.engine.cached(Keys { is_shared: false, ..Keys::exact(key) }, context.roots, restore, |miss| {
+        let (answer, inputs) = compare(context, stage, cicc, scratch)?;
+        let note = postcard::to_stdvec(&answer).map_err(io::Error::other)?;
+        // Without a cache, the next compile asks again.
+        let _ = miss.store(Saved { note, ..Saved::default() }, &inputs, false);
+        Ok((answer, inputs))
+    })
+}
+
+/// Also gives the facts of the whole's run.
+fn compare(context: &Context, stage: &Stage, cicc: &Command, scratch: &Path) -> io::Result<(Answer, Inputs)> {
     let folder = tempfile::tempdir_in(scratch)?;
     let mut whole = stage.clone();
     whole.args.retain(|arg| !["--gen_module_id_file", "--promote_warnings"].contains(&arg.as_str()));
     for name in stage.reads.iter().chain(stage.writes.iter().filter(|name| name.ends_with(".module_id"))) {
         fs::write(folder.path().join(name), if name.ends_with(".ii") { PROBE } else { "_probe" })?;
     }
-    let outputs = |stages: &[Stage]| -> io::Result<Option<Vec<Vec<u8>>>> {
-        let written =
-            || whole.writes.iter().filter(|name| !name.ends_with(".module_id")).map(|name| folder.path().join(name));
-        written().try_for_each(|path| paths::remove(&path))?;
-        for stage in stages {
-            let args = stage.args.iter().map(|arg| arg.replace(SCRATCH, "")).collect();
-            if !context
-                .engine
-                .run_at_once(&Command { args, cwd: folder.path().to_owned(), ..cicc.clone() }, Streams::Captured)?
-                .status
-                .refuse_signal()?
-                .is_success()
-            {
-                return Ok(None);
-            }
-        }
-        Ok(written().map(|path| fs::read(path).ok()).collect())
+    let run = |stage: &Stage| {
+        let args = stage.args.iter().map(|arg| arg.replace(SCRATCH, "")).collect();
+        let command = Command { args, cwd: folder.path().to_owned(), ..cicc.clone() };
+        let finished = context.engine.run_at_once(&command, tools::COMPILE)?;
+        finished.status.refuse_signal().map(|_| finished)
     };
+    // Takes the files, so that the next run must write them anew.
+    let take_outputs = || {
+        let written =
+            whole.writes.iter().filter(|name| !name.ends_with(".module_id")).map(|name| folder.path().join(name));
+        written
+            .map(|path| fs::read(&path).and_then(|bytes| fs::remove_file(path).map(|()| bytes)).ok())
+            .collect::<Vec<_>>()
+    };
+    let (finished, wanted) = (run(&whole)?, take_outputs());
     // A whole that fails, as on a full disk, proves nothing worth keeping.
-    let Some(wanted) = outputs(std::slice::from_ref(&whole))? else { return Ok(None) };
-    let mut answer = None;
+    if !finished.status.is_success() || wanted.contains(&None) {
+        return Err(io::Error::other("the probe of cicc has failed"));
+    }
+    let inputs = context.engine.observe(finished.trace.as_ref(), &[scratch.to_owned()]);
+    let mut inputs = inputs.map_err(|reason| io::Error::other(reason.meaning()))?;
+    // It looks at the user's source, whose name it is told, and which the probe has nothing to do with.
+    inputs.0.retain(|subject, _| subject.starts_with('$'));
+    // One sample cannot show what a variable does to other code.
+    if inputs.variables().any(|(name, _)| name != "LD_PRELOAD") {
+        return Ok((None, inputs));
+    }
     for rejects_float128 in [true, false] {
-        if answer.is_none()
-            && halves(&whole, rejects_float128).map(|halves| outputs(&halves)).transpose()?.flatten().as_ref()
-                == Some(&wanted)
-        {
-            answer = Some(rejects_float128);
+        let [front, back] = halves(&whole, rejects_float128).ok_or(io::ErrorKind::Unsupported)?;
+        let has_run = run(&front)?.status.is_success() && run(&back)?.status.is_success();
+        if take_outputs() == wanted && has_run {
+            return Ok((Some(rejects_float128), inputs));
         }
     }
-    store.put_record(&key, &answer)?;
-    Ok(answer)
+    Ok((None, inputs))
 }

@@ -46,6 +46,11 @@ impl Kind {
         matches!(self, Self::Ptxas | Self::Fatbinary | Self::FatbinWrapper)
     }
 
+    /// Whether the host compiler makes the object in it.
+    pub fn is_hosts(self) -> bool {
+        matches!(self, Self::Host | Self::Assemble)
+    }
+
     /// Whether it is long enough to be worth a worker, for the little that it reads.
     pub fn travels(self) -> bool {
         !matches!(self, Self::Preprocess | Self::Fatbinary | Self::FatbinWrapper | Self::Assemble)

@@ -4,12 +4,13 @@
 //! messages depend on: lines, columns, white space and the roots' paths.
 
 use super::bitcode;
-use super::stage::{Kind, Stage};
+use super::stage::Stage;
 use crate::keys;
 use crate::launch::Context;
 use crate::scan::{Mode, Scan};
-use cubinet_base::{Digest, paths};
-use cubinet_exec::Roots;
+use crate::wrapper::RealCommand;
+use cubinet_base::{Digest, Hasher, paths};
+use cubinet_exec::{Command, Roots, environment};
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -45,6 +46,15 @@ impl Intermediate {
     }
 }
 
+/// Stands for a stage's program, the variables that it is given, and what a script in its place would start.
+pub fn tool(context: &Context, command: &Command, wrapper: Option<&RealCommand>) -> io::Result<Digest> {
+    let given = command.env.iter().filter(|(name, _)| environment::is_input(name));
+    let mut key = Hasher::new("tool");
+    key.field(context.engine.hashes.of(&command.program)?);
+    key.list(given.map(|(name, value)| format!("{name}={}", context.roots.hide(value))));
+    Ok(key.list(wrapper.map(|real| real.digest(context.roots))).finish())
+}
+
 pub fn exact(
     context: &Context,
     stage: &Stage,
@@ -52,23 +62,25 @@ pub fn exact(
     inputs: &[Intermediate],
     has_device_positions: bool,
 ) -> Digest {
-    let is_portable = stage.kind.is_past_positions() && !has_device_positions;
-    let none = Roots::default();
-    let mut key = keys::start("stage, exact", if is_portable { context.roots } else { &none }, &stage.args);
-    key.field(stage.kind.name())
-        .field(tool)
-        .list(&stage.args)
-        .list(&stage.writes)
-        .list(inputs.iter().map(|input| input.exact));
-    key.list((!is_portable).then(|| paths::text(&context.compile.cwd))).finish()
+    let mut key = keys::start("stage, exact");
+    key.field(stage.kind.name()).field(tool).list(&stage.args).list(&stage.writes);
+    key.list(inputs.iter().map(|input| input.exact));
+    if !stage.kind.is_past_positions() || has_device_positions {
+        key.list(keys::working_folder(context.compile));
+    }
+    key.finish()
 }
 
 pub fn loose(context: &Context, stage: &Stage, tool: Digest, inputs: &[Intermediate]) -> Option<Digest> {
+    if stage.kind.is_past_positions() {
+        return None;
+    }
     let (roots, inputs) = (context.roots, inputs.iter().map(|input| input.loose).collect::<Option<Vec<_>>>()?);
-    let mut key = keys::start("stage, loose", roots, &stage.args);
+    let mut key = keys::start("stage, loose");
     key.field(stage.kind.name()).field(tool).list(keys::portable(&stage.args, roots)).list(&stage.writes).list(inputs);
     // Only the host's tools look for files by relative paths.
-    let cwd =
-        matches!(stage.kind, Kind::Host | Kind::Assemble).then(|| roots.hide_path(&paths::text(&context.compile.cwd)));
-    (!stage.kind.is_past_positions()).then(|| key.list(cwd).finish())
+    if stage.kind.is_hosts() {
+        key.field(roots.hide_path(&paths::text(&context.compile.cwd)));
+    }
+    Some(key.finish())
 }

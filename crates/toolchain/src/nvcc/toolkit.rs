@@ -1,10 +1,10 @@
 //! What a toolkit is and can do, asked of the toolkit itself.
 
 use super::listing::Listing;
+use crate::tools;
 use cubinet_base::arch::{self, Arch, ArchRequest, Code};
 use cubinet_base::{Diagnostic, Hasher, IoContext, Result, Version, paths};
-use cubinet_exec::{Engine, answer_of};
-use cubinet_store::Stamp;
+use cubinet_exec::{Engine, Inputs, Probe, answer_of};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -42,10 +42,21 @@ pub struct Toolkit {
 }
 
 fn ask(engine: &Engine, program: &Path, args: &[&str]) -> Result<String> {
+    ask_with_inputs(engine, program, args).map(|(text, _)| text)
+}
+
+fn ask_with_inputs(engine: &Engine, program: &Path, args: &[&str]) -> Result<(String, Option<Inputs>)> {
     let args = args.iter().map(|arg| (*arg).to_owned()).collect();
-    let program = std::path::absolute(program).cannot("find", program)?;
-    let finished = engine.ask(&cubinet_exec::Command { program, args, ..Default::default() }, &[])?.finished;
-    Ok(String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned())
+    let command = cubinet_exec::Command {
+        program: std::path::absolute(program).cannot("find", program)?,
+        args,
+        ..Default::default()
+    };
+    let probe = Probe { command, files: &[], variables: &[], tools: &tools::PROBED, takes_turn: false };
+    let (text, inputs) = engine.probe(&probe, |finished, _| {
+        Ok(String::from_utf8_lossy(&[&finished.stdout[..], &finished.stderr].concat()).into_owned())
+    })?;
+    Ok((text, inputs.ok()))
 }
 
 fn version_after(words: &str, text: &str) -> Option<Version> {
@@ -61,13 +72,16 @@ fn listed_archs(list: &str, help: &str) -> Vec<Arch> {
 }
 
 impl Toolkit {
-    /// The answer is kept for as long as `nvcc` stays the same file.
+    /// The answer is kept for as long as `nvcc` leads to the same files, also through a script.
     pub fn query(engine: &Engine, nvcc: &Path) -> Result<Self> {
-        let key = Hasher::new("toolkit").field(paths::text(nvcc)).field(format!("{:?}", Stamp::of_file(nvcc))).finish();
-        engine.store.record(&key).map_or_else(
-            || Self::ask_nvcc(engine, nvcc).inspect(|toolkit| drop(engine.store.put_record(&key, toolkit))),
-            Ok,
-        )
+        let (banner, inputs) = ask_with_inputs(engine, nvcc, &["--version"])?;
+        let Some(inputs) = inputs else { return Self::ask_nvcc(engine, nvcc, &banner) };
+        let mut key = Hasher::new("toolkit");
+        key.field(paths::text(nvcc)).list(inputs.files().flat_map(|(path, digest)| [path.as_bytes(), &digest.0]));
+        if let Some(known) = engine.store.record(&key.finish()) {
+            return Ok(known);
+        }
+        Self::ask_nvcc(engine, nvcc, &banner).inspect(|toolkit| drop(engine.store.put_record(&key.finish(), toolkit)))
     }
 
     /// What a release that is not installed should be able to do. Once it is, it is asked.
@@ -111,8 +125,8 @@ impl Toolkit {
         positions.first().map_or(Ok(()), |first| Err((*first, self.cannot_build(&archs))))
     }
 
-    fn ask_nvcc(engine: &Engine, nvcc: &Path) -> Result<Self> {
-        let version = version_after(", V", &ask(engine, nvcc, &["--version"])?);
+    fn ask_nvcc(engine: &Engine, nvcc: &Path, banner: &str) -> Result<Self> {
+        let version = version_after(", V", banner);
         let version =
             version.ok_or_else(|| Diagnostic::failure(format!("{} does not answer as nvcc does", nvcc.display())))?;
         let archs = listed_archs(&ask(engine, nvcc, &["--list-gpu-arch"])?, &ask(engine, nvcc, &["--help"])?);

@@ -7,8 +7,13 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
-pub fn lock(file: &File, byte: u64) -> io::Result<()> {
-    control(file, libc::F_OFD_SETLKW, libc::F_WRLCK, byte).map(drop)
+/// Says whether the lock was free.
+pub fn try_lock(file: &File, byte: u64) -> io::Result<bool> {
+    match control(file, libc::F_OFD_SETLK, libc::F_WRLCK, byte) {
+        Ok(_) => Ok(true),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+        Err(error) => Err(error),
+    }
 }
 
 pub fn unlock(file: &File, byte: u64) -> io::Result<()> {

@@ -2,31 +2,42 @@
 
 use crate::process::{Ended, Status};
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::time::Duration;
 
 pub fn give_way_to(command: &mut Command) -> io::Error {
     command.exec()
 }
 
-pub fn wait(child: Child) -> io::Result<Ended> {
-    let pid = child.id().cast_signed();
+pub fn wait(pid: i32) -> io::Result<Ended> {
+    wait_for(pid, 0).map(|(_, status, usage)| ending(status, &usage))
+}
+
+/// `wait4`: the process, its status and what it has used.
+pub(super) fn wait_for(wanted: i32, flags: i32) -> io::Result<(i32, i32, libc::rusage)> {
     // SAFETY: `rusage` is plain data, for which zeroes are valid.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
-    // SAFETY: both pointers are valid for writing.
-    while unsafe { libc::wait4(pid, &raw mut status, 0, &raw mut usage) } == -1 {
+    loop {
+        // SAFETY: both pointers are valid for writing.
+        let pid = unsafe { libc::wait4(wanted, &raw mut status, flags, &raw mut usage) };
+        if pid >= 0 {
+            return Ok((pid, status, usage));
+        }
         let error = io::Error::last_os_error();
         if error.kind() != io::ErrorKind::Interrupted {
             return Err(error);
         }
     }
+}
+
+pub(super) fn ending(status: i32, usage: &libc::rusage) -> Ended {
     let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    Ok(Ended {
+    Ended {
         status: if libc::WIFEXITED(status) {
             Status::Exited(libc::WEXITSTATUS(status))
         } else {
@@ -35,7 +46,7 @@ pub fn wait(child: Child) -> io::Result<Ended> {
         cpu: duration(usage.ru_utime) + duration(usage.ru_stime),
         memory: usage.ru_maxrss as u64 * 1024,
         was_stopped: false,
-    })
+    }
 }
 
 fn all_pids() -> impl Iterator<Item = i32> {
@@ -79,14 +90,23 @@ fn family(root: i32, consider: impl Fn(i32) -> bool) -> Vec<(i32, u64)> {
 
 /// The memory that a process and its descendants hold now.
 pub fn resident_memory(root: i32) -> u64 {
-    // Descendants have higher ids, but for the rare moment when ids wrap around.
-    family(root, |pid| pid >= root).iter().map(|(_, bytes)| bytes).sum()
+    // Each thread lists its children, where the kernel is built for that. It spares reading every process's entry.
+    let Ok(children) = std::fs::read_to_string(format!("/proc/{root}/task/{root}/children")) else {
+        // Descendants have higher ids, but for the rare moment when ids wrap around.
+        return family(root, |pid| pid >= root).iter().map(|(_, bytes)| bytes).sum();
+    };
+    let below: u64 = children.split_whitespace().filter_map(|pid| pid.parse().ok()).map(resident_memory).sum();
+    memory_of(&root.to_string()) + below
 }
 
 /// The memory that this process holds now.
 pub fn own_memory() -> u64 {
-    let pages =
-        std::fs::read_to_string("/proc/self/statm").ok().and_then(|sizes| sizes.split(' ').nth(1)?.parse::<u64>().ok());
+    memory_of("self")
+}
+
+fn memory_of(process: &str) -> u64 {
+    let sizes = std::fs::read_to_string(format!("/proc/{process}/statm")).unwrap_or_default();
+    let pages = sizes.split(' ').nth(1).and_then(|pages| pages.parse::<u64>().ok());
     pages.unwrap_or(0) * rustix::param::page_size() as u64
 }
 
@@ -110,7 +130,7 @@ pub struct Interrupts(Signals);
 
 impl Interrupts {
     pub fn catch() -> io::Result<Self> {
-        Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| !is_ignored(*signal))).map(Self)
+        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|signal| !is_ignored(*signal))).map(Self)
     }
 
     pub fn wait(mut self) -> Option<i32> {

@@ -1,0 +1,42 @@
+/* The log of a traced command, which src/trace/log.rs reads.
+ *
+ * An event is a letter, the process id, the identity of the file that was opened or 0, and a text. Spaces stand between
+ * the last three, and a NUL ends it. */
+#include "reroot.h"
+
+enum {
+    /* The text is a path. */
+    READ = 'R',
+    WRITTEN = 'W',
+    APPENDED = 'D',
+    PRESENT = 'E',
+    ABSENT = 'A',
+    LISTED = 'L',
+    RESOLVED = 'S',
+    LINK = 'I',
+    LIBRARY = 'Y',
+    /* A program has begun. Its arguments follow. */
+    BEGUN = 'B',
+    /* The text is as given. */
+    ARGUMENT = 'G',
+    PROGRAM = 'P',
+    VARIABLE = 'V',
+    SETTING = 'N',
+    KILLED = 'K',
+    /* A program is about to begin, or could not after all. */
+    STARTING = 'X',
+    NOT_STARTED = 'F',
+};
+
+INTERNAL void record(char kind, int folder, const char *path);
+INTERNAL void record_result(char kind, int folder, const char *path, int succeeded);
+INTERNAL void record_text(char kind, const char *text);
+
+/* As getenv, but not recorded. */
+INTERNAL char *variable(const char *name);
+
+/* For a path that has just been opened as `fd`. */
+INTERNAL void record_opened(char kind, int folder, const char *path, int fd);
+
+/* Fills `path`, of PATH_MAX bytes, with what `fd` leads to. */
+INTERNAL void descriptor_path(int fd, char *path);

@@ -1,0 +1,270 @@
+//! The facts that a result depends on, and whether they still hold.
+
+use crate::{Engine, Roots, environment, locale};
+use cubinet_base::{Digest, Hasher, paths};
+use cubinet_store::{Moment, Stamp};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// What was so of a subject: a path, a program's name, or `$` and a variable's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Fact {
+    /// The stamp only spares hashing the file again.
+    Content(Digest, Stamp),
+    /// The content, and the second at which it was last modified.
+    Dated(Digest, Stamp),
+    /// The command wrote this file besides its outputs. The cache could not restore it, so the result is not stored.
+    SideOutput(Digest, Stamp),
+    File,
+    Folder,
+    /// A lookup that failed. A header that appears here would shadow another.
+    Absent,
+    Listing(Digest),
+    Executable(bool),
+    Leads(Lookup, Option<String>),
+    /// The digest of the value, if it is set.
+    Variable(Option<Digest>),
+    /// The digest of all variables, for a command that may have read any.
+    Environment(Digest),
+    /// The locale's, which the C library reads unseen.
+    Encoding(String),
+    Processor(Digest),
+}
+
+/// A way from a name to a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Lookup {
+    /// Where `PATH` leads for the program of this name.
+    Program,
+    /// The subject is `$VARIABLE/NAME`: the first file of that name in the variable's folders.
+    Search,
+    /// The path without links.
+    Resolved,
+    /// What the link holds.
+    Link,
+    /// The name that `PWD` has for the folder, if that is not its real one.
+    Alias,
+}
+
+/// Why what a command depends on is not known. Such a result is never stored, and never up to date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Incomplete {
+    Untraced,
+    /// It started a program that the tracer did not reach.
+    ChildEscaped,
+    ChildKilled,
+    InputChanged,
+    /// It talked to another process, or read from a pipe.
+    Socket,
+}
+
+impl Incomplete {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Untraced => "what it reads cannot be traced",
+            Self::ChildEscaped => "it starts a program that cannot be traced",
+            Self::ChildKilled => "a signal ended one of its programs",
+            Self::InputChanged => "a file that it read changed while it ran",
+            Self::Socket => "it reads from a socket or a pipe",
+        }
+    }
+}
+
+/// Facts by subject. Where a path has more than one, the others' subjects go on after a NUL.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs(pub BTreeMap<String, Fact>);
+
+/// The path or name that a subject is about.
+pub fn name_of(subject: &str) -> &str {
+    subject.split_once('\0').map_or(subject, |(name, _)| name)
+}
+
+impl Lookup {
+    fn follow(self, name: &str) -> Option<String> {
+        let found = match self {
+            Self::Program => which::which(name).ok(),
+            Self::Search => {
+                let (variable, file) = name.strip_prefix('$')?.split_once('/')?;
+                let mut candidates =
+                    std::env::split_paths(environment::value(variable)?).map(|folder| folder.join(file));
+                candidates.find(|candidate| candidate.exists())
+            }
+            Self::Resolved => fs::canonicalize(name).ok(),
+            Self::Link => fs::read_link(name).ok(),
+            Self::Alias => alias_of(name.as_ref()),
+        };
+        found.map(paths::text)
+    }
+}
+
+/// The name by which a shell has reached `folder`, if that is through a link. Compilers put it in debug information.
+pub fn alias_of(folder: &Path) -> Option<PathBuf> {
+    let alias = Path::new(environment::value("PWD")?);
+    let place = |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    if alias != folder && alias.is_absolute() && place(alias)? == place(folder)? {
+        Some(alias.to_owned())
+    } else {
+        None
+    }
+}
+
+impl Inputs {
+    pub const ENVIRONMENT: &str = "$*";
+
+    /// Adds where `name` leads today.
+    pub fn look_up(&mut self, lookup: Lookup, name: &str) {
+        let subject = if name.starts_with('/') { format!("{name}\0{lookup:?}") } else { name.to_owned() };
+        self.0.insert(subject, Fact::Leads(lookup, lookup.follow(name)));
+    }
+
+    /// Adds the variable's value of today.
+    pub fn add_variable(&mut self, name: &str) {
+        self.0.insert(format!("${name}"), Fact::Variable(environment::digest(name, &Roots::default())));
+    }
+
+    /// Adds the facts of another command. Fails if the two saw different things.
+    pub fn merge(&mut self, other: Self) -> Result<(), Incomplete> {
+        for (path, fact) in other.0 {
+            match (self.0.get(&path), &fact) {
+                (Some(Fact::File | Fact::Folder), Fact::Content(..) | Fact::Dated(..) | Fact::Listing(_))
+                | (None, _) => drop(self.0.insert(path, fact)),
+                (Some(Fact::Content(old, _)), Fact::Dated(new, _)) if old == new => drop(self.0.insert(path, fact)),
+                (Some(Fact::Content(..) | Fact::Dated(..)), Fact::File) | (Some(Fact::Listing(_)), Fact::Folder) => {}
+                (Some(Fact::Content(old, _) | Fact::Dated(old, _)), Fact::Content(new, _)) if old == new => {}
+                (Some(Fact::Dated(old, a)), Fact::Dated(new, b)) if old == new && a.second() == b.second() => {}
+                (Some(old), new) if old == new => {}
+                _ => return Err(Incomplete::InputChanged),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn digest(&self, path: &str) -> Option<&Digest> {
+        if let Fact::Content(digest, _) = self.0.get(path)? { Some(digest) } else { None }
+    }
+
+    /// The files that were read.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &Digest)> {
+        self.0.iter().filter_map(|(path, fact)| match fact {
+            Fact::Content(digest, _) | Fact::Dated(digest, _) => Some((path.as_str(), digest)),
+            _ => None,
+        })
+    }
+
+    /// The files that the command wrote besides its outputs.
+    pub fn side_outputs(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, fact)| matches!(fact, Fact::SideOutput(..))).map(|(path, _)| path.as_str())
+    }
+
+    /// The names and values of the variables that were read, and are set.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all = environment::all().iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        all.filter(|(name, _)| self.0.contains_key(&format!("${name}")))
+    }
+
+    /// The facts as they are stored, with placeholders for the roots.
+    pub(crate) fn hidden(&self, roots: &Roots) -> Vec<(String, Fact)> {
+        // Another checkout has other folders above it.
+        let is_above_root = |path: &str| roots.folders().any(|root| root != path && Path::new(root).starts_with(path));
+        let kept = self.0.iter().filter(|(path, fact)| **fact != Fact::Folder || !is_above_root(path));
+        let hide = |(subject, fact): (&String, &Fact)| {
+            let fact = match fact {
+                Fact::Leads(lookup, Some(found)) => Fact::Leads(*lookup, Some(roots.hide_path(found))),
+                Fact::Variable(_) | Fact::Environment(_) => Fact::of_variables(subject, roots),
+                other => other.clone(),
+            };
+            (roots.hide_path(subject), fact)
+        };
+        let mut facts: Vec<_> = kept.map(hide).collect();
+        // The project's own files come first: they are the ones that change.
+        facts.sort_by(|a, b| a.0.cmp(&b.0));
+        facts
+    }
+}
+
+impl Fact {
+    /// Today's, for one variable or for [`Inputs::ENVIRONMENT`].
+    pub(crate) fn of_variables(subject: &str, roots: &Roots) -> Self {
+        if subject == Inputs::ENVIRONMENT {
+            Self::Environment(environment::digest_of_all(roots))
+        } else {
+            Self::Variable(environment::digest(subject.strip_prefix('$').unwrap_or(subject), roots))
+        }
+    }
+
+    /// With each entry's kind, which `find -type` reads from the listing alone.
+    pub(crate) fn of_listing(folder: &Path) -> Option<Self> {
+        let described = |entry: fs::DirEntry| {
+            let kind = entry.file_type().map_or(0, |kind| u8::from(kind.is_dir()) + 2 * u8::from(kind.is_symlink()));
+            [entry.file_name().as_encoded_bytes(), &[kind]].concat()
+        };
+        let mut entries: Vec<_> = fs::read_dir(folder).ok()?.flatten().map(described).collect();
+        entries.sort();
+        Some(Self::Listing(Hasher::new("listing").list(entries).finish()))
+    }
+}
+
+impl Engine {
+    /// The content of files that a command is declared to read.
+    pub fn declare(&self, files: &[String]) -> std::io::Result<Inputs> {
+        let fact = |file: &String| {
+            let stamp = Stamp::of(&fs::metadata(file)?);
+            Ok((file.clone(), Fact::Content(self.hashes.of_stamped(file.as_ref(), stamp)?, stamp)))
+        };
+        files.iter().map(fact).collect::<std::io::Result<_>>().map(Inputs)
+    }
+
+    /// The fact as it stands today, if it still holds.
+    pub fn confirm(&self, subject: &str, fact: Fact) -> Option<Fact> {
+        let path = Path::new(subject);
+        let holds = match &fact {
+            Fact::Content(digest, old) => {
+                return Some(Fact::Content(*digest, self.confirm_content(path, digest, old)?));
+            }
+            Fact::SideOutput(digest, old) => self.confirm_content(path, digest, old).is_some(),
+            Fact::Dated(digest, old) => {
+                Stamp::of_file(path)?.second() == old.second() && self.confirm_content(path, digest, old).is_some()
+            }
+            Fact::File => path.is_file(),
+            Fact::Folder => path.is_dir(),
+            Fact::Absent => !path.exists(),
+            Fact::Listing(_) => Fact::of_listing(path).as_ref() == Some(&fact),
+            Fact::Executable(was) => paths::is_executable(&fs::metadata(name_of(subject)).ok()?) == *was,
+            Fact::Leads(lookup, found) => lookup.follow(name_of(subject)) == *found,
+            Fact::Variable(_) | Fact::Environment(_) => Fact::of_variables(subject, &Roots::default()) == fact,
+            Fact::Encoding(encoding) => locale::encoding() == *encoding,
+            Fact::Processor(processor) => environment::processor() == *processor,
+        };
+        if holds { Some(fact) } else { None }
+    }
+
+    /// Like [`Self::confirm`], for a fact as [`Inputs::hidden`] gave it.
+    pub(crate) fn confirm_hidden(&self, subject: String, fact: Fact, roots: &Roots) -> Option<(String, Fact)> {
+        let subject = roots.reveal(subject);
+        let today = match fact {
+            Fact::Variable(Some(_)) | Fact::Environment(_) if Fact::of_variables(&subject, roots) != fact => {
+                return None;
+            }
+            Fact::Variable(Some(_)) | Fact::Environment(_) => Fact::of_variables(&subject, &Roots::default()),
+            Fact::Leads(lookup, found) => {
+                self.confirm(&subject, Fact::Leads(lookup, found.map(|found| roots.reveal(found))))?
+            }
+            other => self.confirm(&subject, other)?,
+        };
+        Some((subject, today))
+    }
+
+    /// The stamp to keep, if the file has that content.
+    fn confirm_content(&self, path: &Path, digest: &Digest, old: &Stamp) -> Option<Stamp> {
+        let stamp = Stamp::of_file(path)?;
+        if stamp == *old {
+            return Some(stamp);
+        }
+        // A file written within this tick of the clock could change again and keep its stamp.
+        let kept = if stamp.is_before(Moment::now()) { stamp } else { *old };
+        if self.hashes.of_stamped(path, stamp).ok()? == *digest { Some(kept) } else { None }
+    }
+}

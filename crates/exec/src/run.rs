@@ -1,0 +1,183 @@
+//! Runs one command, with its output captured and its doings traced.
+
+use crate::process::{self, Command, Ended, Status};
+use crate::system::{Preload, memory_file};
+use crate::trace::system_calls::Call;
+use crate::{Engine, INSIDE_VARIABLE, Incomplete, RemoteUse, Trace, Tracer};
+use cubinet_store::Moment;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::process::Stdio;
+use std::time::{Duration, Instant, SystemTime};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Streams {
+    /// Output is captured, and what the command does is recorded.
+    Traced(Tracer),
+    Captured,
+    /// The command shares ours, so it cannot be started over.
+    Inherited,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// Seconds since 1970.
+    pub start: f64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub memory: u64,
+}
+
+impl Timing {
+    pub fn now() -> f64 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: Status,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub trace: Option<Trace>,
+    pub timing: Timing,
+    /// Whether we ended it.
+    pub was_stopped: bool,
+    pub remote: RemoteUse,
+}
+
+impl Finished {
+    /// The end of a command that took no time and printed nothing.
+    pub fn with(status: Status) -> Self {
+        Self {
+            status,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            trace: None,
+            timing: Timing { start: Timing::now(), ..Timing::default() },
+            was_stopped: false,
+            remote: RemoteUse::default(),
+        }
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.stdout.is_empty() && self.stderr.is_empty()
+    }
+
+    /// By SIGKILL, as for lack of memory, whole or in part. An untraced gcc only says what became of its child.
+    pub fn was_killed(&self) -> bool {
+        let says = |words: &str| memchr::memmem::find(&self.stderr, words.as_bytes()).is_some();
+        self.status == Status::KILLED
+            || self.trace.as_ref().is_some_and(|trace| trace.lost_a_child)
+            || !self.status.is_success() && says("Killed signal terminated program")
+    }
+}
+
+impl Engine {
+    /// Runs a command that is too quick or too light to wait for a lease.
+    pub fn run_at_once(&self, command: &Command, streams: Streams) -> io::Result<Finished> {
+        self.run_watched(command, streams, &mut |_| false)
+    }
+
+    /// Like [`Self::run_at_once`], but stops the command once it passes `limit`.
+    pub fn run_within(&self, command: &Command, limit: Duration) -> io::Result<Finished> {
+        let started = Instant::now();
+        self.run_watched(command, Streams::Captured, &mut |_| started.elapsed() > limit)
+    }
+
+    /// From now on, an interrupt leaves no child, working folder or borrowed token behind.
+    pub(crate) fn catch_interrupts(&self) {
+        let store = self.store.clone();
+        process::stop_children_on_interrupt(move || store.abandon_scratch());
+    }
+
+    /// `watch` is as for [`process::run`].
+    pub(crate) fn run_watched(&self, command: &Command, streams: Streams, watch: Watch) -> io::Result<Finished> {
+        self.catch_interrupts();
+        match streams {
+            Streams::Traced(Tracer::SystemCalls) => {
+                let traced = Run::new(command, streams)?.under_ptrace(command, watch);
+                // The system may forbid ptrace, and a process that uses it, as LeakSanitizer does, fails under it.
+                let has_escaped = |trace: &Trace| trace.gap == Some(Incomplete::ChildEscaped);
+                match traced {
+                    Ok(finished) if finished.status.is_success() || finished.was_stopped => Ok(finished),
+                    Ok(finished) if !finished.trace.as_ref().is_some_and(has_escaped) => Ok(finished),
+                    _ => Run::new(command, streams)?.untraced(watch),
+                }
+            }
+            Streams::Traced(tracer) if let Some(preload) = self.preload.get_or_init(Preload::new) => {
+                let (mut run, log) = (Run::new(command, streams)?, memory_file()?);
+                preload.apply(&mut run.child, &log);
+                let ended = process::run(&mut run.child, watch)?;
+                let trace = Trace::read(log, command, tracer, run.moment);
+                run.finish(&ended, trace)
+            }
+            _ => Run::new(command, streams)?.untraced(watch),
+        }
+    }
+}
+
+type Watch<'a> = &'a mut dyn FnMut(i32) -> bool;
+
+/// A command that is about to start.
+struct Run {
+    child: std::process::Command,
+    stdout: File,
+    stderr: File,
+    moment: Moment,
+    start: f64,
+    clock: Instant,
+}
+
+impl Run {
+    fn new(command: &Command, streams: Streams) -> io::Result<Self> {
+        let (mut child, stdout, stderr) = (command.to_std(), memory_file()?, memory_file()?);
+        if matches!(streams, Streams::Traced(Tracer::SystemCalls)) {
+            child.env_clear().envs(command.env.iter().cloned());
+        }
+        child.env(INSIDE_VARIABLE, "1");
+        if !matches!(streams, Streams::Inherited) {
+            child.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        }
+        Ok(Self { child, stdout, stderr, moment: Moment::now(), start: Timing::now(), clock: Instant::now() })
+    }
+
+    fn untraced(mut self, watch: Watch) -> io::Result<Finished> {
+        let ended = process::run(&mut self.child, watch)?;
+        self.finish(&ended, None)
+    }
+
+    fn under_ptrace(mut self, command: &Command, watch: Watch) -> io::Result<Finished> {
+        let mut trace = Trace::new(Tracer::SystemCalls, self.moment);
+        trace.note_call(Call::Run(command.cwd.join(&command.program)));
+        let ended = process::run_under_ptrace(&mut self.child, watch, |call| trace.note_call(call))?;
+        self.finish(&ended, Some(trace))
+    }
+
+    fn finish(self, ended: &Ended, mut trace: Option<Trace>) -> io::Result<Finished> {
+        let seconds = self.clock.elapsed().as_secs_f64();
+        let timing = Timing { start: self.start, seconds, cpu_seconds: ended.cpu.as_secs_f64(), memory: ended.memory };
+        // A file that was edited after the clock went back would look older than the command.
+        let gone_back = Duration::try_from_secs_f64(self.start + seconds - Timing::now()).unwrap_or_default();
+        if let Some(trace) = &mut trace {
+            trace.started = trace.started.earlier_by(gone_back);
+        }
+        Ok(Finished {
+            status: ended.status,
+            stdout: contents(self.stdout)?,
+            stderr: contents(self.stderr)?,
+            trace,
+            timing,
+            was_stopped: ended.was_stopped,
+            remote: RemoteUse::default(),
+        })
+    }
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,137 @@
+//! Reads the log of the preloaded library, whose format `preload/trace.h` gives.
+
+use super::{Access, Process, Trace, Tracer};
+use crate::{Command, Incomplete};
+use cubinet_base::paths;
+use cubinet_store::Moment;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+/// These come with the system, and differ between machines on which the same compiler gives the same output.
+const SYSTEM_LIBRARIES: [&str; 10] =
+    ["libc.", "libm.", "libdl.", "libpthread.", "librt.", "libutil.", "libgcc_s.", "libstdc++.", "ld-linux", "libnss_"];
+
+struct Event<'a> {
+    kind: char,
+    process: u32,
+    identity: u64,
+    text: &'a str,
+}
+
+impl<'a> Event<'a> {
+    fn parse(event: &'a str) -> Option<Self> {
+        let (kind, rest) = event.split_at_checked(1)?;
+        let (process, rest) = rest.split_once(' ')?;
+        let (identity, text) = rest.split_once(' ')?;
+        let (process, identity) = (u32::from_str_radix(process, 16).ok()?, u64::from_str_radix(identity, 16).ok()?);
+        Some(Self { kind: kind.chars().next()?, process, identity, text })
+    }
+}
+
+impl Trace {
+    /// Gives `None` if the log is damaged or has no program, as for a static one, or if a path is not UTF-8.
+    pub(crate) fn read(log: File, command: &Command, tracer: Tracer, started: Moment) -> Option<Self> {
+        let mut trace = Self::new(tracer, started);
+        // The program that each process id runs now, and how many programs have been started.
+        let (mut running, mut starts) = (HashMap::new(), 1_isize);
+        for bytes in BufReader::with_capacity(1 << 16, log).split(0) {
+            let bytes = bytes.ok()?;
+            let is_word = matches!(bytes.first(), Some(b'G' | b'N'));
+            let event = if is_word { String::from_utf8_lossy(&bytes) } else { str::from_utf8(&bytes).ok()?.into() };
+            let Event { kind, process, identity, text } = Event::parse(&event)?;
+            if kind == 'B' {
+                let is_first = trace.processes.is_empty();
+                running.insert(process, trace.processes.len());
+                trace.processes.push(Process { program: text.to_owned(), is_first, ..Process::default() });
+            }
+            let mut early = Process::default();
+            let process = running.get(&process).map_or(&mut early, |index| &mut trace.processes[*index]);
+            let access = match kind {
+                'B' => Some(Access::Read),
+                'Y' if is_system_library(text) => None,
+                'Y' => {
+                    process.libraries.push(text.to_owned());
+                    Some(Access::Read)
+                }
+                'G' | 'N' => {
+                    if kind == 'G' { &mut process.args } else { &mut process.environment }.push(text.to_owned());
+                    None
+                }
+                // A script adds to its log. What a compiler adds to is an output.
+                'D' if matches!(tracer, Tracer::Library(tools) if (tools.reads_all_variables)(process)) => {
+                    Some(Access::Appended)
+                }
+                'R' | 'W' | 'D' | 'E' | 'A' | 'L' | 'S' => {
+                    process.paths.push(text.to_owned());
+                    Some(access_of(kind))
+                }
+                _ => None,
+            };
+            if let Some(access) = access {
+                trace.note(text, access, identity);
+            }
+            match kind {
+                'S' => drop(trace.resolved.insert(text.to_owned())),
+                'I' => drop(trace.links.insert(text.to_owned())),
+                'P' => drop(trace.programs.insert(text.to_owned())),
+                // What the command is given, it does not take from the user.
+                'V' if command.env.iter().any(|(name, _)| name == text) => {}
+                'V' => drop(trace.variables.insert(text.to_owned())),
+                'K' => trace.note_signal(text.parse().ok()?),
+                'X' => starts += 1,
+                'F' => starts -= 1,
+                _ => {}
+            }
+        }
+        if starts != trace.processes.len().cast_signed() {
+            trace.gap.get_or_insert(Incomplete::ChildEscaped);
+        }
+        if trace.processes.is_empty() { None } else { Some(trace) }
+    }
+}
+
+fn access_of(kind: char) -> Access {
+    match kind {
+        'R' => Access::Read,
+        'W' | 'D' => Access::Written,
+        'A' => Access::Absent,
+        'L' => Access::Listed,
+        _ => Access::Present,
+    }
+}
+
+/// The tracer itself is loaded from a descriptor, whose name is a number.
+fn is_system_library(path: &str) -> bool {
+    let name = paths::name(path);
+    name.parse::<u32>().is_ok() || SYSTEM_LIBRARIES.iter().any(|start| name.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::{Seek, Write};
+
+    fn read(text: &str) -> Option<Trace> {
+        let mut log = tempfile::tempfile().unwrap();
+        log.write_all(text.as_bytes()).and_then(|()| log.rewind()).unwrap();
+        Trace::read(log, &Command::default(), Tracer::SystemCalls, Moment::now())
+    }
+
+    #[test]
+    fn a_start_without_a_beginning_is_a_gap() {
+        let gap = |events: &str| read(&format!("B1 7 /bin/sh\0{events}")).unwrap().gap;
+        assert_eq!(gap("X1 0 \0F1 0 \0X1 0 \0B1 9 /bin/cat\0K1 0 13\0"), None);
+        assert_eq!(gap("X1 0 \0"), Some(Incomplete::ChildEscaped));
+        assert_eq!(gap("K1 0 15\0"), Some(Incomplete::ChildKilled));
+    }
+
+    #[test]
+    fn fuzz_logs() {
+        let sample =
+            "B1 5 /gcc\0G1 0 gcc\0R1 a /p/a.cu\0A1 0 /p/b.h\0P1 0 gcc\0V1 0 A\0W1 0 /p/a.o\0L1 3 /p\0K1 0 09\0";
+        cubinet_fuzz::text(&[sample], |text| {
+            read(text).inspect(|trace| assert!(trace.found().all(|(path, _)| text.contains(path)))).is_some()
+        });
+    }
+}

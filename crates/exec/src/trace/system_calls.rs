@@ -1,0 +1,96 @@
+//! Turns the system calls of a command into a trace. `system/ptrace.rs` catches them.
+//!
+//! A call is seen before it is made, so its outcome is found by looking at the same path.
+
+use super::{Access, Trace};
+use crate::Incomplete;
+use cubinet_base::paths;
+use cubinet_store::Stamp;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The C library asks these for the names of users.
+const NAME_SERVICES: [&str; 4] = ["/nscd/socket", "/systemd/userdb/", "/sss/pipes/", "/winbindd/pipe"];
+
+/// What a process is about to do. Paths are absolute.
+#[derive(Debug)]
+pub enum Call {
+    Open {
+        path: PathBuf,
+        flags: i32,
+    },
+    Run(PathBuf),
+    LookUp {
+        path: PathBuf,
+        follows_links: bool,
+    },
+    List(PathBuf),
+    /// Makes a folder or a link, unless there is one.
+    Create(PathBuf),
+    /// Replaces, removes or changes what is there.
+    Change(PathBuf),
+    /// With the path of the socket, if it has one.
+    Connect(Option<PathBuf>),
+    /// Enters another view of the file system, or does what cannot be read.
+    Escape,
+    /// A signal has ended the process.
+    Die(i32),
+}
+
+impl Trace {
+    pub(crate) fn note_call(&mut self, call: Call) {
+        match call {
+            Call::Open { path, flags } if flags & (libc::O_DIRECTORY | libc::O_PATH) != 0 => {
+                self.note_use(&path, Access::Present);
+            }
+            Call::Open { path, flags } => self.note_open(&path, flags),
+            Call::Run(path) => self.note_use(&path, Access::Read),
+            Call::LookUp { path, follows_links: false } if path.is_symlink() => {
+                self.links.extend(self::text(&path));
+            }
+            Call::LookUp { path, .. } => self.note_use(&path, Access::Present),
+            Call::List(path) => self.note_use(&path, Access::Listed),
+            Call::Create(path) if path.symlink_metadata().is_ok() => self.note_use(&path, Access::Present),
+            Call::Create(path) | Call::Change(path) => self.note_path(&path, Access::Written, 0),
+            Call::Connect(Some(path)) if NAME_SERVICES.iter().any(|name| paths::text(&path).contains(name)) => {}
+            Call::Connect(Some(path)) if !path.exists() => self.note_use(&path, Access::Present),
+            Call::Connect(_) => drop(self.gap.get_or_insert(Incomplete::Socket)),
+            Call::Escape => drop(self.gap.get_or_insert(Incomplete::ChildEscaped)),
+            Call::Die(signal) => self.note_signal(signal),
+        }
+    }
+
+    fn note_open(&mut self, path: &Path, flags: i32) {
+        let mode = flags & libc::O_ACCMODE;
+        let keeps_content = flags & (libc::O_TRUNC | libc::O_EXCL) == 0;
+        if mode != libc::O_WRONLY && keeps_content && (path.exists() || flags & libc::O_CREAT == 0) {
+            self.note_use(path, Access::Read);
+        }
+        if flags & libc::O_APPEND != 0 && keeps_content {
+            self.note_path(path, Access::Appended, 0);
+        } else if mode != libc::O_RDONLY || flags & libc::O_CREAT != 0 {
+            self.note_path(path, Access::Written, 0);
+        }
+    }
+
+    /// Notes `access`, or else that nothing is there.
+    fn note_use(&mut self, path: &Path, access: Access) {
+        match fs::metadata(path) {
+            Ok(_) if access == Access::Present => self.note_path(path, access, 0),
+            Ok(metadata) => self.note_path(path, access, Stamp::of(&metadata).identity()),
+            Err(_) => self.note_path(path, Access::Absent, 0),
+        }
+    }
+
+    fn note_path(&mut self, path: &Path, access: Access, identity: u64) {
+        match text(path) {
+            Some(path) => self.note(&path, access, identity),
+            None => drop(self.gap.get_or_insert(Incomplete::Untraced)),
+        }
+    }
+}
+
+/// Without `.` and doubled slashes, so that a file has the same name when it is written and when it is read.
+fn text(path: &Path) -> Option<String> {
+    path.components().collect::<PathBuf>().into_os_string().into_string().ok()
+}
