@@ -147,5 +147,5 @@ fn store(context: &Context, miss: &Miss, built: &Built, millis: u64) -> Result<(
 
 fn write_depfile(context: &Context, body: &[u8]) -> io::Result<()> {
     let Some(depfile) = &context.request.depfile else { return Ok(()) };
-    paths::write_atomically(&context.compile.cwd.join(&depfile.path), &[depfile.target.as_bytes(), body].concat())
+    paths::write_atomically(&context.compile.cwd.join(&depfile.path), &depfile.text(body, context.family))
 }

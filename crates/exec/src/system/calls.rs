@@ -71,6 +71,7 @@ const CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_renameat2, Rename(At(1), At(3))),
     (libc::SYS_connect, Connect),
     (libc::SYS_ptrace, Escape),
+    (libc::SYS_clone, Escape),
     (libc::SYS_chroot, Escape),
     (libc::SYS_pivot_root, Escape),
     (libc::SYS_mount, Escape),
@@ -102,7 +103,7 @@ const OLDER_CALLS: &[(c_long, Meaning)] = &[
 
 pub fn filter() -> Vec<sock_filter> {
     // Offsets in the kernel's `seccomp_data`.
-    let (number, architecture, fourth_argument) = (0, 4, 16 + 3 * 8);
+    let (number, architecture, first_argument, fourth_argument) = (0, 4, 16, 16 + 3 * 8);
     let load = |k| sock_filter { code: (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16, jt: 0, jf: 0, k };
     let give = |k| sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k };
     let skip = |k, jt, jf| sock_filter { code: (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16, jt, jf, k };
@@ -110,6 +111,12 @@ pub fn filter() -> Vec<sock_filter> {
     let mut filter =
         vec![load(architecture), skip(ARCHITECTURE, 1, 0), give(libc::SECCOMP_RET_TRACE | FOREIGN), load(number)];
     filter.extend([skip(libc::SYS_execve as u32, 0, 4), load(fourth_argument), skip(FIRST_START, 0, 1), pass, stop]);
+    // Only a child that asks not to be traced is of interest.
+    let untraced = sock_filter {
+        code: (libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K) as u16,
+        ..skip(libc::CLONE_UNTRACED as u32, 0, 1)
+    };
+    filter.extend([skip(libc::SYS_clone as u32, 0, 4), load(first_argument), untraced, stop, pass]);
     // A ring opens files with no call. Programs that use one also run on kernels that lack it.
     filter.extend([skip(libc::SYS_io_uring_setup as u32, 0, 1), give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)]);
     for (call, _) in CALLS.iter().chain(OLDER_CALLS) {

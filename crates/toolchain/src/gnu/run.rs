@@ -135,10 +135,15 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     })
 }
 
+fn is_front_end(process: &Process) -> bool {
+    paths::name(&process.program).starts_with("cc1")
+}
+
 /// Whether the preprocessor was given `args`, and whatever a wrapper adds to a compile, and nothing else.
 fn is_called_alike(trace: &Trace, args: &[String], wrapper: Option<&RealCommand>) -> bool {
     let is_driver = |process: &&Process| {
         Family::named(process.program.as_ref()).is_some()
+            && !is_front_end(process)
             && process.args.iter().any(|arg| arg == "-E")
             && !process.args.iter().any(|arg| arg == "-cc1")
     };
@@ -149,7 +154,6 @@ fn is_called_alike(trace: &Trace, args: &[String], wrapper: Option<&RealCommand>
 
 /// Of the compile's facts, those that its keys do not stand for.
 fn terms(context: &Context, trace: &Trace, seen: &Inputs, preprocessed: &Inputs) -> Terms {
-    let is_front_end = |process: &Process| paths::name(&process.program).starts_with("cc1");
     let source = paths::text(context.compile.cwd.join(&context.request.source));
     let mut of_tools: Vec<&String> = Vec::new();
     for process in &trace.processes {

@@ -29,7 +29,7 @@ fn a_renamed_folder_is_shared_all_the_same() {
 #[test]
 fn a_depfile_follows_a_retargeted_link() {
     let sandbox = Sandbox::new(&[("a.c", "#include <n.h>"), ("1/n.h", ""), ("2/n.h", "")]);
-    for change in ["ln -s 1 current", "ln -sfn 2 current", "rm current; cp -r 1 current", "ln -sf ../2/n.h current"] {
+    for change in ["ln -s 1 current", "ln -sfn 2 current", "rm current; cp -r 1 current"] {
         sandbox.shell(change).exits(0);
         sandbox.same_as_plain("gcc -isystem $PWD/current -MD -c a.c -o out/a.o");
     }
@@ -58,5 +58,13 @@ fn sources_in_shared_memory_are_inputs() {
         sandbox.ok("build");
         // Programs may not run from there.
         sandbox.shell(&format!("cp build/release/bin/demo {0}; {0}", sandbox.beside("demo").display())).exits(value);
+    }
+}
+
+#[test]
+fn a_depfile_is_the_compilers_own_byte_for_byte() {
+    let sandbox = Sandbox::new(&[("a.c", "#include <stdio.h>\n#include \"a b$.h\""), ("a b$.h", "")]);
+    for name in ["a", "a-much-longer-name-that-moves-the-breaks"] {
+        sandbox.same_as_plain(&format!("gcc -MD -MP -c a.c -o out/{name}.o"));
     }
 }

@@ -8,13 +8,8 @@ const LOOP: &str = "int main(int n, char** v) { int s = 0; while (n--) s += v[n]
 #[test]
 fn side_files_are_written_every_time() {
     let mut sandbox = Sandbox::new(&[("a.c", LOOP)]);
-    let options = [
-        "--write-dependencies",
-        "--test-coverage -frandom-seed=1",
-        "-Wa,-adl=out/a.lst",
-        "-gsplit-dwarf -g",
-        "-dp -dA",
-    ];
+    let options =
+        ["--write-dependencies", "--test-coverage -frandom-seed=1", "-fstack-usage", "-gsplit-dwarf -g", "-dp -dA"];
     for option in options.iter().chain(&options) {
         sandbox.same_as_plain(&format!("gcc {option} -c a.c -o out/a.o"));
     }
