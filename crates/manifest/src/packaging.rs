@@ -118,13 +118,13 @@ impl Deb {
     }
 }
 
-fn outside_path(node: &Node, is_path: bool) -> Option<&Node> {
+fn outside_path<'a>(folder: &std::path::Path, node: &'a Node, is_path: bool) -> Option<&'a Node> {
     match &node.value {
-        Value::List(items) => items.iter().find_map(|item| outside_path(item, is_path)),
+        Value::List(items) => items.iter().find_map(|item| outside_path(folder, item, is_path)),
         Value::Table(entries) => entries.iter().find_map(|(key, inner)| {
-            outside_path(inner, PATH_KEYS.contains(&key.value.as_str()) || is_path && key.value == "use")
+            outside_path(folder, inner, PATH_KEYS.contains(&key.value.as_str()) || is_path && key.value == "use")
         }),
-        _ => (is_path && paths::tidy(node.text().as_ref()).starts_with("..")).then_some(node),
+        _ => (is_path && paths::tidy_from(folder, node.text().as_ref()).starts_with("..")).then_some(node),
     }
 }
 
@@ -158,7 +158,7 @@ impl Manifest {
 
     /// A path that leads out of the project's folder, whichever build it is for.
     pub fn first_outside_path(&self) -> Option<At<String>> {
-        outside_path(&self.root, false).map(|node| node.with(node.text()))
+        outside_path(&self.folder, &self.root, false).map(|node| node.with(node.text()))
     }
 
     /// A section that is not there reads as an empty one.

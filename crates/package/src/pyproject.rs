@@ -252,7 +252,7 @@ impl Reader<'_> {
             Diagnostic::usage(format!("cannot read {name}: {error}"))
                 .help("name a UTF-8 file, from the project's folder")
         })?;
-        self.read.sources.push(paths::text(paths::tidy(name.as_ref())));
+        self.read.sources.push(paths::text(paths::tidy_from(self.folder, name.as_ref())));
         Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
     }
 }

@@ -40,3 +40,11 @@ fn the_users_files_are_written_through_links_and_keep_their_mode() {
     assert!(sandbox.read("../shared.lock").contains("v1") && sandbox.read("../not-yet.xml").contains("<testcase"));
     assert_eq!(sandbox.beside("shared.lock").metadata().unwrap().permissions().mode() & 0o777, 0o660);
 }
+
+#[test]
+fn a_source_package_is_refused_a_path_that_leaves_by_a_link() {
+    let files = [("../sdk/src/.keep", ""), ("../sdk/a.c", "int main(void) {}")];
+    let sandbox = Sandbox::project("[bin.demo]\nsources = 'vendor/../a.c'", &files);
+    symlink("../sdk/src", sandbox.path("vendor")).unwrap();
+    sandbox.cubinet("package --format sdist").exits(2).says("vendor/../a.c");
+}

@@ -268,7 +268,11 @@ impl Prepared<'_> {
 
     pub fn pack(&self) -> Result<Vec<Packed>> {
         let (shipment, Session { engine, home, observer }) = (self.shipment, self.shipment.session);
-        let scratch = engine.store.scratch().cannot("create a folder in", "the cache".as_ref())?;
+        // Not in the cache, which may be emptied meanwhile.
+        let scratch = match self.graph.as_ref().map(|graph| graph.workspace.layout.own("")) {
+            Some(own) => cubinet_base::temporary::folder_in(&own).cannot("create a folder in", &own)?,
+            None => cubinet_base::temporary::folder()?,
+        };
         let folder = |name: String| {
             let folder = scratch.path().join(name);
             std::fs::create_dir(&folder).cannot("create", &folder).map(|()| folder)
