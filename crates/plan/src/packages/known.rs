@@ -1,5 +1,6 @@
 //! Packages whose names differ from one place to another.
 
+use cubinet_base::{Version, VersionRange};
 use cubinet_manifest::{Dependency, Linkage};
 
 struct Known {
@@ -72,12 +73,14 @@ pub fn is_numbered_alike(name: &str) -> bool {
 
 pub fn specs_for(dependency: &Dependency) -> Vec<String> {
     let name = dependency.name.value.as_str();
-    let range = dependency
-        .version
-        .as_ref()
-        .filter(|_| is_numbered_alike(name))
-        .map(|range| range.for_conda())
-        .unwrap_or_default();
+    // Up to 3.21 protobuf's numbers are the same everywhere.
+    let is_old_protobuf = |range: &VersionRange| {
+        name == "protobuf" && range.contains(&Version(vec![3, 21, 12])) && !range.contains(&Version(vec![3, 22]))
+    };
+    let range = match &dependency.version {
+        Some(range) if is_numbered_alike(name) || is_old_protobuf(range) => range.for_conda(),
+        _ => String::new(),
+    };
     let more =
         (name == "protobuf" && dependency.link == Some(Linkage::Static)).then(|| "libprotobuf-static".to_owned());
     match &dependency.conda {

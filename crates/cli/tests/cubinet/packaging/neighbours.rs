@@ -104,6 +104,15 @@ fn all_the_examples_packages_load_together_in_each_order() {
         example.set("VIRTUAL_ENV", &*TORCH);
         example.set("CUBINET_CACHE_DIR", home().join("examples-cache"));
         let made = example.path(&package(&example, &format!("{flags} --profile dev --arch 90"))[0]);
+        if name == "spiking" {
+            // Without a GPU, the toolkit's stubs stand in for the driver.
+            let commands = example.ok("build --dry-run -v --cuda 12.9");
+            let stubs = regex::Regex::new(r"\S+/stubs/(lib[\w-]+\.so)").unwrap();
+            std::fs::create_dir(sandbox.beside("driver")).unwrap();
+            for stub in stubs.captures_iter(&(commands.stdout + &commands.stderr)) {
+                std::fs::copy(&stub[0], sandbox.beside(&format!("driver/{}.1", &stub[1]))).unwrap();
+            }
+        }
         if flags.contains("wheel") {
             wheels.push(cubinet_base::paths::name(&made));
             std::fs::copy(&made, sandbox.path(&wheels[wheels.len() - 1])).unwrap();
@@ -116,16 +125,6 @@ fn all_the_examples_packages_load_together_in_each_order() {
     sandbox.run("g++", &Vec::from_iter(link.split(' '))).exits(0);
     let runs_kernels = has_gpu("the examples in one process");
     if !runs_kernels {
-        std::fs::create_dir(sandbox.beside("driver")).unwrap();
-        for name in ["libcuda.so", "libnvidia-ml.so"] {
-            let toolkits = home().join("toolkits").read_dir().unwrap().flatten();
-            let stub = toolkits
-                .map(|top| top.path().join("lib64/stubs").join(name))
-                .filter(|stub| stub.is_file() && cubinet_base::paths::text(stub).contains("/12.9"))
-                .min()
-                .unwrap();
-            std::fs::copy(stub, sandbox.beside(&format!("driver/{name}.1"))).unwrap();
-        }
         sandbox.set("LD_LIBRARY_PATH", sandbox.beside("driver"));
     }
 
