@@ -1,6 +1,6 @@
 //! Packages whose names differ from one place to another.
 
-use cubinet_base::{Version, VersionRange};
+use cubinet_base::Version;
 use cubinet_manifest::{Dependency, Linkage};
 
 struct Known {
@@ -71,14 +71,18 @@ pub fn is_numbered_alike(name: &str) -> bool {
     !["mpi", "protobuf"].contains(&name)
 }
 
+/// Whether it asks for protobuf 3.21: the last that needs no Abseil, and whose number is the same everywhere.
+pub fn is_old_protobuf(dependency: &Dependency) -> bool {
+    let Some(range) = &dependency.version else { return false };
+    dependency.name.value == "protobuf"
+        && range.contains(&Version(vec![3, 21, 12]))
+        && !range.contains(&Version(vec![3, 22]))
+}
+
 pub fn specs_for(dependency: &Dependency) -> Vec<String> {
     let name = dependency.name.value.as_str();
-    // Up to 3.21 protobuf's numbers are the same everywhere.
-    let is_old_protobuf = |range: &VersionRange| {
-        name == "protobuf" && range.contains(&Version(vec![3, 21, 12])) && !range.contains(&Version(vec![3, 22]))
-    };
     let range = match &dependency.version {
-        Some(range) if is_numbered_alike(name) || is_old_protobuf(range) => range.for_conda(),
+        Some(range) if is_numbered_alike(name) || is_old_protobuf(dependency) => range.for_conda(),
         _ => String::new(),
     };
     let more =

@@ -60,6 +60,8 @@ pub struct Finder<'a> {
     pub parts: Vec<&'static str>,
     /// Of each dependency that was found, as conda-forge counts it if it comes from there.
     versions: BTreeMap<String, String>,
+    /// The dependencies that are built from their sources, without their programs.
+    from_sources: Vec<String>,
 }
 
 impl<'a> Finder<'a> {
@@ -82,6 +84,7 @@ impl<'a> Finder<'a> {
             packages: Vec::new(),
             parts: Vec::new(),
             versions: BTreeMap::new(),
+            from_sources: Vec::new(),
         }
     }
 
@@ -93,11 +96,14 @@ impl<'a> Finder<'a> {
         self.host.as_ref()?.sysroot()
     }
 
-    /// In a cross build: the folder of this machine's copy of a package that was found, at the target's version, as
+    /// In a cross build, or for one built from source: this machine's copy of a package that was found, at the target's version, as
     /// what a generator writes must suit the library. Without one, its programs are looked for on PATH.
     pub fn for_this_machine(&self, dependency: &Dependency) -> Result<Option<PathBuf>> {
         let (name, platform) = (&dependency.name.value, self.platform());
-        let Some(version) = self.versions.get(name).filter(|_| platform.is_cross()) else { return Ok(None) };
+        if !platform.is_cross() && !self.from_sources.contains(name) {
+            return Ok(None);
+        }
+        let Some(version) = self.versions.get(name) else { return Ok(None) };
         if platform == TargetPlatform::Windows {
             return Ok(Some(crate::cross::windows::root_of(name, dependency.home.as_deref()).into()));
         }

@@ -1,6 +1,6 @@
 //! Packages that are built from their sources, as projects of their own, where no registry has them for the target.
 
-use super::Finder;
+use super::{Finder, known};
 use crate::variable;
 use cubinet_base::{Diagnostic, Result, Version};
 use cubinet_manifest::{Dependency, Linkage};
@@ -34,13 +34,16 @@ impl Finder<'_> {
         let (name, platform) = (&dependency.name.value, self.platform());
         let is_placed =
             dependency.system || dependency.conda.is_some() || dependency.home.as_deref().and_then(variable).is_some();
-        if !platform.is_cross() || platform.os() != "linux" || is_placed {
+        if platform.os() != "linux" || is_placed {
             return Ok(None);
         }
+        let is_static = dependency.link == Some(Linkage::Static);
         let (package, manifest) = match name.as_str() {
-            // The registries' archives for Arm are not position-independent.
-            "protobuf" if dependency.link == Some(Linkage::Static) => ("protobuf", PROTOBUF),
-            "gtest" if self.on_conda_forge(dependency)?.is_err() => ("googletest", GTEST),
+            // The registries' archives for Arm are not position-independent, and conda-forge has none of 3.21.
+            "protobuf" if is_static && (platform.is_cross() || known::is_old_protobuf(dependency)) => {
+                ("protobuf", PROTOBUF)
+            }
+            "gtest" if platform.is_cross() && self.on_conda_forge(dependency)?.is_err() => ("googletest", GTEST),
             _ => return Ok(None),
         };
         if self.in_users_prefixes(dependency)?.is_some() {
@@ -55,6 +58,7 @@ impl Finder<'_> {
         }
         self.session.observer.note("Found", &format!("{name} {version} as sources, to build for {platform}"));
         self.versions.insert(name.clone(), version);
+        self.from_sources.push(name.clone());
         Ok(Some(folder))
     }
 }
