@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::time::SystemTime;
 
+const STUBS: &str = "stubs.map";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
     Manifest,
@@ -108,7 +110,7 @@ impl Builder<'_> {
 
     /// The files that builds have written, but for Cubinet's own.
     fn outputs(&self, project: &Project) -> BTreeMap<String, SystemTime> {
-        let is_cubinets = |name: &str| [".cubinet", "cubinet.lock", "compile_commands.json"].contains(&name);
+        let is_cubinets = |name: &str| [".cubinet", "cubinet.lock", "compile_commands.json", STUBS].contains(&name);
         let entries = walkdir::WalkDir::new(&self.sandbox.folder).into_iter();
         let entries = entries.filter_entry(|entry| !is_cubinets(&paths::name(entry.path()))).flatten();
         let named = |entry: walkdir::DirEntry| {
@@ -185,7 +187,12 @@ impl Builder<'_> {
         let mut build = Build::default();
         for step in planned.json()["steps"].as_array().unwrap() {
             let label = step["label"].as_str().unwrap();
-            let mut words: Vec<String> = serde_json::from_value(step["command"].clone()).unwrap();
+            let Ok(mut words) = serde_json::from_value::<Vec<String>>(step["command"].clone()) else { continue };
+            // No plain tool writes this script, so the link takes Cubinet's.
+            if let Some(script) = words.iter().find(|word| word.ends_with(STUBS)) {
+                let text = fs::read(self.sandbox.beside("aside").join(script)).unwrap_or(b"{ local: none; };".into());
+                paths::write_if_changed(&self.sandbox.path(script), &text).unwrap();
+            }
             let variable = match label {
                 "src/main.c" => "CFLAGS",
                 "src/b.cpp" => "CXXFLAGS",
@@ -220,13 +227,15 @@ fn of_make(ran: Ran) -> Build {
 /// What a step printed follows the line that names it.
 fn of_steps(ran: Ran) -> Build {
     let status =
-        regex::Regex::new(r"(?m) {3,}(Generated|Compiled|Linked|Cached|Failed|Finished|Stopped) (.*)\n").unwrap();
+        regex::Regex::new(r"(?m) {3,}(Generated|Compiled|Listed|Linked|Cached|Failed|Finished|Stopped) (.*)\n")
+            .unwrap();
     let lines: Vec<_> = status.captures_iter(&ran.stderr).collect();
     let mut build = Build { code: ran.code, ..Build::default() };
     for pair in lines.windows(2) {
         let text = &ran.stderr[pair[0].get_match().end()..pair[1].get_match().start()];
         build.messages.insert(pair[0][2].to_owned(), step_messages(&pair[0][1] == "Failed", text));
     }
+    build.messages.retain(|label, _| !label.starts_with("the kernel stubs"));
     if lines.is_empty() {
         build.messages.insert("the plan".to_owned(), ran.stderr);
     }

@@ -20,11 +20,19 @@ pub struct Tools {
     pub reader: Vec<u8>,
 }
 
+/// Installs the toolkit if need be. Its nvcc has several paths, and the one that is called shows in `-E` and `-g`.
+fn nvcc_of_builds(toolkit: &str) -> String {
+    nvcc(toolkit);
+    let sandbox = Sandbox::project("[lib.a]\nsources = 'a.cu'", &[("a.cu", "")]);
+    let planned = sandbox.ok(&format!("build --offline --dry-run --json --cuda {toolkit}")).json();
+    planned["steps"][0]["command"][0].as_str().unwrap().to_owned()
+}
+
 impl Tools {
     pub fn find() -> Self {
         let other = setting("OTHER_CUDA", if setting("CUDA", "").is_empty() { "13.2" } else { "" });
         let names = [setting("CUDA", "12.9"), other].into_iter().filter(|name| !name.is_empty());
-        let toolkits: Vec<Toolkit> = names.map(|name| Toolkit { nvcc: nvcc(&name), name }).collect();
+        let toolkits: Vec<Toolkit> = names.map(|name| Toolkit { nvcc: nvcc_of_builds(&name), name }).collect();
         let sandbox = Sandbox::new(&[("reader.c", READER)]);
         let library = |number| {
             sandbox.write("answer.c", &format!("int answer(void) {{ return {number}; }}"));
