@@ -109,7 +109,6 @@ pub fn write_through(path: &Path, bytes: &[u8]) -> io::Result<()> {
         Some(old) if !old.is_file() => return fs::write(path, bytes),
         Some(_) if fs::read(path).is_ok_and(|old| old == bytes) => return Ok(()),
         // A rename would part it from its other names.
-        #[cfg(unix)]
         Some(old) if std::os::unix::fs::MetadataExt::nlink(old) > 1 => return fs::write(path, bytes),
         _ => {}
     }
@@ -130,11 +129,7 @@ pub fn create_parent(path: &Path) -> io::Result<()> {
 }
 
 pub fn is_executable(metadata: &fs::Metadata) -> bool {
-    #[cfg(unix)]
-    return std::os::unix::fs::MetadataExt::mode(metadata) & 0o111 != 0;
-    // Windows keeps no such mark.
-    #[cfg(windows)]
-    return metadata.is_file();
+    std::os::unix::fs::MetadataExt::mode(metadata) & 0o111 != 0
 }
 
 /// Removes a file, link or folder, if it is there.
@@ -153,13 +148,7 @@ pub fn link(target: &Path, link: &Path) -> io::Result<()> {
         return Ok(());
     }
     remove(link)?;
-    #[cfg(unix)]
-    return std::os::unix::fs::symlink(target, link);
-    #[cfg(windows)]
-    return match link.with_file_name(target).is_dir() {
-        true => std::os::windows::fs::symlink_dir(target, link),
-        false => std::os::windows::fs::symlink_file(target, link),
-    };
+    std::os::unix::fs::symlink(target, link)
 }
 
 #[cfg(test)]
@@ -174,7 +163,6 @@ mod tests {
     }
 
     #[test]
-    #[cfg(unix)]
     fn dots_after_a_link_start_at_its_target() {
         let folder = tempfile::tempdir().unwrap();
         let top = folder.path().canonicalize().unwrap();

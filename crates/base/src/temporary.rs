@@ -40,10 +40,8 @@ fn own_prefix() -> String {
 }
 
 /// It has the mode of any new file, so that a cache can be shared through a group.
-#[cfg_attr(windows, expect(unused_variables))]
 pub fn file_in(folder: &Path, executable: bool) -> io::Result<Temporary<NamedTempFile>> {
     Temporary::make(|builder| {
-        #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if executable { 0o777 } else { 0o666 }));
         builder.tempfile_in(folder)
     })

@@ -228,7 +228,6 @@ impl<'a> Hosting<'a> {
 
 /// A terminal sends its interrupt to the command too, which can then tidy up, or go on as a shell does.
 pub fn leave_interrupts_to_the_command() {
-    #[cfg(unix)]
     if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
         extern "C" fn ignore(_: libc::c_int) {}
         // Installed first, as it would otherwise take the place of this handler.

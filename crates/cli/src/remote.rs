@@ -81,7 +81,6 @@ fn start_background(cache: &Path) {
     let Ok(program) = std::env::current_exe() else { return };
     let mut command = Command::new(program);
     // This program's file may be named after a compiler.
-    #[cfg(unix)]
     std::os::unix::process::CommandExt::arg0(&mut command, "cubinet");
     command.args(["cache", "upload", "--background"]).env("CUBINET_CACHE_DIR", cache);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -71,12 +71,8 @@ pub struct Time(i64, i64);
 impl Time {
     /// Of the last change, which no copy can date back.
     pub(crate) fn of(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
-        #[cfg(unix)]
-        return Self(metadata.ctime(), metadata.ctime_nsec());
-        #[cfg(windows)]
-        return Self(std::os::windows::fs::MetadataExt::last_write_time(metadata).cast_signed(), 0);
+        Self(metadata.ctime(), metadata.ctime_nsec())
     }
 
     pub(crate) fn of_file(path: &Path) -> Option<Self> {

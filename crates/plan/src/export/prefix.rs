@@ -74,18 +74,11 @@ fn put(
     }
     paths::replace_with(path, is_executable, |new, _| {
         // A prefix is for all users, whatever the umask of the one who installs.
-        #[cfg(unix)]
         new.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
         fill(new)
     })
 }
 
-#[cfg(unix)]
 fn has_mode(metadata: &Metadata, mode: u32) -> bool {
     std::os::unix::fs::MetadataExt::mode(metadata) & 0o7777 == mode
-}
-
-#[cfg(not(unix))]
-fn has_mode(_: &Metadata, _: u32) -> bool {
-    true
 }

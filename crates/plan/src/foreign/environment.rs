@@ -158,7 +158,6 @@ impl Setup {
 /// pip and uv split their variables at spaces.
 #[cfg_attr(not(unix), allow(unused_variables))]
 fn without_spaces(folder: &Path, opened: &File) -> String {
-    #[cfg(unix)]
     if paths::text(folder).contains(char::is_whitespace) {
         return format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(opened));
     }
