@@ -53,7 +53,8 @@ pub fn folder_in(parent: &Path) -> io::Result<Temporary<TempDir>> {
 
 /// In the system's place for them, which is swept first.
 pub fn folder() -> crate::Result<Temporary<TempDir>> {
-    let parent = std::env::temp_dir();
+    // gcc too passes over a `TMPDIR` that is not there, as a finished cluster job leaves it.
+    let parent = Some(std::env::temp_dir()).filter(|parent| parent.is_dir()).unwrap_or("/tmp".into());
     sweep(&parent);
     crate::IoContext::cannot(folder_in(&parent), "create a folder in", &parent)
 }

@@ -36,12 +36,12 @@ pid_t wait(int *status) { return wait4(-1, status, 0, NULL); }
 int pclose(FILE *pipe) { return ended(NEXT(pclose)(pipe)); }
 
 int system(const char *line) {
-    record_text(STARTING, "");
+    if (line) record_text(STARTING, "sh");
     return ended(NEXT(system)(line));
 }
 
 FILE *popen(const char *line, const char *mode) {
-    record_text(STARTING, "");
+    record_text(STARTING, "sh");
     return NEXT(popen)(line, mode);
 }
 
@@ -56,39 +56,41 @@ __attribute__((constructor)) static void find_next(void) {
     next_execvpe = dlsym(RTLD_NEXT, "execvpe");
 }
 
-/* The C library's own search of PATH cannot be seen from here, so it is repeated. */
-static void record_search(const char *name) {
-    if (strchr(name, '/')) return;
-    for (const char *folder = variable("PATH"); folder;) {
+/* The C library's own search of PATH cannot be seen from here, so it is repeated. `found` has PATH_MAX bytes. */
+static const char *search(const char *name, char *found) {
+    if (strchr(name, '/')) return name;
+    for (const char *folder = variable("PATH") ? variable("PATH") : "/bin:/usr/bin"; folder;) {
         const char *end = strchrnul(folder, ':');
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%.*s%s%s", (int)(end - folder), folder, end > folder ? "/" : "", name);
-        int is_found = syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
-        record_result(PRESENT, AT_FDCWD, path, is_found);
-        folder = *end && !is_found ? end + 1 : NULL;
+        snprintf(found, PATH_MAX, "%.*s%s%s", (int)(end - folder), folder, end > folder ? "/" : "", name);
+        int is_found = syscall(SYS_faccessat, AT_FDCWD, found, X_OK) == 0;
+        record_result(PRESENT, AT_FDCWD, found, is_found);
+        if (is_found) return found;
+        folder = *end ? end + 1 : NULL;
     }
+    return "";
 }
 
 static void not_started(const char *path) {
-    record_text(NOT_STARTED, "");
-    if (strchr(path, '/')) record_result(PRESENT, AT_FDCWD, path, 0);
+    record_text(NOT_STARTED, path);
+    record_result(PRESENT, AT_FDCWD, path, 0);
 }
 
 int execve(const char *path, char *const argv[], char *const envp[]) {
     if (!next_execve) find_next();
-    record_text(STARTING, "");
+    record_text(STARTING, path);
     next_execve(path, argv, envp);
     return not_started(path), -1;
 }
 
 int execvpe(const char *name, char *const argv[], char *const envp[]) {
     if (!next_execvpe) find_next();
-    record_search(name);
-    record_text(STARTING, "");
+    const char *path = search(name, (char[PATH_MAX]){0});
+    record_text(STARTING, path);
     next_execvpe(name, argv, envp);
-    return not_started(name), -1;
+    return not_started(path), -1;
 }
 
+/* No beginning matches this start. */
 int fexecve(int fd, char *const argv[], char *const envp[]) {
     record_text(STARTING, "");
     NEXT(fexecve)(fd, argv, envp);
@@ -124,14 +126,14 @@ static int spawned(int error, const char *path) {
 
 int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
                 char *const argv[], char *const envp[]) {
-    record_text(STARTING, "");
+    record_text(STARTING, path);
     return spawned(NEXT(posix_spawn)(pid, path, actions, attributes, argv, envp), path);
 }
 
 int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
                  char *const argv[], char *const envp[]) {
-    record_search(name);
-    record_text(STARTING, "");
-    return spawned(NEXT(posix_spawnp)(pid, name, actions, attributes, argv, envp), name);
+    const char *path = search(name, (char[PATH_MAX]){0});
+    record_text(STARTING, path);
+    return spawned(NEXT(posix_spawnp)(pid, name, actions, attributes, argv, envp), path);
 }
 #endif

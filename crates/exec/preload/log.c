@@ -156,16 +156,16 @@ static int is_listed(const char *list, const char *name) {
     return strstr(list, wanted) != NULL;
 }
 
-/* In a dry run, a compiler that is handed the output's name says what it was given, and does nothing. */
+/* In a dry run, a compiler that is handed the source says what it was given, and does nothing. */
 static void stop_if_dry(const char *program, char **argv) {
-    const char *output = variable("CUBINET_DRY_OUTPUT"), *names = variable("CUBINET_DRY_PROGRAMS");
-    if (!output || !names) return;
+    const char *source = variable("CUBINET_DRY_SOURCE"), *names = variable("CUBINET_DRY_PROGRAMS");
+    if (!source || !names) return;
     char name[NAME_MAX + 1] = {0};
     strncpy(name, strrchr(program, '/') + 1, NAME_MAX);
     for (char *end = name + strlen(name); end > name && strchr("0123456789.-", end[-1]);) *--end = 0;
     if (!is_listed(names, strrchr(name, '-') ? strrchr(name, '-') + 1 : name)) return;
     for (; *argv; argv++) {
-        if (strstr(*argv, output)) record_each(SETTING, environ), _exit(0);
+        if (strstr(*argv, source)) record_each(SETTING, environ), _exit(0);
     }
 }
 #endif
@@ -182,6 +182,8 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
     record_used(BEGUN, program);
     record_each(ARGUMENT, argv);
     record_used(READ, spelled);
+    record(RESOLVED, AT_FDCWD, spelled);
+    record_text(STARTED, spelled);
     if (argc > 0 && !strchr(argv[0], '/')) record_text(PROGRAM, argv[0]);
 #ifndef REROOT
     record_libraries();

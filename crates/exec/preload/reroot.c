@@ -108,7 +108,7 @@ static int launch(const char *path, char *const argv[], char *const envp[], cons
         if (strncmp(*envp, "CUBINET_PROGRAM=", 16) && strncmp(*envp, "CUBINET_ARGV0=", 14)) *end++ = *envp;
     }
     *end = NULL;
-    record_text(STARTING, "");
+    record_text(STARTING, path);
     if (spawn) return NEXT(posix_spawn)(spawn->pid, loader, spawn->actions, spawn->attributes, words, variables);
     syscall(SYS_execve, loader, words, variables);
     return errno;

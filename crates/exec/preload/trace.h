@@ -23,9 +23,10 @@ enum {
     VARIABLE = 'V',
     SETTING = 'N',
     KILLED = 'K',
-    /* A program is about to begin, or could not after all. */
+    /* The program at this path is about to begin, could not after all, or has. "sh" stands for any shell. */
     STARTING = 'X',
     NOT_STARTED = 'F',
+    STARTED = 'T',
 };
 
 INTERNAL void record(char kind, int folder, const char *path);

@@ -16,6 +16,8 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub holder: u64,
+    /// The holder's process id.
+    pub process: u32,
     pub serial: u32,
     pub priority: u64,
     pub memory: u64,
@@ -81,6 +83,7 @@ mod tests {
     fn claim(serial: usize, priority: u64, memory: u64, limits: Limits) -> Claim {
         Claim {
             holder: 0,
+            process: 0,
             serial: serial as u32,
             priority,
             memory,

@@ -135,7 +135,7 @@ impl Engine {
             return Ok(found);
         }
         // The holder may be waiting for the lease that a nested process runs under. Without the lock, work may be done twice.
-        let _running = if self.is_nested { None } else { self.store.lock(&keys.loose.unwrap_or(keys.exact)).ok() };
+        let _running = if self.is_nested() { None } else { self.store.lock(&keys.loose.unwrap_or(keys.exact)).ok() };
         if let Some(found) = recall(remote, Some(Timing::now())) {
             return Ok(found);
         }

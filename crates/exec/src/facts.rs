@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// What was so of a subject: a path, a program's name, or `$` and a variable's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub enum Lookup {
     Program,
     /// The subject is `$VARIABLE/NAME`: the first file of that name in the variable's folders.
     Search,
-    /// The path without links.
+    /// The path without links, if there are any on the way.
     Resolved,
     /// What the link holds.
     Link,
@@ -85,19 +85,52 @@ pub fn name_of(subject: &str) -> &str {
 impl Lookup {
     fn follow(self, name: &str) -> Option<String> {
         let found = match self {
-            Self::Program => which::which(name).ok(),
+            Self::Program => find_program(name),
             Self::Search => {
                 let (variable, file) = name.strip_prefix('$')?.split_once('/')?;
                 let mut candidates =
                     std::env::split_paths(environment::value(variable)?).map(|folder| folder.join(file));
                 candidates.find(|candidate| candidate.exists())
             }
-            Self::Resolved => fs::canonicalize(name).ok(),
+            Self::Resolved => match fs::canonicalize(name) {
+                Ok(real) if real == folded(name.as_ref()) => None,
+                real => Some(real.unwrap_or_default()),
+            },
             Self::Link => fs::read_link(name).ok(),
             Self::Alias => alias_of(name.as_ref()),
         };
         found.map(paths::text)
     }
+}
+
+/// `path` as it would be if none of its folders were a link.
+fn folded(path: &Path) -> PathBuf {
+    let mut folded = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            folded.pop();
+        } else {
+            folded.push(part);
+        }
+    }
+    folded
+}
+
+/// The relative folders of `PATH` that come first stand before the path. What they hold depends on where a command runs,
+/// and is among its other facts.
+fn find_program(name: &str) -> Option<PathBuf> {
+    let mut way = Vec::new();
+    for folder in std::env::split_paths(environment::value("PATH")?) {
+        let candidate = folder.join(name);
+        let is_program = || candidate.metadata().is_ok_and(|file| file.is_file() && paths::is_executable(&file));
+        if folder.is_relative() {
+            way.push(candidate);
+        } else if is_program() {
+            way.push(candidate);
+            break;
+        }
+    }
+    if way.is_empty() { None } else { std::env::join_paths(way).ok().map(PathBuf::from) }
 }
 
 /// The name by which a shell has reached `folder`, if that is through a link. Compilers put it in debug information.
@@ -154,6 +187,17 @@ impl Inputs {
         })
     }
 
+    /// Makes the times of these files count too.
+    pub fn add_dates(&mut self, is_dated: impl Fn(&str, &Digest) -> bool) {
+        for (path, fact) in &mut self.0 {
+            if let Fact::Content(digest, stamp) = *fact
+                && is_dated(path, &digest)
+            {
+                *fact = Fact::Dated(digest, stamp);
+            }
+        }
+    }
+
     /// The files that the command wrote besides its outputs.
     pub fn side_outputs(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, fact)| matches!(fact, Fact::SideOutput(..))).map(|(path, _)| path.as_str())
@@ -169,7 +213,9 @@ impl Inputs {
     pub(crate) fn hidden(&self, roots: &Roots) -> Vec<(String, Fact)> {
         // Another checkout has other folders above it.
         let is_above_root = |path: &str| roots.folders().any(|root| root != path && Path::new(root).starts_with(path));
-        let kept = self.0.iter().filter(|(path, fact)| **fact != Fact::Folder || !is_above_root(path));
+        let kept = self.0.iter().filter(|(path, fact)| {
+            !matches!(fact, Fact::Folder | Fact::Leads(Lookup::Resolved, None)) || !is_above_root(name_of(path))
+        });
         let hide = |(subject, fact): (&String, &Fact)| {
             let fact = match fact {
                 Fact::Leads(lookup, Some(found)) => Fact::Leads(*lookup, Some(roots.hide_path(found))),

@@ -63,6 +63,7 @@ impl Ledger {
         let serial = self.serials.fetch_add(1, Ordering::Relaxed);
         let claim = Claim {
             holder: self.holder,
+            process: std::process::id(),
             serial,
             priority,
             memory,
@@ -87,6 +88,15 @@ impl Ledger {
                 }
             }
         }
+    }
+
+    /// Whether a process that has started this one, directly or not, holds a lease.
+    pub fn is_below_lease(&self) -> bool {
+        let holders = |claims: &[Claim]| -> Vec<u32> {
+            claims.iter().filter(|claim| claim.state != State::Waiting).map(|claim| claim.process).collect()
+        };
+        let holders = self.visit(|_, _| (), holders).unwrap_or_default();
+        !holders.is_empty() && system::ancestors().any(|ancestor| holders.contains(&ancestor))
     }
 
     /// Applies `change` to the living claims, then grants. `read` sees the outcome.

@@ -58,8 +58,7 @@ pub struct Engine {
     /// With workers: one for each urgency, as the first of one may fit where that of another does not.
     gates: [gate::Gate; 4],
     slots: slots::Slots,
-    /// Whether a command of another Cubinet has started this process, as a generator may.
-    is_nested: bool,
+    is_nested: OnceLock<bool>,
     inherited_lease_is_taken: AtomicBool,
     jobs: Option<usize>,
     memory: Option<u64>,
@@ -82,7 +81,7 @@ impl Engine {
     pub fn new(store: Store, jobs: Option<usize>, memory: Option<u64>) -> Self {
         Self {
             slots: slots::Slots::inherited(),
-            is_nested: std::env::var_os(INSIDE_VARIABLE).is_some(),
+            is_nested: OnceLock::new(),
             inherited_lease_is_taken: AtomicBool::new(false),
             hashes: FileHashes::new(store.clone()),
             store,

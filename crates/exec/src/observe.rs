@@ -39,7 +39,12 @@ impl Engine {
         for link in trace.links.iter().filter(is_input) {
             inputs.look_up(Lookup::Link, link);
         }
-        add_resolved(&mut inputs, trace.resolved.iter().filter(is_input));
+        // What is in a folder may be named by its real path from then on, and gcc searches no folder twice.
+        let is_folder = |fact: &Fact| matches!(fact, Fact::Folder | Fact::Listing(_));
+        let folders: Vec<String> =
+            inputs.0.iter().filter(|(_, fact)| is_folder(fact)).map(|(path, _)| path.clone()).collect();
+        let found = trace.resolved.iter().filter(|path| trace.paths.get(*path) < Some(&Access::Absent));
+        add_resolved(&mut inputs, found.filter(is_input).chain(&folders));
         add_programs(&mut inputs, trace);
         add_unseen(&mut inputs, trace);
         Ok(inputs)
@@ -123,12 +128,9 @@ fn add_programs(inputs: &mut Inputs, trace: &Trace) {
 fn add_unseen(inputs: &mut Inputs, trace: &Trace) {
     let Tracer::Library(tools) = trace.tracer else {
         // A script may ask whether it can run a file.
-        let modes = trace.paths.iter().filter(|(path, _)| matches!(inputs.0.get(*path), Some(Fact::Content(..))));
-        let mode = |path: &String| Some(paths::is_executable(&fs::metadata(path).ok()?));
-        let modes: Vec<_> = modes
-            .filter(|(_, access)| **access == Access::Present)
-            .filter_map(|(path, _)| Some((format!("{path}\0mode"), Fact::Executable(mode(path)?))))
-            .collect();
+        let files = trace.modes.iter().filter(|path| inputs.digest(path).is_some());
+        let mode = |path: &String| Some(Fact::Executable(paths::is_executable(&fs::metadata(path).ok()?)));
+        let modes: Vec<_> = files.filter_map(|path| Some((format!("{path}\0mode"), mode(path)?))).collect();
         inputs.0.extend(modes);
         return;
     };

@@ -3,7 +3,7 @@
 use crate::ledger::{Lease, Ledger};
 use crate::placement::Urgency;
 use crate::slots::Slot;
-use crate::{Command, Engine, Finished, Streams, Timing, system};
+use crate::{Command, Engine, Finished, INSIDE_VARIABLE, Streams, Timing, system};
 use cubinet_base::{Digest, Hasher};
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -73,13 +73,23 @@ impl Engine {
         self.run_in_turn(job, Urgency::Needed, &|| false, &|| ())
     }
 
+    fn ledger(&self) -> Option<&Ledger> {
+        let open = || {
+            self.store.sweep_scratch();
+            Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?)).ok()
+        };
+        self.ledger.get_or_init(open).as_ref()
+    }
+
+    /// Whether a command of another Cubinet has started this process, as a generator may, with or without its variables.
+    pub(crate) fn is_nested(&self) -> bool {
+        let is_below_lease = || self.ledger().is_some_and(Ledger::is_below_lease);
+        *self.is_nested.get_or_init(|| std::env::var_os(INSIDE_VARIABLE).is_some() || is_below_lease())
+    }
+
     /// Waits for a core, memory and a jobserver's slot. `None` if `gives_up` says so first.
     fn wait_for_turn(&self, job: &Job, cost: Cost, urgency: Urgency, gives_up: &dyn Fn() -> bool) -> Option<Turn<'_>> {
         self.catch_interrupts();
-        let ledger = self.ledger.get_or_init(|| {
-            self.store.sweep_scratch();
-            Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?)).ok()
-        });
         let (mut priority, is_needed) = (cost.millis + job.followed_by, urgency == Urgency::Needed);
         let mut _turn = None;
         if self.has_workers() {
@@ -87,7 +97,7 @@ impl Engine {
             _turn = Some(self.gates[urgency as usize].enter(priority, gives_up)?);
         }
         // A nested process that only waited for a lease of its own could wait for the one that it runs under.
-        let can_inherit = || self.is_nested && !self.inherited_lease_is_taken.load(Ordering::SeqCst);
+        let can_inherit = || self.is_nested() && !self.inherited_lease_is_taken.load(Ordering::SeqCst);
         loop {
             let slot = if is_needed { Some(self.slots.take()) } else { None };
             if can_inherit() && !self.inherited_lease_is_taken.swap(true, Ordering::SeqCst) {
@@ -95,14 +105,14 @@ impl Engine {
                 return Some(Turn { lease: None, inherited, _slot: slot.unwrap_or(Slot::Unlimited) });
             }
             let (limits, stops_waiting) = (urgency.limits(self.limits()), || gives_up() || can_inherit());
-            let lease =
-                match ledger.as_ref().map(|ledger| ledger.acquire(priority, cost.memory, limits, &stops_waiting)) {
-                    Some(Ok(Some(lease))) => Some(lease),
-                    Some(Ok(None)) if gives_up() => return None,
-                    Some(Ok(None)) => continue,
-                    // Without any ledger, as on a full disk, the build goes on unscheduled.
-                    _ => None,
-                };
+            let lease = match self.ledger().map(|ledger| ledger.acquire(priority, cost.memory, limits, &stops_waiting))
+            {
+                Some(Ok(Some(lease))) => Some(lease),
+                Some(Ok(None)) if gives_up() => return None,
+                Some(Ok(None)) => continue,
+                // Without any ledger, as on a full disk, the build goes on unscheduled.
+                _ => None,
+            };
             // Waiting with a slot in hand, a job that a worker can run would hold up one that it cannot.
             match slot.or_else(|| self.slots.take_soon()) {
                 Some(slot) => return Some(Turn { lease, inherited: None, _slot: slot }),

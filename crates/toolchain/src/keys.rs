@@ -91,7 +91,8 @@ pub fn label(compile: &Compile, request: &Request, roots: &Roots) -> String {
     let words: Vec<&String> = request.words().collect();
     let is_define = |index: &usize| words[*index].starts_with("-D") || *index > 0 && words[*index - 1] == "-D";
     let defines = (0..words.len()).filter(is_define).map(|index| roots.hide(words[index]));
-    let output = roots.hide_path(&paths::text(compile.cwd.join(&request.output)));
+    let output = paths::text(compile.cwd.join(&request.output));
+    let output = if compile.has_unique_output { roots.hide_path(&output) } else { output };
     Hasher::new("label").field(output).list(defines).finish().to_string()
 }
 

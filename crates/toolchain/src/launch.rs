@@ -27,6 +27,8 @@ pub struct Compile {
     pub project: Option<PathBuf>,
     /// Folders that will be gone after the build, each with the name that line tables are to have for it.
     pub temporary_roots: Vec<(String, String)>,
+    /// Whether the output's path within the project tells it from all objects that it may be linked with.
+    pub has_unique_output: bool,
     /// Whether a plain run of the compiler may use this process's streams.
     pub shares_streams: bool,
     /// Whether to run the plain compiler as well, and fail on a difference.
@@ -129,10 +131,10 @@ fn cached(engine: &Engine, compile: &Compile, report: &mut Report) -> Result<Out
 fn staged(context: &Context, report: &mut Report) -> Result<(Outcome, Note), Stop> {
     let Context { engine, compile, request, family, .. } = *context;
     let mut args = if family == Family::Nvcc { request.args.clone() } else { gnu::run::compile_args(&request.args) };
-    args.extend(["-o".to_owned(), format!("{PROBE_FOLDER}/unit.{}", request::extension(&request.output))]);
-    let wrapper = RealCommand::of(engine, &compile.command_with(args), PROBE_FOLDER)?;
+    args.extend(["-o".to_owned(), request.output.clone()]);
+    let wrapper = RealCommand::of(engine, &compile.command_with(args), &request.source, PROBE_FOLDER)?;
     // nvcc's stages run without the script.
-    if family == Family::Nvcc && wrapper.as_ref().is_some_and(|real| !real.only_starts_it()) {
+    if family == Family::Nvcc && wrapper.as_ref().is_some_and(RealCommand::removes_variables) {
         return Err(Fallback::Wrapper.into());
     }
     whole_file::compile(&Context { wrapper: wrapper.as_ref(), ..*context }, report)

@@ -124,7 +124,7 @@ pub fn fixed_paths(compile: &mut Compile, is_fleeting: impl Fn(&Path) -> bool, i
     let has_line_tables = request.words().any(|word| word == "-lineinfo" || word == "--generate-line-info");
     // No plain run gives such tables, so they could not be verified.
     names.retain(|(root, _)| has_line_tables && !compile.verify && is_temporary(root.as_ref()));
-    compile.temporary_roots = names;
+    (compile.temporary_roots, compile.has_unique_output) = (names, true);
 }
 
 /// An nvcc call with several sources, or one that also links, as one compile for each `.cu` file and what is left.

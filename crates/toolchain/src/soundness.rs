@@ -1,13 +1,15 @@
 //! Decides whether a compile may be stored, and whether it holds in other checkouts.
 
-use crate::Fallback;
 use crate::gnu::flags::{self, Sight};
 use crate::launch::Context;
 use crate::request::Request;
 use crate::search::{found_in_output, found_in_text, mentions};
 use crate::whole_file::Built;
-use cubinet_base::paths;
-use cubinet_exec::{Inputs, Roots, Trace, environment};
+use crate::{Fallback, Family};
+use cubinet_base::{Digest, paths};
+use cubinet_exec::{Fact, Inputs, Roots, Trace, environment};
+use cubinet_store::Stamp;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -15,8 +17,15 @@ use std::path::{Path, PathBuf};
 pub fn check_clock(request: &Request, inputs: &Inputs) -> Result<(), Fallback> {
     let is_fixed = environment::value("SOURCE_DATE_EPOCH").is_some();
     let macros: &[&str] = if is_fixed { &["__TIMESTAMP__"] } else { &["__TIMESTAMP__", "__DATE__", "__TIME__"] };
-    let in_words = words(request, inputs).any(|word| macros.iter().any(|name| word.contains(name)));
-    if in_words || inputs.files().any(|(path, _)| mentions(path, macros)) { Err(Fallback::ClockMacro) } else { Ok(()) }
+    // gcc asks for the variable just when it expands one of the macros, however that was spelled. clang always does.
+    let is_by_gcc = inputs.files().any(|(path, _)| paths::name(path).starts_with("cc1"));
+    let has_asked = is_by_gcc && !is_fixed && inputs.0.contains_key("$SOURCE_DATE_EPOCH");
+    if has_asked || mentions_macro(request, inputs, macros) { Err(Fallback::ClockMacro) } else { Ok(()) }
+}
+
+fn mentions_macro(request: &Request, inputs: &Inputs, macros: &[&str]) -> bool {
+    words(request, inputs).any(|word| macros.iter().any(|name| word.contains(name)))
+        || inputs.files().any(|(path, _)| mentions(path, macros))
 }
 
 /// The arguments, and the values of the variables that the compile has read.
@@ -34,6 +43,28 @@ pub fn has_side_files(trace: &Trace, scratch: &Path, outputs: &[PathBuf]) -> boo
     };
     trace.files_written().filter(is_other).any(Path::exists)
         || trace.failed_lookups().filter(is_other).any(is_named_after)
+}
+
+/// Whether gcc has handed its parts options that see more than `sight`, as a specs file can make it do.
+pub fn sees_more(trace: &Trace, sight: Sight) -> bool {
+    let parts = trace.processes.iter().filter(|process| paths::name(&process.program).starts_with("cc1"));
+    let mut sights =
+        parts.flat_map(|process| flags::grouped(&process.args)).map(|flag| flags::sight(Family::Gcc, flag));
+    // They also get options of the driver's own, which are not known here.
+    sights.any(|seen| seen > sight && seen != Sight::Paths)
+}
+
+/// Adds the times of the files whose times gcc looks at.
+pub fn add_dates(request: &Request, inputs: &mut Inputs, shows_clock: bool) {
+    let has_timestamp = shows_clock && mentions_macro(request, inputs, &["__TIMESTAMP__"]);
+    // Equal headers with `#pragma once` count as one if their times are equal too.
+    let mut files: HashMap<Digest, HashSet<Stamp>> = HashMap::new();
+    for fact in inputs.0.values() {
+        if let Fact::Content(digest, stamp) = fact {
+            files.entry(*digest).or_default().insert(*stamp);
+        }
+    }
+    inputs.add_dates(|path, digest| has_timestamp || files[digest].len() > 1 && mentions(path, &["pragma once"]));
 }
 
 /// The roots that the result would differ without.

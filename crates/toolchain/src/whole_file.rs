@@ -109,8 +109,11 @@ fn build(context: &Context, miss: &Miss, report: &mut Report) -> Result<(Outcome
     if context.family != Family::Nvcc && search::holds_text(&built.output, &paths::name(scratch.path())) {
         return Err(Fallback::StrayOutput.into());
     }
-    if let (Ok(inputs), true) = (&mut built.inputs, built.sight > Sight::Tokens) {
-        inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
+    if let Ok(inputs) = &mut built.inputs {
+        soundness::add_dates(request, inputs, built.shows_clock);
+        if built.sight > Sight::Tokens {
+            inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
+        }
     }
     write_depfile(context, &built.note.depfile_body)?;
     paths::copy_atomically(&built.output, &compile.cwd.join(&request.output))?;

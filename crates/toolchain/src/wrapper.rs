@@ -36,8 +36,9 @@ pub struct RealCommand {
 }
 
 impl RealCommand {
-    /// `None` if `command` runs a compiler directly. Its output is in `scratch`.
-    pub fn of(engine: &Engine, command: &Command, scratch: &str) -> Result<Option<Self>, Fallback> {
+    /// `None` if `command` runs a compiler directly. `source` is an argument, or a part of one. Any files of
+    /// ours that the command names are in `scratch`.
+    pub fn of(engine: &Engine, command: &Command, source: &str, scratch: &str) -> Result<Option<Self>, Fallback> {
         if !tools::is_wrapper(&command.program) {
             return Ok(None);
         }
@@ -45,8 +46,8 @@ impl RealCommand {
         for word in dry.args.iter_mut().chain(dry.env.iter_mut().map(|(_, value)| value)) {
             *word = word.replace(scratch, PROBE_FOLDER);
         }
-        let stops = [("CUBINET_DRY_OUTPUT", PROBE_FOLDER), ("CUBINET_DRY_PROGRAMS", REAL_COMPILERS)];
-        dry.env.extend(stops.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let stops = [("CUBINET_DRY_SOURCE", source), ("CUBINET_DRY_PROGRAMS", REAL_COMPILERS)];
+        dry.env.extend(stops.map(|(name, value)| (name.to_owned(), value.replace(scratch, PROBE_FOLDER))));
         let probe = Probe { command: dry, files: &[], variables: &[], tools: &tools::LINKERS, takes_turn: true };
         match engine.probe(&probe, |finished, folder| Ok(DryRun::read(finished, &probe.command, folder))) {
             Ok((Some(run), Ok(inputs))) => Ok(Some(Self { run, given: probe.command.args, inputs })),
@@ -68,9 +69,8 @@ impl RealCommand {
         self.args().iter().filter(|arg| !self.given.contains(arg)).collect()
     }
 
-    /// Whether the wrapper does nothing but start the real compiler with other arguments and more variables.
-    pub fn only_starts_it(&self) -> bool {
-        self.run.real + 1 == self.run.commands.len() && self.run.settings.iter().all(|(_, value)| value.is_some())
+    pub fn removes_variables(&self) -> bool {
+        self.run.settings.iter().any(|(_, value)| value.is_none())
     }
 
     pub fn settings(&self) -> impl Iterator<Item = (String, String)> {
@@ -102,13 +102,18 @@ fn count_scripts(processes: &[Process]) -> usize {
 }
 
 impl DryRun {
-    /// `None` unless the wrapper has handed all that it has to say to one compiler, as arguments and variables.
+    /// `None` unless the wrapper has handed all that it has to say to one compiler, as arguments and variables,
+    /// and has done nothing after it.
     fn read(finished: &Finished, command: &Command, folder: &Path) -> Option<Self> {
         let trace = finished.trace.as_ref()?;
         let stopped: Vec<_> = trace.processes.iter().enumerate().filter(|(_, p)| !p.environment.is_empty()).collect();
         let [(real, compiler)] = stopped[..] else { return None };
         let has_written = trace.files_written().any(|path| !path.starts_with("/dev/null"));
-        if has_written || !finished.is_silent() || compiler.args.iter().any(|arg| arg.contains("/dev/fd/")) {
+        if has_written
+            || trace.went_on_after_stop
+            || !finished.is_silent()
+            || compiler.args.iter().any(|arg| arg.contains("/dev/fd/"))
+        {
             return None;
         }
         let hide = |word: &str| word.replace(&paths::text(folder), PROBE_FOLDER);

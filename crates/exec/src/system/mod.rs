@@ -8,7 +8,7 @@ pub mod ptrace;
 
 pub use bell::Bell;
 pub use preload::{Preload, memory_file};
-pub use process::{Interrupts, give_way_to, kill_family, own_memory, resident_memory, started_with, wait};
+pub use process::{Interrupts, ancestors, give_way_to, kill_family, own_memory, resident_memory, started_with, wait};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};

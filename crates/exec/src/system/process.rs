@@ -71,6 +71,15 @@ fn parent_and_pages(stat: &str) -> Option<(i32, u64)> {
     Some((fields.nth(1)?.parse().ok()?, fields.nth(19)?.parse().ok()?))
 }
 
+/// The process that started this one, the one that started that, and so on.
+pub fn ancestors() -> impl Iterator<Item = u32> {
+    let parent = |pid: &u32| {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        u32::try_from(parent_and_pages(&String::from_utf8_lossy(&stat))?.0).ok()
+    };
+    std::iter::successors(parent(&std::process::id()), parent).take_while(|pid| *pid > 1)
+}
+
 /// `root` and its descendants, each with its resident bytes. Looks only at process ids that `consider` accepts.
 fn family(root: i32, consider: impl Fn(i32) -> bool) -> Vec<(i32, u64)> {
     let read = |pid: i32| {

@@ -33,8 +33,10 @@ impl Trace {
     /// Gives `None` if the log is damaged or has no program, as for a static one, or if a path is not UTF-8.
     pub(crate) fn read(log: File, command: &Command, tracer: Tracer, started: Moment) -> Option<Self> {
         let mut trace = Self::new(tracer, started);
-        // The program that each process id runs now, and how many programs have been started.
-        let (mut running, mut starts) = (HashMap::new(), 1_isize);
+        // The program that each process id runs now.
+        let mut running = HashMap::new();
+        // A static program would start unseen, and may start another that is seen.
+        let (mut awaited, mut has_stopped) = (vec![paths::text(&command.program)], false);
         for bytes in BufReader::with_capacity(1 << 16, log).split(0) {
             let bytes = bytes.ok()?;
             let is_word = matches!(bytes.first(), Some(b'G' | b'N'));
@@ -70,6 +72,7 @@ impl Trace {
             };
             if let Some(access) = access {
                 trace.note(text, access, identity);
+                trace.went_on_after_stop |= has_stopped && access != Access::Appended;
             }
             match kind {
                 'S' => drop(trace.resolved.insert(text.to_owned())),
@@ -79,12 +82,19 @@ impl Trace {
                 'V' if command.env.iter().any(|(name, _)| name == text) => {}
                 'V' => drop(trace.variables.insert(text.to_owned())),
                 'K' => trace.note_signal(text.parse().ok()?),
-                'X' => starts += 1,
-                'F' => starts -= 1,
+                'X' => awaited.push(text.to_owned()),
+                'F' | 'T' => {
+                    let is_it = |path: &String| path == text || !path.contains('/') && *path == paths::name(text);
+                    match awaited.iter().position(is_it) {
+                        Some(index) => drop(awaited.swap_remove(index)),
+                        None => drop(trace.gap.get_or_insert(Incomplete::ChildEscaped)),
+                    }
+                }
+                'N' => has_stopped = true,
                 _ => {}
             }
         }
-        if starts != trace.processes.len().cast_signed() {
+        if !awaited.is_empty() {
             trace.gap.get_or_insert(Incomplete::ChildEscaped);
         }
         if trace.processes.is_empty() { None } else { Some(trace) }
@@ -115,14 +125,19 @@ mod tests {
     fn read(text: &str) -> Option<Trace> {
         let mut log = tempfile::tempfile().unwrap();
         log.write_all(text.as_bytes()).and_then(|()| log.rewind()).unwrap();
-        Trace::read(log, &Command::default(), Tracer::SystemCalls, Moment::now())
+        Trace::read(
+            log,
+            &Command { program: "/bin/sh".into(), ..Command::default() },
+            Tracer::SystemCalls,
+            Moment::now(),
+        )
     }
 
     #[test]
     fn a_start_without_a_beginning_is_a_gap() {
-        let gap = |events: &str| read(&format!("B1 7 /bin/sh\0{events}")).unwrap().gap;
-        assert_eq!(gap("X1 0 \0F1 0 \0X1 0 \0B1 9 /bin/cat\0K1 0 13\0"), None);
-        assert_eq!(gap("X1 0 \0"), Some(Incomplete::ChildEscaped));
+        let gap = |events: &str| read(&format!("B1 7 /bin/sh\0T1 0 /bin/sh\0{events}")).unwrap().gap;
+        assert_eq!(gap("X1 0 /no\0F1 0 /no\0X1 0 /bin/cat\0B1 9 /bin/cat\0T1 0 /bin/cat\0K1 0 13\0"), None);
+        assert_eq!(gap("X1 0 /static/ld\0B1 9 /bin/ld\0T1 0 /bin/ld\0"), Some(Incomplete::ChildEscaped));
         assert_eq!(gap("K1 0 15\0"), Some(Incomplete::ChildKilled));
     }
 

@@ -72,13 +72,17 @@ pub struct Trace {
     pub(crate) overwritten: BTreeSet<String>,
     /// Paths whose real name was asked for.
     pub(crate) resolved: BTreeSet<String>,
-    /// Links that were read, and not only followed.
+    /// Paths that were asked whether they are links.
     pub(crate) links: BTreeSet<String>,
+    /// Files whose mode was looked at.
+    pub(crate) modes: BTreeSet<String>,
     /// Programs that were found through `PATH`.
     pub(crate) programs: BTreeSet<String>,
     pub(crate) variables: BTreeSet<String>,
     /// Empty with [`Tracer::SystemCalls`].
     pub processes: Vec<Process>,
+    /// Whether a dry run did more than add to a log once its compiler had been stopped.
+    pub went_on_after_stop: bool,
     /// Whether SIGKILL ended a process that the command started.
     pub(crate) lost_a_child: bool,
     /// The first sign that the command did more than is recorded here.
@@ -95,9 +99,11 @@ impl Trace {
             overwritten: BTreeSet::new(),
             resolved: BTreeSet::new(),
             links: BTreeSet::new(),
+            modes: BTreeSet::new(),
             programs: BTreeSet::new(),
             variables: BTreeSet::new(),
             processes: Vec::new(),
+            went_on_after_stop: false,
             lost_a_child: false,
             gap: None,
         }
@@ -140,6 +146,11 @@ impl Trace {
                 *access = Access::Dated;
             }
         }
+    }
+
+    /// For a file that the result is made from, though the command has only named it.
+    pub fn note_read(&mut self, path: &Path) {
+        self.note(&paths::text(path), Access::Read, 0);
     }
 
     /// For a folder of the command's own, besides its working folder.

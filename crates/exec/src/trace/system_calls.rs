@@ -44,11 +44,20 @@ impl Trace {
                 self.note_use(&path, Access::Present);
             }
             Call::Open { path, flags } => self.note_open(&path, flags),
-            Call::Run(path) => self.note_use(&path, Access::Read),
-            Call::LookUp { path, follows_links: false } if path.is_symlink() => {
-                self.links.extend(self::text(&path));
+            Call::Run(path) => {
+                self.note_use(&path, Access::Read);
+                // A program may look for files beside its real place.
+                self.resolved.extend(text(&path));
+                self.modes.extend(text(&path));
             }
-            Call::LookUp { path, .. } => self.note_use(&path, Access::Present),
+            Call::LookUp { path, follows_links: false } if path.is_symlink() => self.links.extend(text(&path)),
+            Call::LookUp { path, follows_links } => {
+                self.note_use(&path, Access::Present);
+                self.modes.extend(text(&path));
+                if !follows_links && path.is_file() {
+                    self.links.extend(text(&path));
+                }
+            }
             Call::List(path) => self.note_use(&path, Access::Listed),
             Call::Create(path) if path.symlink_metadata().is_ok() => self.note_use(&path, Access::Present),
             Call::Create(path) | Call::Change(path) => self.note_path(&path, Access::Written, 0),

@@ -58,13 +58,17 @@ impl StepCommand<'_> {
         let shows = |folder: &str| outputs.iter().any(|output| output.exists() && holds_text(output, folder));
         let judge = |_: &Trace, seen: &mut Inputs| {
             let is_storable = complete(seen) && declared.clone().merge(seen.clone()).is_ok() && !self.orders.verify;
-            // An output that names this checkout is of no use in another.
-            let mut names = [planned.cwd.clone()].into_iter().chain(alias_of(&planned.cwd));
-            if !is_storable || names.any(|name| shows(&paths::text(name))) {
+            if !is_storable {
                 return None;
             }
-            let others = roots.folders().filter(|root| Path::new(root) != planned.cwd);
-            Some(Terms { pinned: others.filter(|root| shows(root)).map(str::to_owned).collect(), ..Terms::of(seen) })
+            // An output that names this checkout is of no use in another.
+            let mut pinned: Vec<&str> = roots.folders().chain(roots.label()).filter(|name| shows(name)).collect();
+            let checkout = paths::text(&planned.cwd);
+            if seen.0.contains_key("$PWD") || alias_of(&planned.cwd).is_some_and(|alias| shows(&paths::text(alias))) {
+                seen.0.remove("$PWD");
+                pinned.push(&checkout);
+            }
+            Some(Terms { pinned: pinned.into_iter().map(str::to_owned).collect(), ..Terms::of(seen) })
         };
         let action = Action::new(job, roots, key.finish(), outputs, scratch);
         let mut performed = engine.perform(&Action { finish, judge: &judge, ..action })?;

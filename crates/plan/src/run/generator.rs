@@ -41,7 +41,8 @@ pub fn perform(
             orders,
             planned,
             streams: Streams::Traced(Tracer::SystemCalls),
-            roots: Roots::default().with(b'p', &planned.cwd),
+            // It may take the project's name from the folder's.
+            roots: Roots::default().with(b'p', &planned.cwd).labelled(paths::name(&planned.cwd)),
             outputs: &outputs,
             scratch: scratch.path(),
         };
@@ -66,6 +67,14 @@ fn mirrored_outputs(step: &Step, command: &Command, folder: &Path) -> Vec<PathBu
 fn check_outputs(finished: &mut Finished, folder: &Path, outputs: &[PathBuf], declared: usize) -> io::Result<()> {
     if !finished.status.is_success() {
         return Ok(());
+    }
+    // The cache keeps bytes, so a link becomes a copy of what it leads to, which is then an input.
+    for link in outputs.iter().filter(|output| output.is_symlink() && output.is_file()) {
+        let target = link.with_file_name(fs::read_link(link)?);
+        paths::copy_atomically(&target, link)?;
+        if let (Some(trace), false) = (&mut finished.trace, paths::tidy(&target).starts_with(folder)) {
+            trace.note_read(&target);
+        }
     }
     let name = |path: &Path| paths::text(path.strip_prefix(folder).unwrap_or(path));
     for missing in outputs[..declared].iter().filter(|output| !output.is_file()) {

@@ -58,6 +58,7 @@ impl Plan<'_> {
                     args: args.clone(),
                     cwd: cwd.clone(),
                     project: Some(cwd.clone()),
+                    has_unique_output: true,
                     verify: orders.verify,
                     ..Compile::default()
                 };

@@ -72,7 +72,7 @@ pub struct BuildState<'a> {
     confirmed: Vec<OnceLock<Option<Fact>>>,
     /// For each set, its first fact that no longer holds.
     broken: Vec<OnceLock<Option<u32>>>,
-    /// Once a generator may have written outside its folder, what was confirmed before it no longer counts. This holds
+    /// A generator may write anywhere, and a link may lead to its files, so what was confirmed before it no longer counts. This holds
     /// what has been since.
     reconfirmed: Mutex<Option<HashMap<u32, bool>>>,
     next: Mutex<Next>,
@@ -199,8 +199,7 @@ impl<'a> BuildState<'a> {
 
     /// Notes a step that ran. Without `inputs` it will run again.
     pub fn record(&self, step: &Step, inputs: Option<Inputs>, report: &Report) {
-        let may_have_written = inputs.as_ref().is_none_or(|inputs| inputs.side_outputs().next().is_some());
-        if matches!(step.work, Work::Generate(..)) && may_have_written {
+        if matches!(step.work, Work::Generate(..) | Work::Write(_)) {
             *lock(&self.reconfirmed) = Some(HashMap::new());
         }
         let outputs = step.outputs.iter().map(|output| (output.clone(), Stamp::of_file(output.as_ref()))).collect();

@@ -10,8 +10,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const USUAL: [&str; 16] = [
+const USUAL: [&str; 19] = [
     "HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
     "TZ",
     "LC_COLLATE",
     "LC_NUMERIC",
@@ -81,9 +84,7 @@ impl Variables {
     /// All that the command is to see.
     pub fn environment(&self, command: &Command) -> Vec<(String, String)> {
         // What a search of `PATH` finds is traced. The others tell a Cubinet within the command where its folders are.
-        let is_unkeyed = |name: &str| {
-            name == "PATH" || name.starts_with("CUBINET_") || name.starts_with("XDG_") && name.ends_with("_HOME")
-        };
+        let is_unkeyed = |name: &str| name == "PATH" || name.starts_with("CUBINET_");
         let unkeyed =
             environment::all().iter().map(|(name, value)| (&**name, &**value)).filter(|(name, _)| is_unkeyed(name));
         let cwd = paths::text(&command.cwd);
@@ -94,6 +95,10 @@ impl Variables {
 
     pub fn add_facts(&self, inputs: &mut Inputs) {
         self.names().for_each(|name| inputs.add_variable(name));
+        // This one ties the result to the checkout.
+        if self.names.contains("PWD") {
+            inputs.add_variable("PWD");
+        }
     }
 }
 
@@ -107,9 +112,10 @@ fn is_of_python_environment(path: &Path) -> bool {
     path.ancestors().skip(1).any(|folder| folder.ends_with("site-packages") || folder.join("pyvenv.cfg").exists())
 }
 
-/// The words after a `$` or `${`, and the words in capitals that are quoted or are strings of a program.
+/// The words after a `$` or `${`, those that follow `env`, and those in capitals. Of a program, only its strings count.
 fn named_in(text: &[u8]) -> BTreeSet<String> {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let is_text = !text.contains(&0);
     let (mut names, mut start) = (BTreeSet::new(), 0);
     for word in text.split(|byte| !is_word(byte)) {
         let (before, after) = (&text[..start], text.get(start + word.len()));
@@ -126,7 +132,7 @@ fn named_in(text: &[u8]) -> BTreeSet<String> {
             }
             ([.., b'e', b'n', b'v', b'.' | b' ' | b'('], _) => true,
             (_, Some(0)) => is_capitals && word.len() > 2,
-            _ => false,
+            _ => is_capitals && is_text,
         };
         if is_named {
             names.insert(String::from_utf8_lossy(word).into_owned());
@@ -142,6 +148,7 @@ mod tests {
     #[test]
     fn each_language_names_a_variable_in_its_way() {
         let text = b"$a ${B:-0} $(C) os.environ['d'] getenv(\"E\") $ENV{F} process.env.G printenv H \0LEVEL\0 \"word\" PLAIN $1";
+        assert_eq!(Vec::from_iter(named_in(b"ifdef FAST; echo $((LEVEL + 1))")), ["FAST", "LEVEL"]);
         assert_eq!(Vec::from_iter(named_in(text)), ["B", "C", "E", "ENV", "F", "G", "H", "LEVEL", "a", "d"]);
     }
 

@@ -41,6 +41,10 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let mut to_text: Vec<String> =
         flags::grouped(&request.args).filter(|flag| flag[0] != "-c").flatten().cloned().collect();
     to_text.extend(["-E".to_owned(), "-o".to_owned(), paths::text(&text)]);
+    if family == Family::Gcc {
+        // Looks for precompiled headers, as a compile does.
+        to_text.push("-fpch-preprocess".to_owned());
+    }
     if sight == Sight::Tokens {
         // Prints the macros that are used.
         to_text.push("-dU".to_owned());
@@ -74,12 +78,18 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         keys.loose = stage_keys::loose(context, &args, &scan).ok();
     }
     args.extend(["-o".to_owned(), paths::text(&object)]);
-    let (outputs, has_side_files) = ([object.clone()], Cell::new(false));
+    let (outputs, surprise) = ([object.clone()], Cell::new(None));
     let judge = |trace: &Trace, seen: &mut Inputs| {
         wrapper.inspect(|real| real.explain_environment(trace, seen));
-        has_side_files.set(soundness::has_side_files(trace, scratch, &outputs));
+        if soundness::has_side_files(trace, scratch, &outputs) {
+            surprise.set(Some(Fallback::StrayOutput));
+        } else if soundness::sees_more(trace, sight) {
+            surprise.set(Some(Fallback::UnknownOption));
+        } else if !is_called_alike(trace, &args, wrapper) {
+            surprise.set(Some(Fallback::Wrapper));
+        }
         // The keys stand for all that preprocessing read, provided that the compiler saw the same.
-        if has_side_files.get() || inputs.clone().merge(seen.clone()).is_err() {
+        if surprise.get().is_some() || inputs.clone().merge(seen.clone()).is_err() {
             return None;
         }
         Some(terms(context, trace, seen, &inputs))
@@ -108,8 +118,8 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     if !compiled.finished.status.is_success() {
         return Err(stop_for(compiled.finished));
     }
-    if has_side_files.get() {
-        return Err(Fallback::StrayOutput.into());
+    if let Some(reason) = surprise.get() {
+        return Err(reason.into());
     }
 
     let depfile_body = match request.depfile {
@@ -139,12 +149,12 @@ fn is_front_end(process: &Process) -> bool {
     paths::name(&process.program).starts_with("cc1")
 }
 
-/// Whether the preprocessor was given `args`, and whatever a wrapper adds to a compile, and nothing else.
+/// Whether the real compiler was given `args`, and whatever a wrapper adds to the user's own command, and nothing else.
 fn is_called_alike(trace: &Trace, args: &[String], wrapper: Option<&RealCommand>) -> bool {
     let is_driver = |process: &&Process| {
         Family::named(process.program.as_ref()).is_some()
             && !is_front_end(process)
-            && process.args.iter().any(|arg| arg == "-E")
+            && process.args.iter().any(|arg| arg == "-E" || arg == "-c")
             && !process.args.iter().any(|arg| arg == "-cc1")
     };
     let Some(driver) = trace.processes.iter().rfind(is_driver) else { return false };

@@ -45,7 +45,17 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let mut host_args = Vec::new();
     if let Some(host) = plan.find(Kind::Host).map(|index| &mut plan.stages[index]) {
         let command = locate(host)?;
-        let wrapper = RealCommand::of(engine, &command, &paths::text(scratch))?;
+        let (folder, mut as_asked) = (paths::text(scratch), command.clone());
+        as_asked
+            .args
+            .iter_mut()
+            .filter(|arg| Path::new(arg) == scratch.join(OUTPUT))
+            .for_each(|arg| arg.clone_from(&request.output));
+        let wrapper = RealCommand::of(engine, &as_asked, &folder, &folder)?;
+        let as_staged = RealCommand::of(engine, &command, &folder, &folder)?;
+        if wrapper.as_ref().map(RealCommand::additions) != as_staged.as_ref().map(RealCommand::additions) {
+            return Err(Fallback::Wrapper.into());
+        }
         let family =
             Family::of(wrapper.as_ref().map_or(&command.program, RealCommand::program)).unwrap_or(Family::Clang);
         host_args = wrapper.as_ref().map_or(&host.args[..], RealCommand::args).to_vec();
@@ -74,6 +84,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         scans: Mutex::default(),
         sources: Mutex::default(),
         begun: report.timing.start,
+        sight,
         has_side_files: AtomicBool::new(false),
     };
     let mut build = Build::new(&runner, module, sight);

@@ -5,6 +5,7 @@ use super::plan::Plan;
 use super::stage::{Kind, SCRATCH, Stage};
 use super::stage_keys::{self, Intermediate};
 use super::{fatbin, line_tables, module_id};
+use crate::gnu::flags::Sight;
 use crate::launch::Context;
 use crate::scan::{Mode, Scan};
 use crate::wrapper::RealCommand;
@@ -32,7 +33,8 @@ pub struct Runner<'a> {
     /// What they read. Compilers open it again to quote it, and for debug information.
     pub sources: Mutex<BTreeSet<PathBuf>>,
     pub begun: f64,
-    /// Set once the host compiler has used files that are named after our intermediates.
+    pub sight: Sight,
+    /// Set once a tool has used files that are named after our intermediates, or options that the plan does not show.
     pub has_side_files: AtomicBool,
 }
 
@@ -108,7 +110,7 @@ impl Runner<'_> {
         } else {
             let mut wrapper = None;
             if stage.kind.is_hosts() {
-                let real = RealCommand::of(engine, &command, &paths::text(self.scratch));
+                let real = RealCommand::of(engine, &command, &paths::text(self.scratch), &paths::text(self.scratch));
                 wrapper = real.map_err(|reason| io::Error::other(reason.meaning()))?;
             }
             let tool = stage_keys::tool(self.context, &command, wrapper.as_ref())?;
@@ -224,7 +226,8 @@ impl Runner<'_> {
     }
 
     fn note_side_files(&self, trace: &Trace, outputs: &[PathBuf]) -> bool {
-        let has_some = soundness::has_side_files(trace, self.scratch, outputs);
+        let has_some =
+            soundness::has_side_files(trace, self.scratch, outputs) || soundness::sees_more(trace, self.sight);
         self.has_side_files.fetch_or(has_some, Ordering::Relaxed);
         has_some
     }
