@@ -98,6 +98,7 @@ fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> 
         }
     }
     let Some(rest) = rest else { return Ok(0) };
+    hosted.before_link(&rest)?;
     let mut plain = hosted.plain(&rest).to_std();
     plain.env(INSIDE_VARIABLE, "1");
     if !rest.args.iter().any(|word| word == "-shared") {

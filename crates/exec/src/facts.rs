@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// What was so of a subject: a path, a program's name, or `$` and a variable's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl Lookup {
                 candidates.find(|candidate| candidate.exists())
             }
             Self::Resolved => match fs::canonicalize(name) {
-                Ok(real) if real == folded(name.as_ref()) => None,
+                Ok(real) if real == paths::fold(name.as_ref()) => None,
                 real => Some(real.unwrap_or_default()),
             },
             Self::Link => fs::read_link(name).ok(),
@@ -101,19 +101,6 @@ impl Lookup {
         };
         found.map(paths::text)
     }
-}
-
-/// `path` as it would be if none of its folders were a link.
-fn folded(path: &Path) -> PathBuf {
-    let mut folded = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            folded.pop();
-        } else {
-            folded.push(part);
-        }
-    }
-    folded
 }
 
 /// The relative folders of `PATH` that come first stand before the path. What they hold depends on where a command runs,

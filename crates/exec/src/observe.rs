@@ -121,6 +121,10 @@ fn add_programs(inputs: &mut Inputs, trace: &Trace) {
             names.insert(name.to_owned());
         }
     }
+    if folders.iter().any(|folder| folder.is_relative()) {
+        // No folder has this program, so it stands for the relative ones.
+        names.insert(".".to_owned());
+    }
     names.iter().for_each(|name| inputs.look_up(Lookup::Program, name));
 }
 

@@ -5,7 +5,7 @@
 use crate::layout::OWN_FOLDER;
 use cubinet_base::{IoContext, Result, lock, paths};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
@@ -198,7 +198,7 @@ impl Made {
         }
     }
 
-    pub(crate) fn now(&self) -> Time {
+    fn now(&self) -> Time {
         self.append(Line::ToolRuns(None));
         self.journal.metadata().map_or(Time(i64::MAX, 0), |metadata| Time::of(&metadata))
     }
@@ -215,6 +215,18 @@ impl Made {
         let is_older = |name: &str| Time::of_file(&self.folder.join(name)).is_some_and(|time| time < since);
         if succeeded && is_older(".ninja_log") && is_older("build.ninja") {
             self.append(Line::ToolRuns(None));
+        } else if let Some(configured) = Time::of_file(&self.folder.join("build.ninja")) {
+            // The user may save a file here during a long build, so from then on only what Ninja lists is the tool's.
+            let log = fs::read_to_string(self.folder.join(".ninja_log")).unwrap_or_default();
+            let outputs = log.lines().filter_map(|line| line.split('\t').nth(3));
+            let outputs: HashSet<&str> = outputs.map(|output| self.name(output).unwrap_or(output)).collect();
+            self.end_tool(since, |name, time| {
+                time <= configured
+                    || is_private_to_a_tool(name)
+                    || outputs.contains(name.strip_suffix(".d").unwrap_or(name))
+                    || [".cmake", "CMakeCache.txt", "compile_commands.json"].iter().any(|end| name.ends_with(end))
+                    || name.starts_with(".cmake/")
+            });
         } else {
             self.end_tool(since, |_, _| true);
         }

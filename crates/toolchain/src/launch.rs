@@ -1,6 +1,6 @@
 //! The path of one compile: a whole-file hit, else stages, else a fallback.
 
-use crate::request::{self, Request};
+use crate::request::Request;
 use crate::whole_file::{self, Note, Stop};
 use crate::wrapper::RealCommand;
 use crate::{Fallback, Family, Report, StageReport, gnu, keys, nvcc, soundness, tools, verify};

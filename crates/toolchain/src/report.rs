@@ -182,6 +182,7 @@ impl Reason {
         let name = name_of(subject);
         let variable = || name.trim_start_matches('$').split('/').next().unwrap_or_default().to_owned();
         match fact {
+            Fact::Leads(Lookup::Program, _) if name == "." => Self::VariableChanged { name: "PATH".to_owned() },
             Fact::Leads(Lookup::Program, _) => Self::ProgramMoved { name: name.to_owned() },
             Fact::Leads(Lookup::Alias, _) => Self::VariableChanged { name: "PWD".to_owned() },
             Fact::Leads(Lookup::Search, _) | Fact::Variable(_) | Fact::Encoding(_) => {

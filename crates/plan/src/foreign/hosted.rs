@@ -1,6 +1,7 @@
 //! What a launcher does besides compiling, within a command that Cubinet has started.
 
 use super::environment::extended;
+use super::outdated::refuse_outdated_object;
 use super::{Needs, Setup, Torch, run_paths, symbols, torch_lock};
 use crate::processes::Process;
 use crate::variable;
@@ -240,6 +241,20 @@ impl Hosted {
             }
         }
         command
+    }
+
+    /// Refuses a link, by a build tool, of an object that the tool was to remake and has not.
+    pub fn before_link(&self, call: &Compile) -> Result<(), Diagnostic> {
+        let mut objects = call
+            .args
+            .iter()
+            .enumerate()
+            .filter(|(index, word)| word.ends_with(".o") && (*index == 0 || call.args[index - 1] != "-o"));
+        match objects.try_for_each(|(_, word)| refuse_outdated_object(&call.cwd.join(word))) {
+            // The user has named the objects, which may differ on purpose.
+            Err(_) if self.callers().next().is_none() => Ok(()),
+            checked => checked,
+        }
     }
 
     /// Follows the link of a shared library. Refuses a torch extension that could not be imported.

@@ -3,10 +3,13 @@
 //! The command is the user's, so no flag can be added to it, and the files may be wanted, so none can be removed. But
 //! every tool remakes a file that is older than its sources. So such files are dated back while the command runs, and
 //! those that it leaves alone get their time again.
+//!
+//! A binary that Cubinet did not see built may also be an input, such as a library that came ready-made. Dated back, it
+//! would never look new. So when one appears or changes, the older binaries count as outdated until they are remade.
 
 use super::ForeignCommand;
 use super::marks::Record;
-use cubinet_base::{Digest, IoContext, Result, paths};
+use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths};
 use cubinet_provision::Home;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +20,14 @@ use std::time::{Duration, SystemTime};
 
 /// 3 January 1980, as a zip file can hold nothing much earlier.
 const LONG_AGO: Duration = Duration::from_secs(315_705_600);
+
+/// Added for files that are not known to have other settings. They may be inputs, so they stay newer than the rest.
+const DOUBTED: Duration = Duration::from_secs(3600);
+const FOREIGN: Duration = Duration::from_secs(7200);
+
+/// Stand in the record for the settings of a file that may be older than an input, and of one that another has made.
+const OLDER_THAN_INPUT: BuildSettings = BuildSettings { tools: Digest([0; 32]), options: None };
+const MADE_BY_OTHERS: BuildSettings = BuildSettings { tools: Digest([1; 32]), options: None };
 
 /// The search of a folder ends here, as it may be no project at all.
 const MOST_FILES: usize = 200_000;
@@ -51,7 +62,7 @@ impl Version {
     }
 
     fn is_dated_back(self) -> bool {
-        self.modified == SystemTime::UNIX_EPOCH + LONG_AGO
+        [Duration::ZERO, DOUBTED, FOREIGN].iter().any(|more| self.modified == SystemTime::UNIX_EPOCH + LONG_AGO + *more)
     }
 }
 
@@ -89,6 +100,17 @@ fn set_time(path: &str, time: SystemTime) -> std::io::Result<()> {
     File::open(path)?.set_modified(time)
 }
 
+/// Fails if `path`, which a link is about to read, has GPU code of other settings that the command has not remade.
+pub fn refuse_outdated_object(path: &Path) -> Result<()> {
+    let is_outdated = Version::of(path).is_some_and(|now| now.modified == SystemTime::UNIX_EPOCH + LONG_AGO);
+    if is_outdated && has_ending(path, &COMPILED) && cubinet_toolchain::holds_text(path, ".nvFatBinSegment") {
+        let message =
+            format!("{} was built with another toolkit or other settings, and no rule has remade it", path.display());
+        return Err(Diagnostic::failure(message).help("clean the build, then run the command again"));
+    }
+    Ok(())
+}
+
 impl Outdated {
     /// Call before `command` runs for `project`. With `doubts_unknown`, files that Cubinet did not see built count too.
     pub fn date_back(
@@ -106,36 +128,48 @@ impl Outdated {
             Self { record, settings, folders: command.build_folders(project), own_folders, before, dated_back };
         outdated.before = outdated.scan(known.keys().cloned());
 
-        let (mut unknown, mut chosen) = (Vec::new(), BTreeMap::new());
+        let (mut unknown, mut foreign, mut chosen) = (Vec::new(), Vec::new(), Known::new());
         for (path, now) in &outdated.before {
             match known.get(path) {
                 // A killed command left it so, or another is at work.
-                Some((last, _)) if now.is_dated_back() => drop(chosen.insert(path.clone(), *last)),
+                Some(last) if now.is_dated_back() => drop(chosen.insert(path.clone(), *last)),
                 Some((last, Some(built))) if last == now && settings.accepts(built) => {}
-                Some((_, Some(_))) => drop(chosen.insert(path.clone(), *now)),
+                Some((last, Some(MADE_BY_OTHERS))) if last == now && !doubts_unknown => {}
+                Some((last, built @ Some(_))) if last == now => drop(chosen.insert(path.clone(), (*now, *built))),
+                Some((_, Some(built))) if *built != MADE_BY_OTHERS => foreign.push((path, *now)),
                 // An installer would pack a library that came with the sources under the wrong date.
                 _ if command.is_for_python() && !has_ending(path.as_ref(), &COMPILED) => {}
-                _ if doubts_unknown => unknown.push((path.clone(), *now)),
+                _ if doubts_unknown => unknown.push((path, *now)),
                 _ => {}
             }
         }
         if !unknown.is_empty() {
             let tracked = crate::git::tracked_files(project);
             let sources: BTreeSet<String> = tracked.iter().map(|name| paths::text(project.join(name))).collect();
-            chosen.extend(unknown.into_iter().filter(|(path, _)| !sources.contains(path)));
+            foreign.extend(unknown.into_iter().filter(|(path, _)| !sources.contains(*path)));
         }
-        if !chosen.is_empty() {
+        if let Some(newest) = foreign.iter().map(|(_, version)| version.modified).max() {
+            let is_ours = |path: &String| {
+                known.get(path).is_some_and(|(_, built)| built.is_some_and(|built| settings.accepts(&built)))
+            };
+            for (path, now) in outdated.before.iter().filter(|(path, now)| now.modified <= newest && is_ours(path)) {
+                chosen.entry(path.clone()).or_insert((*now, Some(OLDER_THAN_INPUT)));
+            }
+        }
+        chosen.extend(foreign.into_iter().map(|(path, now)| (path.clone(), (now, Some(MADE_BY_OTHERS)))));
+        if chosen.iter().any(|(path, entry)| known.get(path) != Some(entry)) {
             // The times outlive a kill there. With no record, such a file is only built once more.
-            let _ = outdated.record.update(|known| {
-                for (path, version) in &chosen {
-                    known.entry(path.clone()).or_insert((*version, None));
-                }
-            });
+            let _ = outdated.record.update(|known| known.extend(chosen.clone()));
         }
-        for (path, version) in chosen {
-            match set_time(&path, SystemTime::UNIX_EPOCH + LONG_AGO) {
+        for (path, (version, built)) in chosen {
+            let more = match built {
+                Some(OLDER_THAN_INPUT) => DOUBTED,
+                Some(MADE_BY_OTHERS) | None => FOREIGN,
+                Some(_) => Duration::ZERO,
+            };
+            match set_time(&path, SystemTime::UNIX_EPOCH + LONG_AGO + more) {
                 Ok(()) => drop(outdated.dated_back.insert(path, version)),
-                Err(error) if known.get(&path).is_some_and(|(_, built)| built.is_some()) => {
+                Err(error) if more != FOREIGN => {
                     outdated.restore();
                     let help = "it was built with other settings; remove it, or clean the build";
                     return Err(error).cannot("date back", path.as_ref()).map_err(|error| error.help(help));

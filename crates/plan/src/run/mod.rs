@@ -87,7 +87,6 @@ impl Plan<'_> {
         let reports = Mutex::new(Vec::new());
         let threads = if chosen.is_empty() { 1 } else { self.session.engine.files_in_flight() };
         let on_failure = if orders.keep_going { OnFailure::KeepGoing } else { OnFailure::Stop };
-        let since = made.now();
         let states = graph.run(&costs, threads, on_failure, |position, _| {
             let step = &self.steps[chosen[position]];
             let Some(reason) = reason_to_run(step) else {
@@ -98,6 +97,7 @@ impl Plan<'_> {
             made.begin_step(step);
             let (mut outcome, inputs) = self.perform(step, orders);
             made.end_step(step);
+            made.note_side_files(step, inputs.as_ref());
             // The plain compiler names local symbols otherwise, so the next build tries once more for a clean one's bytes.
             let tries_again =
                 outcome.report.fallback.is_some_and(Fallback::may_pass) && !matches!(reason, Reason::Unrecorded);
@@ -108,7 +108,6 @@ impl Plan<'_> {
             lock(&reports).push((chosen[position], outcome.report));
             succeeded
         });
-        made.note_side_files(lock(&reports).iter().map(|(index, _)| &self.steps[*index]), since);
         state.save(self)?;
         let build = self.last_build(std::mem::take(&mut lock(&reports)));
         layout.save_last_build(&build)?;

@@ -1,12 +1,13 @@
 //! Keeps the journal of made files in step with a build.
 
 use super::make_links;
-use crate::made::{Made, Maker, Time};
+use crate::made::{Made, Maker};
 use crate::steps::Work;
 use crate::{Plan, Step};
 use cubinet_base::{Result, paths};
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use cubinet_exec::Inputs;
+use std::collections::HashSet;
+use std::path::PathBuf;
 
 fn files(step: &Step) -> impl Iterator<Item = &String> {
     step.outputs.iter().chain(step.links.iter().map(|(link, _)| link))
@@ -42,34 +43,17 @@ impl Made {
         Ok(())
     }
 
-    /// Notes what `steps` have written besides their outputs: all in a generator's folder, and new files that are named
-    /// after an output, as a compiler's side files are.
-    pub(super) fn note_side_files<'a>(&self, steps: impl Iterator<Item = &'a Step>, since: Time) {
-        let note = |path: &Path, output: &str| {
-            let text = paths::text(path);
-            if self.maker(&text) != Some(Maker::Step) && Time::of_file(path) >= Some(since) {
-                self.note(&text, Maker::Beside(output.to_owned()));
-            }
-        };
-        let mut by_folder: HashMap<&Path, HashMap<String, &str>> = HashMap::new();
-        for step in steps {
-            let output = &step.outputs[0];
-            if let Work::Generate(_, folder) = &step.work {
-                walkdir::WalkDir::new(folder).into_iter().flatten().for_each(|entry| note(entry.path(), output));
-            } else if let Some(folder) = Path::new(output).parent() {
-                by_folder.entry(folder).or_default().insert(stem(output.as_ref()), output);
-            }
+    /// Notes what a step was seen to write besides its outputs, and all in a generator's folder.
+    pub(super) fn note_side_files(&self, step: &Step, inputs: Option<&Inputs>) {
+        let mut written: Vec<PathBuf> =
+            inputs.iter().flat_map(|inputs| inputs.side_outputs()).map(PathBuf::from).collect();
+        if let Work::Generate(_, folder) = &step.work {
+            written.extend(walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path));
         }
-        for (folder, outputs) in by_folder {
-            for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-                if let Some(output) = outputs.get(&stem(&path)) {
-                    note(&path, output);
-                }
+        for path in written.iter().map(|path| paths::text(paths::tidy(path))) {
+            if self.maker(&path) != Some(Maker::Step) {
+                self.note(&path, Maker::Beside(step.outputs[0].clone()));
             }
         }
     }
-}
-
-fn stem(path: &Path) -> String {
-    path.file_prefix().map(paths::text).unwrap_or_default()
 }

@@ -68,3 +68,16 @@ fn a_depfile_is_the_compilers_own_byte_for_byte() {
         sandbox.same_as_plain(&format!("gcc -MD -MP -c a.c -o out/{name}.o"));
     }
 }
+
+#[test]
+fn gcc_tells_folders_and_headers_apart_by_what_they_are() {
+    let header = "#pragma once\nint once = 1;";
+    let files = [("1/n.h", "int n = 1;"), ("2/n.h", "int n = 2;"), ("1/once.h", header), ("2/once.h", header)];
+    let sandbox = Sandbox::new(&files);
+    sandbox.write("a.c", "#include <n.h>\n#include \"1/once.h\"\n#include \"2/once.h\"");
+    for change in ["touch -d 2020-01-01 ?/once.h; ln -s 1 current", "ln -sfn 2 current", "touch -d 2021-01-01 2/once.h"]
+    {
+        sandbox.shell(change).exits(0);
+        sandbox.same_as_plain("gcc -Icurrent -isystem 1 -c a.c -o out/a.o");
+    }
+}

@@ -21,12 +21,20 @@ fn any_way_to_read_a_file_is_seen() {
         ("cd data; cat /proc/self/cwd/one", "echo 2 > data/one"),
         ("[ -d data/empty ] && echo 1 || echo 2", "rmdir data/empty"),
         ("[ -x data/one ] && echo 2 || echo 1", "chmod +x data/one"),
+        ("[ -x hook ] && ./hook || echo 2", "chmod -x hook"),
+        ("cd current && cat one", "mkdir other; echo 2 > other/one; ln -sfn other current"),
+        ("[ -L data/one ] && echo 2 || echo 1", "mv data/one one; ln -s ../one data/one"),
         ("readlink data/link", "ln -sfn 2 data/link"),
         ("env late 2>/dev/null || echo 1", "printf '#!/bin/sh\\necho 2' > ../bin/late; chmod +x ../bin/late"),
     ] {
         let mut sandbox = generated(expression);
         sandbox.write("../static.c", reader);
-        sandbox.shell("gcc -static ../static.c -o ../static; mkdir data/empty ../bin; ln -s 1 data/link").exits(0);
+        sandbox
+            .shell(
+                "gcc -static ../static.c -o ../static; mkdir data/empty ../bin; ln -s 1 data/link; ln -s data current",
+            )
+            .exits(0);
+        sandbox.script("hook", "echo 1");
         sandbox.put_on_path(&sandbox.beside("bin"));
         assert_eq!(sandbox.result(), 1, "{expression}");
         assert!(sandbox.steps("").is_empty(), "{expression}");
@@ -37,7 +45,7 @@ fn any_way_to_read_a_file_is_seen() {
 
 #[test]
 fn it_sees_the_variables_that_it_names_and_no_others() {
-    let mut sandbox = generated(". data/more.sh; echo $((${NEAR:-0} + far + $(env | grep -c '^UN.*=')))");
+    let mut sandbox = generated(". data/more.sh; echo $((NEAR + far + $(env | grep -c '^UN.*=')))");
     sandbox.write("data/more.sh", "far=${FAR:-0}");
     sandbox.set("FAR", "10");
     assert_eq!(sandbox.result(), 10);
@@ -88,4 +96,33 @@ fn a_program_that_uses_ptrace_itself_can_generate() {
     sandbox.write("make.sh", "../checked > ../n && echo \"#define N $(cat ../n)\" > \"$1\"");
     sandbox.shell("gcc -fsanitize=address ../checked.c -o ../checked").exits(0);
     assert_eq!(sandbox.result(), 1);
+}
+
+#[test]
+fn an_output_that_is_a_link_follows_its_target() {
+    let sandbox = generated("");
+    sandbox.write("make.sh", "ln -s \"$(pwd)/config.h\" \"$1\"");
+    for value in [1, 2] {
+        sandbox.write("config.h", &format!("#define N {value}"));
+        assert_eq!(sandbox.result(), value);
+    }
+}
+
+#[test]
+fn the_name_of_the_checkout_counts_if_it_is_used() {
+    let mut sandbox = generated("echo \"$(basename \"$(pwd)\")\" | sed 's/.*/sizeof \"&\"/'");
+    assert_eq!(sandbox.result(), 8);
+    sandbox.move_to_clone("copy");
+    assert_eq!(sandbox.result(), 5);
+}
+
+#[test]
+fn a_header_that_is_reached_through_a_link_into_the_build_is_current() {
+    let sandbox = generated("cat data/one");
+    sandbox.write("main.c", "#include \"made/n.h\"\nint main(void) { return N; }");
+    sandbox.shell("ln -s build/release/generated/n made").exits(0);
+    for value in 1..6 {
+        sandbox.write("data/one", &value.to_string());
+        assert_eq!(sandbox.result(), value);
+    }
 }

@@ -53,3 +53,42 @@ fn a_linker_that_escapes_the_trace_is_never_up_to_date() {
     assert_eq!(sandbox.result(), 2);
     sandbox.ok("explain").says("it starts a program that cannot be traced");
 }
+
+#[test]
+fn a_static_program_in_front_of_the_linker_is_noticed() {
+    let sandbox = linked_with("'-Bbin'");
+    sandbox.write(
+        "shim.c",
+        "#include <unistd.h>\nint main(int count, char** words) { return execv(\"/usr/bin/ld\", words); }",
+    );
+    sandbox.shell("mkdir bin; gcc -static shim.c -o bin/ld").exits(0);
+    assert_eq!(sandbox.result(), 1);
+    sandbox.ok("explain").says("it starts a program that cannot be traced");
+}
+
+#[test]
+fn make_links_again_when_a_ready_made_library_changes() {
+    let makefile = "demo: main.c vendor/libvalue.a\n\t$(CC) $^ -o $@\n";
+    let sandbox =
+        Sandbox::new(&[("Makefile", makefile), ("main.c", "extern int value;\nint main(void) { return value; }")]);
+    for value in [1, 2] {
+        set_value(&sandbox, value);
+        sandbox.ok("build");
+        sandbox.run(sandbox.path("demo"), &[]).exits(value);
+    }
+    let linked = || std::fs::metadata(sandbox.path("demo")).unwrap().modified().unwrap();
+    let before = linked();
+    sandbox.ok("build");
+    assert_eq!(linked(), before);
+}
+
+#[test]
+fn an_object_of_another_architecture_that_no_rule_remakes_is_refused() {
+    let makefile = "demo: stamp\n\tnvcc a.o -o demo\nstamp:\n\tnvcc -c a.cu && touch -d tomorrow stamp\n";
+    let sandbox = Sandbox::new(&[("Makefile", makefile), ("a.cu", "__global__ void k() {}\nint main() {}")]);
+    sandbox.ok("exec --cuda 12.9 --arch 80 -- make");
+    sandbox
+        .cubinet("exec --cuda 12.9 --arch 90 -- make")
+        .exits(2)
+        .says("a.o was built with another toolkit or other settings");
+}

@@ -17,7 +17,7 @@ fn a_suspended_compile_holds_up_no_other() {
 
 #[test]
 fn a_generator_may_build_another_project_while_it_holds_the_only_core() {
-    let manifest = "[generate.n]\nrun = ['sh', '-c', '\"$CUBINET\" -C tool run > $0', '{out}/n.h']\noutputs = 'n.h'";
+    let manifest = "[generate.n]\nrun = ['sh', '-c', 'env -u CUBINET_INSIDE \"$CUBINET\" -C tool run > $0', '{out}/n.h']\noutputs = 'n.h'";
     let tool = format!("project.name = 'tool'\n{C_PROGRAM}");
     let main = "#include <stdio.h>\nint main(void) { puts(\"made\"); }";
     let sandbox = Sandbox::project(manifest, &[("tool/cubinet.toml", &tool), ("tool/main.c", main)]);
@@ -45,4 +45,11 @@ fn an_interrupted_build_gives_its_tokens_back() {
     let start = "mkfifo ../jobs; exec 5<> ../jobs; printf + >&5; MAKEFLAGS=--jobserver-auth=fifo:../jobs \"$CUBINET\" build -j 2 & job=$!";
     let stop = "until [ -e ../a ] && [ -e ../b ]; do sleep 0.05; done; kill $job; wait $job || :";
     assert_eq!(sandbox.shell(&format!("{start}; {stop}; timeout 10 head -c 1 <&5")).exits(0).stdout, "+");
+}
+
+#[test]
+fn a_folder_for_temporary_files_that_is_gone_fails_nothing() {
+    let mut sandbox = Sandbox::project(C_PROGRAM, &[("main.c", "int main(void) { return 3; }")]);
+    sandbox.set("TMPDIR", sandbox.beside("gone"));
+    assert_eq!(sandbox.result(), 3);
 }

@@ -42,3 +42,30 @@ fn comments_and_unused_macros_cost_only_the_preprocessor() {
     sandbox.same_as_plain("gcc -Wall -Wextra -DALSO_UNUSED -c a.c -o out/a.o");
     assert_eq!(sandbox.stages_run(), ["preprocess"]);
 }
+
+#[test]
+fn a_precompiled_header_in_another_folder_counts() {
+    let sandbox =
+        Sandbox::new(&[("a.c", "#include <n.h>\nint a = N;"), ("1/n.h", "#define N 1"), ("2/n.h", "#define N 2")]);
+    sandbox.shell("gcc -x c-header 2/n.h; cp 1/n.h 2/n.h").exits(0);
+    for folder in ["1", "2"] {
+        sandbox.same_as_plain(&format!("gcc -I{folder} -c a.c -o out/a.o"));
+    }
+}
+
+#[test]
+fn a_specs_file_may_ask_for_lines() {
+    let sandbox = Sandbox::new(&[("a.c", "int a;"), ("own/specs", "*cc1_options:\n+ -g\n\n")]);
+    sandbox.shell("gcc -dumpspecs | cat - own/specs > own/all; mv own/all own/specs").exits(0);
+    for text in ["int a;", "\n\nint a;"] {
+        sandbox.write("a.c", text);
+        sandbox.same_as_plain("gcc -Bown/ -c a.c -o out/a.o");
+    }
+}
+
+#[test]
+fn a_clock_macro_counts_however_it_is_spelled() {
+    let sandbox = Sandbox::new(&[("a.c", "#define JOIN(a, b) a##b\nconst char* now = JOIN(__TI, ME__);")]);
+    sandbox.ok("gcc -c a.c");
+    assert_eq!(sandbox.stats()["fallbacks"]["clock-macro"], 1);
+}

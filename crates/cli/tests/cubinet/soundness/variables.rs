@@ -65,3 +65,18 @@ fn scripts_in_front_of_nvcc_and_behind_it_are_followed() {
     }
     assert_eq!(sandbox.stages_run(), ["preprocess"]);
 }
+
+#[test]
+fn a_script_sees_the_real_output_and_may_work_on_it() {
+    let mut sandbox = Sandbox::new(&[("a.c", "int other; int* get(void) { return &other; }")]);
+    sandbox.script("pic/gcc", "case \"$*\" in *.pic.o) more=-fPIC;; esac\nexec gcc $more \"$@\"");
+    sandbox.script(
+        "after/gcc",
+        "gcc \"$@\" || exit\nfor out; do :; done\n[ ! -f \"$out\" ] || [ -z \"$STRIP\" ] || strip \"$out\"",
+    );
+    for strip in ["", "1"] {
+        sandbox.set("STRIP", strip);
+        sandbox.same_as_plain("pic/gcc -c a.c -o out/a.pic.o");
+        sandbox.same_as_plain("after/gcc -c a.c -o out/a.o");
+    }
+}
