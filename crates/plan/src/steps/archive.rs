@@ -89,6 +89,12 @@ impl Plan<'_> {
             let folder = format!("{}/joint", self.object_folder(first));
             let mut objects = crate::unique(libraries.iter().flat_map(|library| self.objects[*library].all.clone()));
             objects.extend(self.spare_device_link(libraries[0], &closure, &folder)?);
+            // Libraries that define the same symbols fail here, in a link that the manifest does not show.
+            if let Some(step) = self.writers.get(&format!("{folder}/device-link.o")) {
+                let names: Vec<&str> = libraries.iter().map(|library| self.workspace.units[*library].name()).collect();
+                self.steps[*step].label =
+                    format!("the joint device code of {} (`device-link = false` leaves one out)", names.join(", "));
+            }
             let file = format!("{folder}/lib{}-joint.a", first.name());
             self.archive(libraries[0], &file, objects)?;
             self.joint_archives.push(JointArchive { libraries, file });
