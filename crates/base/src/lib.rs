@@ -4,6 +4,7 @@ pub mod arch;
 mod diagnostic;
 mod digest;
 pub mod installed;
+mod log;
 pub mod paths;
 mod platform;
 pub mod size;
@@ -12,6 +13,7 @@ mod version;
 
 pub use diagnostic::{Blame, Diagnostic, IoContext, Place, Result, SourceFile, nearest};
 pub use digest::{Digest, Hasher};
+pub use log::OrLog;
 pub use platform::TargetPlatform;
 pub use version::{Version, VersionRange};
 

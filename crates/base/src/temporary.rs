@@ -1,6 +1,6 @@
 //! Temporary files and folders. Each is locked while in use, so that one left by a killed process can be told apart.
 
-use crate::paths;
+use crate::{OrLog, paths};
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -70,7 +70,7 @@ fn named(folder: &Path, prefix: String) -> impl Iterator<Item = fs::DirEntry> {
 pub fn sweep(folder: &Path) {
     for path in named(folder, PREFIX.to_owned()).map(|entry| entry.path()) {
         if let Some(_lock) = File::open(&path).ok().filter(|file| file.try_lock().is_ok()) {
-            let _ = paths::remove(&path);
+            paths::remove(&path).or_log("remove what a killed process has left");
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use crate::settings::Settings;
 use crate::ui;
-use cubinet_base::{Diagnostic, Hasher, IoContext, Result, paths};
+use cubinet_base::{Diagnostic, IoContext, OrLog, Result, paths};
 use cubinet_exec::{Engine, INSIDE_VARIABLE, process};
 use cubinet_plan::foreign::Needs;
 use cubinet_plan::foreign::hosted::{Hosted, Note};
 use cubinet_provision::{DEFAULT_TOOLKIT, launchers};
-use cubinet_toolchain::{Compile, Family, Outcome, Reason, Recipe, rewrite};
+use cubinet_toolchain::{Compile, Family, Outcome, history, is_probe, rewrite};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -59,8 +59,11 @@ pub fn run(call: Call) -> Result<i32> {
     match Hosted::inherited() {
         Some(hosted) => within_build(&engine, &hosted, compile),
         None => {
-            let outcome = cubinet_toolchain::compile(&engine, &compile).cannot("run", &compile.compiler)?;
+            let mut outcome = cubinet_toolchain::compile(&engine, &compile).cannot("run", &compile.compiler)?;
             ui::relay(&outcome.stdout, &outcome.stderr);
+            if !outcome.report.hit {
+                explain_later(&engine, &compile, &mut outcome);
+            }
             Ok(outcome.status.code())
         }
     }
@@ -90,7 +93,7 @@ fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> 
             if outcome.report.failed {
                 hosted.note(&Note::Needs(Needs::of_complaint(&String::from_utf8_lossy(&outcome.stderr))));
             }
-            outcome.report.reason = Some(reason(engine, compile, &outcome));
+            explain_later(engine, compile, &mut outcome);
             hosted.note(&Note::Compiled(Box::new(outcome.report)));
         }
         if code != 0 {
@@ -128,13 +131,10 @@ fn find(program: &Path, settings: &Settings) -> Result<PathBuf> {
     }
 }
 
-/// Compares the compile with the last one that had the same output.
-fn reason(engine: &Engine, compile: &Compile, outcome: &Outcome) -> Reason {
-    let Some(inputs) = &outcome.inputs else { return Reason::Unrecorded };
-    let output = compile.args.iter().skip_while(|arg| *arg != "-o").nth(1);
-    let key = Hasher::new("recipe").field(paths::text(&compile.cwd)).field(&outcome.report.label).list(output).finish();
-    let recipe = Recipe::new(compile.command().words(), inputs);
-    let reason = engine.store.record(&key).map_or(Reason::FirstRun, |old| recipe.reason_since(&old));
-    let _ = engine.store.put_record(&key, &recipe);
-    reason
+/// Keeps why a compile has missed, for `explain`.
+fn explain_later(engine: &Engine, compile: &Compile, outcome: &mut Outcome) {
+    outcome.report.reason = Some(history::reason(&engine.store, compile, outcome));
+    if !outcome.report.hit && rewrite::is_compile(compile) && !is_probe(compile) {
+        history::add_miss(&engine.store, compile, &outcome.report).or_log("keep the reason of a miss");
+    }
 }

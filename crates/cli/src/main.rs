@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod hosting;
 mod launcher;
+mod log;
 mod progress;
 mod project;
 mod remote;
@@ -18,8 +19,8 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
-    ui::exit_code(match launcher::called_as(&words) {
+    ui::exit_code(log::start().and_then(|()| match launcher::called_as(&words) {
         Some(call) => launcher::run(call),
         None => commands::run(args::Arguments::parse_from(words)),
-    })
+    }))
 }

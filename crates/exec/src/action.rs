@@ -2,7 +2,7 @@
 
 use crate::cache::Miss;
 use crate::{Engine, Finished, Hit, Incomplete, Inputs, Job, Keys, Origin, Portable, Roots, Saved, Status, Trace};
-use cubinet_base::Digest;
+use cubinet_base::{Digest, OrLog};
 use cubinet_store::Stamp;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -108,7 +108,9 @@ impl Engine {
                 Saved { stdout, stderr, pinned, millis: (finished.timing.seconds * 1e3) as u64, ..Saved::default() };
             // A cache that takes nothing more costs later builds their hits, and this build nothing.
             let outputs = self.store_outputs(action.outputs);
-            let _ = outputs.and_then(|outputs| miss.store(Saved { outputs, ..saved }, &facts, is_loose));
+            outputs
+                .and_then(|outputs| miss.store(Saved { outputs, ..saved }, &facts, is_loose))
+                .or_log("store a result");
         }
         Ok(Performed::ran(finished, inputs))
     }

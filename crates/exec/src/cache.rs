@@ -1,11 +1,12 @@
 //! The one way to look a result up and to store it. A key leads to several results, each with the facts that it needs.
 
-use crate::{Engine, Fact, Inputs, RemoteUse, Roots, Timing, locale};
-use cubinet_base::{Digest, Hasher};
+use crate::{Engine, Fact, Inputs, RemoteUse, Roots, Timing, locale, name_of};
+use cubinet_base::{Digest, Hasher, OrLog};
 use cubinet_store::Blob;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::PathBuf;
+use tracing::debug;
 
 /// Enough for a few branches of one project.
 const RESULTS_PER_KEY: usize = 12;
@@ -91,7 +92,8 @@ impl Miss<'_> {
     /// `is_loose` besides the loose key too.
     pub fn store(&self, mut saved: Saved, inputs: &Inputs, is_loose: bool) -> io::Result<()> {
         let Self { engine, keys, roots, .. } = self;
-        if inputs.side_outputs().next().is_some() {
+        if let Some(path) = inputs.side_outputs().next() {
+            debug!("not stored: it also wrote {path}");
             return Ok(());
         }
         let is_silent = saved.stdout.is_empty() && saved.stderr.is_empty();
@@ -104,9 +106,10 @@ impl Miss<'_> {
             all.splice(0..0, keys.loose);
         }
         engine.put_entry(&all, &entry)?;
+        debug!(keys = ?all, facts = entry.facts.len(), "stored");
         if keys.is_shared {
             // What is not uploaded costs others a hit, and this build nothing.
-            let _ = engine.publish(&all, entry);
+            engine.publish(&all, entry).or_log("queue an upload");
         }
         Ok(())
     }
@@ -127,7 +130,14 @@ impl Engine {
         let recall = |remote, waited_until| {
             accepted.iter().find_map(|(key, origin)| {
                 let (saved, inputs) = self.lookup(key, roots)?;
-                restore(Hit { origin: *origin, saved, inputs, remote, waited_until })
+                let restored = restore(Hit { origin: *origin, saved, inputs, remote, waited_until });
+                debug!(
+                    ?key,
+                    ?origin,
+                    "{}",
+                    if restored.is_some() { "hit" } else { "miss: the result could not be restored" }
+                );
+                restored
             })
         };
         let mut remote = RemoteUse::default();
@@ -135,7 +145,11 @@ impl Engine {
             return Ok(found);
         }
         // The holder may be waiting for the lease that a nested process runs under. Without the lock, work may be done twice.
-        let _running = if self.is_nested() { None } else { self.store.lock(&keys.loose.unwrap_or(keys.exact)).ok() };
+        let _running = if self.is_nested() {
+            None
+        } else {
+            self.store.lock(&keys.loose.unwrap_or(keys.exact)).or_log("wait for an identical action")
+        };
         if let Some(found) = recall(remote, Some(Timing::now())) {
             return Ok(found);
         }
@@ -147,6 +161,7 @@ impl Engine {
         {
             return Ok(found);
         }
+        debug!(key = ?keys.exact, "miss");
         run(Miss { engine: self, keys, roots, remote })
     }
 
@@ -165,13 +180,22 @@ impl Engine {
     pub(crate) fn confirm_entry(&self, entry: Entry, roots: &Roots) -> Option<(Saved, Inputs)> {
         let Entry { facts, saved, locale } = entry;
         if locale.is_some_and(|locale| locale != locale::of_messages()) {
+            debug!("passed over a result: its messages are for another locale");
             return None;
         }
         if !saved.pinned.iter().all(|pin| roots.has_pin(pin)) {
+            debug!("passed over a result: it holds only in another folder");
             return None;
         }
-        let confirmed = facts.into_iter().map(|(subject, fact)| self.confirm_hidden(subject, fact, roots));
-        Some((saved, Inputs(confirmed.collect::<Option<_>>()?)))
+        let confirm = |(subject, fact)| {
+            let subject = roots.reveal(subject);
+            let Some(today) = self.confirm_hidden(&subject, fact, roots) else {
+                debug!("passed over a result: {} has changed", name_of(&subject));
+                return None;
+            };
+            Some((subject, today))
+        };
+        Some((saved, Inputs(facts.into_iter().map(confirm).collect::<Option<_>>()?)))
     }
 
     pub(crate) fn put_entry(&self, keys: &[Digest], entry: &Entry) -> io::Result<()> {

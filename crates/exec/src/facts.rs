@@ -275,19 +275,15 @@ impl Engine {
     }
 
     /// Like [`Self::confirm`], for a fact as [`Inputs::hidden`] gave it.
-    pub(crate) fn confirm_hidden(&self, subject: String, fact: Fact, roots: &Roots) -> Option<(String, Fact)> {
-        let subject = roots.reveal(subject);
-        let today = match fact {
-            Fact::Variable(Some(_)) | Fact::Environment(_) if Fact::of_variables(&subject, roots) != fact => {
-                return None;
-            }
-            Fact::Variable(Some(_)) | Fact::Environment(_) => Fact::of_variables(&subject, &Roots::default()),
+    pub(crate) fn confirm_hidden(&self, subject: &str, fact: Fact, roots: &Roots) -> Option<Fact> {
+        match fact {
+            Fact::Variable(Some(_)) | Fact::Environment(_) if Fact::of_variables(subject, roots) != fact => None,
+            Fact::Variable(Some(_)) | Fact::Environment(_) => Some(Fact::of_variables(subject, &Roots::default())),
             Fact::Leads(lookup, found) => {
-                self.confirm(&subject, Fact::Leads(lookup, found.map(|found| roots.reveal(found))))?
+                self.confirm(subject, Fact::Leads(lookup, found.map(|found| roots.reveal(found))))
             }
-            other => self.confirm(&subject, other)?,
-        };
-        Some((subject, today))
+            other => self.confirm(subject, other),
+        }
     }
 
     /// The stamp to keep, if the file has that content.

@@ -1,6 +1,6 @@
 //! Works through a graph of tasks on a few threads, longest path first.
 
-use cubinet_base::lock;
+use cubinet_base::{OrLog, lock};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -183,7 +183,7 @@ impl Graph {
         std::thread::scope(|scope| {
             for _ in 1..threads.min(costs.len()) {
                 // With fewer threads than asked for, the work still gets done.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+                std::thread::Builder::new().spawn_scoped(scope, worker).or_log("start a thread");
             }
             worker();
         });

@@ -6,7 +6,7 @@
 use crate::Limits;
 use crate::admission::{self, Claim, State};
 use crate::system::{self, Bell};
-use cubinet_base::{Digest, lock};
+use cubinet_base::{Digest, OrLog, lock};
 use cubinet_store::{HeldLock, LockFile, Store};
 use std::collections::HashMap;
 use std::io;
@@ -160,7 +160,9 @@ impl Lease<'_> {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         // If this fails, the claim falls silent and is dropped by others.
-        let _ = self.ledger.visit(|claims, _| claims.retain(|claim| !is_same(claim, &self.claim)), |_| ());
+        self.ledger
+            .visit(|claims, _| claims.retain(|claim| !is_same(claim, &self.claim)), |_| ())
+            .or_log("give a lease back");
     }
 }
 

@@ -7,6 +7,7 @@ use cubinet_store::Stamp;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
+use tracing::debug;
 
 /// The loader reads these before any tracer runs.
 const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
@@ -16,6 +17,7 @@ impl Engine {
     pub fn observe(&self, trace: Option<&Trace>, own: &[PathBuf]) -> Result<Inputs, Incomplete> {
         let trace = trace.ok_or(Incomplete::Untraced)?;
         if let Some(gap) = trace.gap {
+            debug!("incomplete: {}", gap.meaning());
             return Err(gap);
         }
         if trace.paths.get("/dev/stdin") == Some(&Access::Read) {
@@ -32,7 +34,10 @@ impl Engine {
         for (name, access) in trace.paths.iter().filter(|(name, _)| is_input(name)) {
             if *access == Access::Absent {
                 inputs.0.insert(first_missing(name, &mut folders).to_owned(), Fact::Absent);
-            } else if let Some(fact) = self.fact_of(trace, name, *access)? {
+                continue;
+            }
+            let fact = self.fact_of(trace, name, *access);
+            if let Some(fact) = fact.inspect_err(|reason| debug!("incomplete, for {name}: {}", reason.meaning()))? {
                 inputs.0.insert(name.clone(), fact);
             }
         }

@@ -6,7 +6,7 @@ use crate::{
     Command, Cost, Engine, Finished, Hit, Incomplete, Inputs, Job, Keys, Roots, Saved, Streams, Tools, Tracer,
 };
 use cubinet_base::temporary::{self, Temporary};
-use cubinet_base::{Hasher, IoContext, Result, paths};
+use cubinet_base::{Hasher, IoContext, OrLog, Result, paths};
 use cubinet_store::Moment;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -35,6 +35,7 @@ impl Engine {
         probe: &Probe,
         read: impl FnOnce(&Finished, &Path) -> Result<T>,
     ) -> Result<(T, Result<Inputs, Incomplete>)> {
+        let _span = tracing::debug_span!("probe", program = %probe.command.program.display()).entered();
         let key = Hasher::new(std::any::type_name::<T>())
             .field(env!("CARGO_PKG_VERSION"))
             .list(probe.command.words())
@@ -56,7 +57,7 @@ impl Engine {
             let mut inputs = self.observe(finished.trace.as_ref(), &[place]);
             if let (Ok(inputs), Ok(note)) = (&mut inputs, postcard::to_stdvec(&answer)) {
                 probe.variables.iter().for_each(|name| inputs.add_variable(name));
-                let _ = miss.store(Saved { note, ..Saved::default() }, inputs, false);
+                miss.store(Saved { note, ..Saved::default() }, inputs, false).or_log("store an answer");
             }
             Ok((answer, inputs))
         })

@@ -4,7 +4,7 @@ use crate::ledger::{Lease, Ledger};
 use crate::placement::Urgency;
 use crate::slots::Slot;
 use crate::{Command, Engine, Finished, INSIDE_VARIABLE, Streams, Timing, system};
-use cubinet_base::{Digest, Hasher};
+use cubinet_base::{Digest, Hasher, OrLog};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -65,7 +65,7 @@ impl Engine {
     }
 
     pub(crate) fn remember_cost(&self, identity: &Digest, cost: Cost) {
-        let _ = self.store.put_record(&cost_key(identity), &cost);
+        self.store.put_record(&cost_key(identity), &cost).or_log("keep what a job costs");
     }
 
     /// Waits for the job's turn, and runs it. A cancelled job gives an error of the kind `Interrupted`.
@@ -76,7 +76,7 @@ impl Engine {
     fn ledger(&self) -> Option<&Ledger> {
         let open = || {
             self.store.sweep_scratch();
-            Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?)).ok()
+            Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?)).or_log("open the ledger")
         };
         self.ledger.get_or_init(open).as_ref()
     }

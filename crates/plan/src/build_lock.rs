@@ -5,7 +5,7 @@
 
 use crate::Layout;
 use crate::processes::Process;
-use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary, variable};
+use cubinet_base::{Diagnostic, Digest, IoContext, OrLog, Result, paths, temporary, variable};
 use cubinet_exec::process;
 use cubinet_store::Stamp;
 use serde::{Deserialize, Serialize};
@@ -171,13 +171,13 @@ impl BuildLock {
         let bytes = serde_json::to_vec(&self.holder).unwrap_or_default();
         // On a full disk, a build with nothing to do still succeeds.
         let written = self.file.rewind().and_then(|()| self.file.write_all(&bytes));
-        let _ = self.file.set_len(if written.is_ok() { bytes.len() as u64 } else { 0 });
+        self.file.set_len(if written.is_ok() { bytes.len() as u64 } else { 0 }).or_log("write to the lock");
     }
 }
 
 impl Drop for BuildLock {
     fn drop(&mut self) {
-        let _ = self.file.set_len(0);
+        self.file.set_len(0).or_log("write to the lock");
     }
 }
 

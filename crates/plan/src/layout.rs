@@ -76,6 +76,12 @@ impl Layout {
         paths::write_if_changed(&path, &serde_json::to_vec(build).unwrap_or_default()).cannot("write", &path)
     }
 
+    /// When the last build ended, in seconds since 1970, or 0.
+    pub fn last_build_time(&self) -> f64 {
+        let modified = fs::metadata(self.shared_own("last-build.json")).and_then(|metadata| metadata.modified());
+        modified.ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok()).unwrap_or_default().as_secs_f64()
+    }
+
     pub fn last_build(&self) -> Result<LastBuild> {
         let read =
             fs::read(self.shared_own("last-build.json")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());

@@ -3,7 +3,7 @@
 //! A step's outputs are noted before it starts, so the journal is right after a kill too.
 
 use crate::layout::OWN_FOLDER;
-use cubinet_base::{IoContext, Result, lock, paths};
+use cubinet_base::{IoContext, OrLog, Result, lock, paths};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
@@ -122,7 +122,7 @@ impl Made {
         if dated != date || !rest.is_empty() || count > 3 * files.len() + 100 {
             let lines = files.iter().map(|(name, entry)| Line::File(name.clone(), Some(entry.clone())));
             // On a full disk the longer journal serves as well.
-            let _ = paths::write_atomically(&path, &encode(lines.chain([Line::Dated(date)])));
+            paths::write_atomically(&path, &encode(lines.chain([Line::Dated(date)]))).or_log("rewrite the journal");
         }
         let journal = File::options().append(true).create(true).open(&path).cannot("write", &path)?;
         let made = Self { folder: folder.to_owned(), journal, files: Mutex::new(files) };
@@ -158,7 +158,7 @@ impl Made {
 
     /// A line that does not fit on the disk costs a file that `clean` leaves.
     fn append(&self, line: Line) {
-        let _ = (&self.journal).write_all(&encode([line]));
+        (&self.journal).write_all(&encode([line])).or_log("add to the journal");
     }
 
     fn name<'a>(&self, path: &'a str) -> Option<&'a str> {

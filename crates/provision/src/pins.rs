@@ -2,7 +2,7 @@
 
 use crate::Home;
 use crate::lock::{Artifact, LOCK_FILE, Lock, Platform, Want};
-use cubinet_base::{Diagnostic, Hasher, IoContext, Result, TargetPlatform, Version, lock, paths};
+use cubinet_base::{Diagnostic, Hasher, IoContext, OrLog, Result, TargetPlatform, Version, lock, paths};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -133,7 +133,8 @@ impl Home {
         let path = self.memo(want);
         if is_new || !path.exists() {
             // A home that can only be read still serves what it has.
-            let _ = paths::write_if_changed(&path, &serde_json::to_vec(files).unwrap_or_default());
+            paths::write_if_changed(&path, &serde_json::to_vec(files).unwrap_or_default())
+                .or_log("keep a choice of packages");
         }
     }
 

@@ -5,7 +5,7 @@ use crate::blobs::{Blobs, transfer_time};
 use crate::connection::{Connection, Offer};
 use crate::fault::{Fault, Result};
 use crate::health::{Health, Service};
-use cubinet_base::{Diagnostic, Digest, Hasher};
+use cubinet_base::{Diagnostic, Digest, Hasher, OrLog};
 use cubinet_exec::remote::{Executed, Published, Shipment, Watch};
 use cubinet_exec::{Remote, RemoteUse, Timing, Workers};
 use cubinet_store::{BlobId, Outbox, Store};
@@ -106,10 +106,12 @@ impl Client {
             return;
         }
         let Diagnostic { message, help, .. } = self.explain(service, fault);
-        let _ = self.store.update_stats(|stats| {
-            stats.remote.faults += 1;
-            stats.remote.last_fault = Some(message.clone());
-        });
+        self.store
+            .update_stats(|stats| {
+                stats.remote.faults += 1;
+                stats.remote.last_fault = Some(message.clone());
+            })
+            .or_log("update the statistics");
         self.health(|health| {
             health.worker_failures += u32::from(matches!(fault, Fault::Worker(_)));
             match (service, fault) {

@@ -5,7 +5,7 @@ use crate::client::Client;
 use crate::fault::{Fault, Result};
 use crate::health::Service;
 use crate::results::action_for;
-use cubinet_base::{Diagnostic, Digest, IoContext};
+use cubinet_base::{Diagnostic, Digest, IoContext, OrLog};
 use cubinet_exec::RemoteUse;
 use cubinet_exec::remote::Published;
 use cubinet_store::BlobId;
@@ -89,10 +89,12 @@ impl Client {
         let notes: Vec<Published> = names.iter().filter_map(|name| self.outbox.read(name)).collect();
         let mut used = RemoteUse::default();
         let uploaded = upload(blobs, &notes, &mut used);
-        let _ = self.store.update_stats(|stats| {
-            stats.remote.uploads += *uploaded.as_ref().unwrap_or(&0) as u64;
-            stats.remote.bytes_sent += used.bytes_sent;
-        });
+        self.store
+            .update_stats(|stats| {
+                stats.remote.uploads += *uploaded.as_ref().unwrap_or(&0) as u64;
+                stats.remote.bytes_sent += used.bytes_sent;
+            })
+            .or_log("update the statistics");
         uploaded?;
         Ok(names.iter().try_for_each(|name| self.outbox.withdraw(name))?)
     }
@@ -108,10 +110,12 @@ impl Client {
         let cause = self.explain(Service::Writes, fault).message;
         let (message, help) =
             (format!("{cause}; one result stays on this machine"), "if it is large, raise the server's limit");
-        let _ = self.store.update_stats(|stats| {
-            stats.remote.faults += 1;
-            stats.remote.last_fault = Some(message.clone());
-        });
+        self.store
+            .update_stats(|stats| {
+                stats.remote.faults += 1;
+                stats.remote.last_fault = Some(message.clone());
+            })
+            .or_log("update the statistics");
         self.health(|health| health.warn(message.clone(), help.to_owned()));
         Diagnostic::failure(message).help(help)
     }

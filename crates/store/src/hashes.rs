@@ -1,7 +1,7 @@
 //! Digests of files, remembered for as long as a file's stamp stays the same.
 
 use crate::{Store, relocated, system};
-use cubinet_base::{Digest, Hasher, installed, lock, paths};
+use cubinet_base::{Digest, Hasher, OrLog, installed, lock, paths};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
@@ -154,7 +154,7 @@ impl FileHashes {
         if is_settled {
             lock(&self.known).insert((stamp, left_out.is_some()), digest);
             if let (Some(key), None) = (key, recorded) {
-                let _ = self.store.put_record(&key, &digest);
+                self.store.put_record(&key, &digest).or_log("keep the digest of a file");
             }
         }
         Ok(digest)

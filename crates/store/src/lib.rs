@@ -19,7 +19,7 @@ pub use scratch::Scratch;
 pub use stats::{RemoteStats, Stats};
 pub use upkeep::Usage;
 
-use cubinet_base::{Digest, paths};
+use cubinet_base::{Digest, OrLog, paths};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -55,7 +55,7 @@ impl Store {
     pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
         let store = Self { folder: std::path::absolute(folder)?.join(FORMAT), limit };
         // Each write reports its own failure.
-        let _ = store.create_folders();
+        store.create_folders().or_log("create the cache");
         Ok(store)
     }
 
@@ -156,7 +156,7 @@ impl Store {
 
 fn touch(file: &File) {
     // A cache that can only be read still serves hits.
-    let _ = file.set_modified(SystemTime::now());
+    file.set_modified(SystemTime::now()).or_log("mark an entry as used");
 }
 
 /// A value's bytes, followed by a checksum that also covers the key they belong to.

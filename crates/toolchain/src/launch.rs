@@ -4,7 +4,7 @@ use crate::request::Request;
 use crate::whole_file::{self, Note, Stop};
 use crate::wrapper::RealCommand;
 use crate::{Fallback, Family, Report, StageReport, gnu, keys, nvcc, soundness, tools, verify};
-use cubinet_base::paths;
+use cubinet_base::{OrLog, paths};
 use cubinet_exec::{
     Action, Command, Cost, Engine, Finished, Inputs, Job, Lookup, Origin, PROBE_FOLDER, Roots, Status, Streams, Terms,
     Trace,
@@ -12,6 +12,7 @@ use cubinet_exec::{
 use cubinet_store::Moment;
 use std::io;
 use std::path::{Path, PathBuf};
+use tracing::{debug, debug_span};
 
 /// Stands in for the cost of a whole compile that has not been measured.
 const UNSTAGED_GUESS: Cost = Cost { millis: 5000, memory: 600 << 20 };
@@ -90,12 +91,13 @@ impl Context<'_> {
 pub fn compile(engine: &Engine, compile: &Compile) -> io::Result<Outcome> {
     let mut report = Report::starting(paths::name(&compile.compiler));
     let mut outcome = cached(engine, compile, &mut report).or_else(|fallback| {
+        debug!(args = ?compile.args, "left to the plain compiler: {}", fallback.meaning());
         report.fallback = Some(fallback);
         plain(engine, compile, fallback, &mut report)
     })?;
     report.finish(outcome.status.is_success());
     // Statistics are not worth failing a build for.
-    let _ = engine.store.update_stats(|stats| report.count(stats));
+    engine.store.update_stats(|stats| report.count(stats)).or_log("update the statistics");
     outcome.report = report;
     Ok(outcome)
 }
@@ -105,6 +107,7 @@ fn cached(engine: &Engine, compile: &Compile, report: &mut Report) -> Result<Out
     let request = &if family == Family::Nvcc { nvcc::args::read(compile)? } else { gnu::args::read(compile)? };
     let is_link = request.unstaged == Some(Fallback::DeviceLink);
     report.label = if is_link { &request.output } else { &request.source }.clone();
+    let _span = debug_span!("compile", source = report.label).entered();
     request.check_outputs(compile)?;
     request.check_inputs()?;
     let roots = engine.with_installed(keys::roots(compile, request, family));
@@ -120,6 +123,7 @@ fn cached(engine: &Engine, compile: &Compile, report: &mut Report) -> Result<Out
         Err(Stop::Error(finished)) => (Outcome::of(*finished, None), None),
         // One run of the compiler itself cannot be checked against another, so with `verify` none is taken from the cache.
         Err(Stop::Fallback(reason)) if reason.is_cached_whole() && !compile.verify => {
+            debug!("no stages: {}", reason.meaning());
             report.fallback = Some(reason);
             return Ok(unstaged(&context, is_link, report)?);
         }

@@ -1,7 +1,7 @@
 //! What a step did and why, for `explain`, `--timings` and the statistics.
 
 use crate::Fallback;
-use cubinet_exec::{Fact, Incomplete, Inputs, Lookup, Origin, Performed, RemoteUse, Timing, name_of};
+use cubinet_exec::{Fact, Incomplete, Lookup, Origin, Performed, RemoteUse, Timing, name_of};
 use cubinet_store::Stats;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -195,39 +195,5 @@ impl Reason {
             _ if std::path::Path::new(name).exists() => Self::FileChanged { path: short(name) },
             _ => Self::FileRemoved { path: short(name) },
         }
-    }
-}
-
-/// What went into a compile, kept to explain the next one when another tool runs the build.
-#[derive(Serialize, Deserialize)]
-pub struct Recipe {
-    words: Vec<String>,
-    inputs: Inputs,
-}
-
-impl Recipe {
-    pub fn new(words: Vec<String>, inputs: &Inputs) -> Self {
-        let mut inputs = inputs.clone();
-        inputs.0.retain(|_, fact| !matches!(fact, Fact::Absent | Fact::Folder | Fact::File | Fact::SideOutput(..)));
-        Self { words, inputs }
-    }
-
-    pub fn reason_since(&self, old: &Self) -> Reason {
-        let differs = |(subject, fact): &(&String, &Fact)| match (old.inputs.0.get(*subject), fact) {
-            (Some(Fact::Content(old, _) | Fact::Dated(old, _)), Fact::Content(new, _) | Fact::Dated(new, _)) => {
-                old != new
-            }
-            (Some(old), new) => old != *new,
-            (None, _) => false,
-        };
-        let changed = self.inputs.0.iter().find(differs);
-        let missing_from = |these: &Self, those: &Self| {
-            these.inputs.files().find(|(path, _)| !those.inputs.0.contains_key(*path)).map(|(path, _)| path.to_owned())
-        };
-        Reason::between_flags(&old.words, &self.words)
-            .or_else(|| changed.map(|(subject, fact)| Reason::of_fact(subject, fact, str::to_owned)))
-            .or_else(|| missing_from(self, old).map(|path| Reason::FileAppeared { path }))
-            .or_else(|| missing_from(old, self).map(|path| Reason::FileRemoved { path }))
-            .unwrap_or(Reason::Requested)
     }
 }

@@ -120,6 +120,7 @@ fn build(context: &Context, miss: &Miss, report: &mut Report) -> Result<(Outcome
     if report.fallback.is_none() {
         report.fallback = store(context, miss, &built, report.uncached_millis()).err();
     }
+    report.fallback.inspect(|reason| tracing::debug!("not stored whole: {}", reason.meaning()));
     let finished = Finished { stdout: built.stdout, stderr: built.stderr, ..Finished::with(Status::Exited(0)) };
     Ok((Outcome::of(finished, built.inputs.ok()), built.note))
 }

@@ -2,12 +2,13 @@
 
 use crate::args::Choices;
 use crate::progress::Progress;
-use crate::project::{Context, Kind};
+use crate::project::{Context, Kind, Project};
 use crate::settings::Settings;
 use crate::ui;
-use cubinet_base::{Place, Result};
+use cubinet_base::{IoContext, Place, Result};
 use cubinet_manifest::{At, Texts};
 use cubinet_plan::{StepReport, Unit};
+use cubinet_toolchain::{Report, history};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -21,7 +22,10 @@ struct Setting {
 }
 
 pub fn run(target: Option<&str>, choices: &Choices, json: bool) -> Result<i32> {
-    let mut context = Context::new(choices, Settings::load()?, Progress::new(false))?;
+    // A launcher needs no project.
+    let here = std::env::current_dir().cannot("find", ".".as_ref())?;
+    let project = Project::find().unwrap_or(Project::at(&here));
+    let mut context = Context::of(project, choices, Settings::load()?, Progress::new(false))?;
     let (mut settings, mut names) = (Vec::new(), Vec::new());
     if let Some(target) = target.filter(|_| context.project.kind == Kind::Manifest) {
         context.request.wants_tests = context.names_test(&[target.to_owned()]);
@@ -31,11 +35,7 @@ pub fn run(target: Option<&str>, choices: &Choices, json: bool) -> Result<i32> {
             settings.extend(settings_of(unit, !choices.arch.is_empty()));
         }
     }
-    let mut steps = context
-        .layout
-        .last_build()
-        .map(|build| build.steps)
-        .or_else(|error| if names.is_empty() { Err(error) } else { Ok(Vec::new()) })?;
+    let mut steps = last_steps(&context).or_else(|error| if names.is_empty() { Err(error) } else { Ok(Vec::new()) })?;
     steps.retain(|step| match target {
         Some(target) if names.is_empty() => step.report.label.contains(target),
         Some(_) => step.targets.iter().any(|name| names.contains(name)),
@@ -61,6 +61,22 @@ pub fn run(target: Option<&str>, choices: &Choices, json: bool) -> Result<i32> {
     Ok(0)
 }
 
+/// Those of the last `build`, unless launchers have missed in this folder since.
+fn last_steps(context: &Context) -> Result<Vec<StepReport>> {
+    let built = context.layout.last_build().map(|build| build.steps);
+    let mut missed = history::last_misses(&context.engine.store, &context.project.folder);
+    let built_at = context.layout.last_build_time();
+    missed.retain(|report| report.timing.start > built_at);
+    if missed.is_empty() {
+        return built;
+    }
+    let step = |mut report: Report| {
+        report.label = context.layout.short(&report.label);
+        StepReport { targets: Vec::new(), after: Vec::new(), report }
+    };
+    Ok(missed.into_iter().map(step).collect())
+}
+
 fn show(StepReport { report, .. }: &StepReport) {
     ui::print(format!("{}: {}", report.label, report.reason.as_ref().map(ToString::to_string).unwrap_or_default()));
     if report.hit {
@@ -82,7 +98,9 @@ fn show(StepReport { report, .. }: &StepReport) {
         }
     }
     report.incomplete.inspect(|reason| ui::print(format!("    runs in every build: {}", reason.meaning())));
-    report.fallback.inspect(|fallback| ui::print(format!("    fell back: {}", fallback.name())));
+    report
+        .fallback
+        .inspect(|fallback| ui::print(format!("    fell back: {}, as {}", fallback.name(), fallback.meaning())));
 }
 
 fn settings_of(unit: &Unit, has_arch_flag: bool) -> Vec<Setting> {

@@ -158,3 +158,19 @@ fn gcc_and_clang_are_cached_also_through_a_link_of_their_name() {
     let stats = sandbox.stats();
     assert_eq!((&stats["compiles"], &stats["file_hits"]), (&json!(6), &json!(3)));
 }
+
+#[test]
+fn a_miss_is_explained_and_logged() {
+    let mut sandbox = Sandbox::new(&[("a.c", "#include \"a.h\""), ("a.h", "int a;")]);
+    sandbox.ok("gcc -c a.c");
+    sandbox.ok("explain").says("a.c: it had not run before");
+    sandbox.write("a.h", "int b;");
+    sandbox.set("CUBINET_LOG", "debug");
+    sandbox.ok("gcc -c a.c").says("a.h has changed").says("stored");
+    sandbox.ok("explain").says("a.h changed");
+    sandbox.set("CUBINET_LOG_FILE", "log");
+    assert_eq!(sandbox.ok("gcc -c a.c").stderr, "");
+    assert!(sandbox.read("log").contains("compile{source=\"a.c\"}: hit"), "{}", sandbox.read("log"));
+    sandbox.set("CUBINET_LOG", "loud");
+    sandbox.cubinet("gcc -c a.c").exits(2).says("set it to `debug`");
+}

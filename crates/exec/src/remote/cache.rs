@@ -3,7 +3,7 @@
 use super::{Published, RemoteUse};
 use crate::cache::Entry;
 use crate::{Engine, Fact, Roots};
-use cubinet_base::Digest;
+use cubinet_base::{Digest, OrLog};
 use cubinet_store::{BlobId, seal, unseal};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -77,11 +77,13 @@ impl Engine {
     }
 
     pub(super) fn count_remote(&self, used: RemoteUse, count: impl FnOnce(&mut cubinet_store::RemoteStats)) {
-        let _ = self.store.update_stats(|stats| {
-            stats.remote.bytes_sent += used.bytes_sent;
-            stats.remote.bytes_received += used.bytes_received;
-            stats.remote.wait_seconds += used.wait_seconds;
-            count(&mut stats.remote);
-        });
+        self.store
+            .update_stats(|stats| {
+                stats.remote.bytes_sent += used.bytes_sent;
+                stats.remote.bytes_received += used.bytes_received;
+                stats.remote.wait_seconds += used.wait_seconds;
+                count(&mut stats.remote);
+            })
+            .or_log("update the statistics");
     }
 }

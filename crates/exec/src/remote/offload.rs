@@ -6,7 +6,7 @@ use super::shipment::{Packed, Unfaithful};
 use super::{Executed, Remote, RemoteUse, Shipment, Watch, Workers};
 use crate::placement::{self, Urgency, Whereabouts, Word};
 use crate::{Command, Cost, Engine, Finished, Job, Status, Timing};
-use cubinet_base::lock;
+use cubinet_base::{OrLog, lock};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -78,7 +78,7 @@ impl Engine {
             None => self.run(job)?,
         };
         if let Some(trace) = finished.trace.as_ref().filter(|_| !used.ran && finished.status.is_success()) {
-            let _ = self.learn(job, portable, trace);
+            self.learn(job, portable, trace).or_log("keep what a tool reads");
             complaint.inspect(|words| remote.blame_worker(words));
         }
         finished.remote = used;

@@ -10,6 +10,7 @@ pub use bell::Bell;
 pub use preload::{Preload, memory_file};
 pub use process::{Interrupts, ancestors, give_way_to, kill_family, own_memory, resident_memory, started_with, wait};
 
+use cubinet_base::OrLog;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use std::os::unix::fs::FileTypeExt;
@@ -18,7 +19,7 @@ use std::path::Path;
 /// Each stage under way holds a lock file open.
 pub fn allow_many_files() {
     let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).or_log("raise the limit on open files");
 }
 
 /// Whether the kernel makes the path up, as it does `/proc/cpuinfo`. `/dev/shm` holds files like any others.

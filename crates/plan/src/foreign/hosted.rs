@@ -5,7 +5,7 @@ use super::outdated::refuse_outdated_object;
 use super::{Needs, Setup, Torch, run_paths, symbols, torch_lock};
 use crate::processes::Process;
 use crate::variable;
-use cubinet_base::{Diagnostic, Digest, Version, paths};
+use cubinet_base::{Diagnostic, Digest, OrLog, Version, paths};
 use cubinet_exec::{Command, Engine};
 use cubinet_inspect::Host;
 use cubinet_package::libraries;
@@ -114,7 +114,7 @@ impl Hosted {
         // One write, so that notes from many launchers do not mix.
         let line = serde_json::to_string(note).unwrap_or_default() + "\n";
         let file = File::options().append(true).create(true).open(self.folder.join("notes"));
-        let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
+        file.and_then(|mut file| file.write_all(line.as_bytes())).or_log("leave a note");
     }
 
     pub fn notes(&self) -> Vec<Note> {

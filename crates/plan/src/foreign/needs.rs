@@ -2,7 +2,7 @@
 
 use super::marks::Record;
 use super::{SEPARATE_LIBRARIES, Torch};
-use cubinet_base::{Hasher, Result, Version, paths};
+use cubinet_base::{Hasher, OrLog, Result, Version, paths};
 use cubinet_provision::{Home, ToolkitPart, WantedPart};
 use cubinet_store::{Stamp, Store};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ impl Needs {
         let is_current = |(files, _): &Kept| files.iter().all(|(file, stamp)| Stamp::of_file(file) == *stamp);
         let scan = || {
             let kept = Self::scan(folder);
-            let _ = store.put_record(&key, &kept);
+            store.put_record(&key, &kept).or_log("keep what a project needs");
             kept
         };
         store.record(&key).filter(is_current).unwrap_or_else(scan).1

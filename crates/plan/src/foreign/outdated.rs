@@ -9,7 +9,7 @@
 
 use super::ForeignCommand;
 use super::marks::Record;
-use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths};
+use cubinet_base::{Diagnostic, Digest, IoContext, OrLog, Result, paths};
 use cubinet_provision::Home;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -159,7 +159,7 @@ impl Outdated {
         chosen.extend(foreign.into_iter().map(|(path, now)| (path.clone(), (now, Some(MADE_BY_OTHERS)))));
         if chosen.iter().any(|(path, entry)| known.get(path) != Some(entry)) {
             // The times outlive a kill there. With no record, such a file is only built once more.
-            let _ = outdated.record.update(|known| known.extend(chosen.clone()));
+            outdated.record.update(|known| known.extend(chosen.clone())).or_log("keep the times of outdated files");
         }
         for (path, (version, built)) in chosen {
             let more = match built {
@@ -203,7 +203,7 @@ impl Outdated {
         for (path, version) in &self.dated_back {
             if Version::of(path.as_ref()).is_some_and(Version::is_dated_back) {
                 // If this fails, it is only built again.
-                let _ = set_time(path, version.modified);
+                set_time(path, version.modified).or_log("give a file its time back");
             }
         }
     }

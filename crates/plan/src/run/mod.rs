@@ -93,6 +93,8 @@ impl Plan<'_> {
                 observer.finished(step, None);
                 return true;
             };
+            let _span = tracing::debug_span!("step", label = step.label).entered();
+            tracing::debug!("runs, as {reason}");
             observer.started(step);
             made.begin_step(step);
             let (mut outcome, inputs) = self.perform(step, orders);

@@ -4,7 +4,7 @@ use super::{Orders, StepOutcome, generator, link, make_links};
 use crate::ship::explain_overflow;
 use crate::steps::Work;
 use crate::{Plan, Step};
-use cubinet_base::{IoContext, Result, paths};
+use cubinet_base::{Diagnostic, IoContext, Result, paths};
 use cubinet_exec::{Command, Inputs};
 use cubinet_toolchain::{Compile, Report};
 use std::path::Path;
@@ -62,8 +62,14 @@ impl Plan<'_> {
                     verify: orders.verify,
                     ..Compile::default()
                 };
+                let object = Path::new(&step.outputs[0]);
+                paths::remove(object).cannot("remove", object)?;
                 let compiled = cubinet_toolchain::compile(self.session.engine, &compile).cannot("run", program)?;
                 (outcome.report, outcome.stdout, outcome.stderr) = (compiled.report, compiled.stdout, compiled.stderr);
+                if !outcome.report.failed && !object.exists() {
+                    let error = Diagnostic::failure(format!("the compiler wrote no object for {}", step.label));
+                    return Err(error.help("take the flag out that keeps it from compiling, such as -fsyntax-only"));
+                }
                 compiled.inputs
             }
             Work::Link(command) => {

@@ -4,7 +4,7 @@
 
 use crate::steps::Work;
 use crate::{Layout, Plan, Step};
-use cubinet_base::{Digest, Hasher, IoContext, Result, lock, paths};
+use cubinet_base::{Digest, Hasher, IoContext, OrLog, Result, lock, paths};
 use cubinet_exec::{Engine, Fact, Inputs, surely_absent};
 use cubinet_store::{Stamp, seal, unseal};
 use cubinet_toolchain::{Reason, Report};
@@ -173,7 +173,7 @@ impl<'a> BuildState<'a> {
             facts.filter(|(_, (_, fact))| *fact != Fact::Absent).for_each(|(index, _)| _ = self.holds(index));
         };
         std::thread::scope(|scope| {
-            let _ = std::thread::Builder::new().spawn_scoped(scope, help);
+            std::thread::Builder::new().spawn_scoped(scope, help).or_log("start a thread");
             let lookups = outside().filter(|(_, (_, fact))| *fact == Fact::Absent);
             for index in surely_absent(lookups.map(|(index, (path, _))| (index, path.as_str()))) {
                 _ = self.confirmed[index].set(Some(Fact::Absent));

@@ -51,7 +51,15 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
             request.args.extend_from_slice(flag);
         }
     }
-    if sources.is_empty() || has(&["-E", "-M", "-MM", "-v", "-###", "--version", "--help", "--verbose"]) {
+    let is_query = |flag: Flag| {
+        let name = flag[0].trim_start_matches('-');
+        ["dumpmachine", "dumpversion", "dumpfullversion", "dumpspecs", "target-help"].contains(&name)
+            || flag[0].starts_with('-') && (name.starts_with("print-") || name.starts_with("help="))
+    };
+    if sources.is_empty()
+        || flags::grouped(&words).any(is_query)
+        || has(&["-E", "-M", "-MM", "-v", "-###", "--version", "--help", "--verbose"])
+    {
         return Err(Fallback::NoCompile);
     }
     if has(&["-S"]) || flags::grouped(&words).any(flags::is_unsupported) {

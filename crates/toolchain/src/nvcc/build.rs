@@ -5,7 +5,7 @@ use super::runner::{Orders, Runner};
 use super::stage::Kind;
 use crate::gnu::flags::Sight;
 use crate::{Fallback, StageReport};
-use cubinet_base::lock;
+use cubinet_base::{OrLog, lock};
 use cubinet_exec::graph::{Graph, OnFailure};
 use cubinet_exec::{Origin, Performed};
 use std::collections::BTreeSet;
@@ -141,8 +141,9 @@ impl<'a> Build<'a> {
             let is_cancelled = || index >= wanted.load(Ordering::Relaxed);
             let orders =
                 Orders { followed_by, accepts_loose: !self.exact.contains(&index), is_cancelled: &is_cancelled };
-            let performed =
-                Some(()).filter(|()| !is_cancelled()).and_then(|()| runner.run(&stages[index], &orders).ok());
+            let performed = Some(())
+                .filter(|()| !is_cancelled())
+                .and_then(|()| runner.run(&stages[index], &orders).or_log("run a stage"));
             let mut succeeded = performed.as_ref().is_some_and(|performed| performed.finished.status.is_success());
             if succeeded && Some(index) == generator {
                 let outcome = self.publish_module_id(index);
@@ -174,7 +175,11 @@ impl<'a> Build<'a> {
             return Ok(true);
         }
         let is_stable = !module_id::is_unstable(&id, self.runner.seed(&plan.stages[generator]).as_deref());
-        let _ = context.engine.store.put_record(&module_id::guess_key(plan), &is_stable.then_some(&id));
+        context
+            .engine
+            .store
+            .put_record(&module_id::guess_key(plan), &is_stable.then_some(&id))
+            .or_log("keep a module id");
         match (&self.module, &self.guessed_id) {
             (Some((_, name)), None) => fs::write(scratch.join(name), id).map(|()| true),
             _ => Ok(false),

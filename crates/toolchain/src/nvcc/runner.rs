@@ -87,6 +87,9 @@ impl Runner<'_> {
 
     pub fn run(&self, stage: &Stage, orders: &Orders) -> io::Result<Performed> {
         let Context { engine, roots, .. } = *self.context;
+        let source = &self.context.request.source;
+        let _span =
+            tracing::debug_span!(parent: None, "stage", source, tool = stage.kind.name(), arch = stage.arch).entered();
         let inputs = stage.reads.iter().map(|name| self.intermediate(name)).collect::<io::Result<Vec<_>>>()?;
         let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
         outputs.iter().try_for_each(|output| paths::remove(output))?;

@@ -8,8 +8,8 @@ use super::stage::{Kind, SCRATCH, Stage, in_scratch};
 use super::stage_keys;
 use crate::launch::Context;
 use crate::tools;
-use cubinet_base::Hasher;
 use cubinet_base::arch::Arch;
+use cubinet_base::{Hasher, OrLog};
 use cubinet_exec::{Command, Hit, Inputs, Keys, Saved};
 use std::path::Path;
 use std::{fs, io};
@@ -48,7 +48,8 @@ pub fn apply(
     }
     let mut split = |stage: &Stage| {
         halves(stage, false)?;
-        let (rejects_float128, inputs) = probed(context, stage, &locate(stage).ok()?, scratch).ok()?;
+        let (rejects_float128, inputs) =
+            probed(context, stage, &locate(stage).ok()?, scratch).or_log("probe the halves of cicc")?;
         facts.0.extend(inputs.0.into_iter().filter(|(subject, _)| subject.starts_with('$')));
         halves(stage, rejects_float128?)
     };
@@ -111,7 +112,7 @@ fn probed(context: &Context, stage: &Stage, cicc: &Command, scratch: &Path) -> i
         let (answer, inputs) = compare(context, stage, cicc, scratch)?;
         let note = postcard::to_stdvec(&answer).map_err(io::Error::other)?;
         // Without a cache, the next compile asks again.
-        let _ = miss.store(Saved { note, ..Saved::default() }, &inputs, false);
+        miss.store(Saved { note, ..Saved::default() }, &inputs, false).or_log("store an answer");
         Ok((answer, inputs))
     })
 }

@@ -85,3 +85,11 @@ fn verifying_says_what_it_has_not_compared() {
     assert_eq!(sandbox.stats()["file_hits"], 0);
     assert_eq!(sandbox.ok("gcc -g -c a.c").stderr, "");
 }
+
+#[test]
+fn a_flag_that_stops_the_compiler_leaves_no_old_object() {
+    let sandbox = Sandbox::project(C_PROGRAM, &[("main.c", "int main(void) {}")]);
+    sandbox.ok("build");
+    sandbox.manifest(&format!("{C_PROGRAM}\nc-flags = '-dumpmachine'"));
+    sandbox.cubinet("build").exits(1).says("the compiler wrote no object for main.c");
+}

@@ -166,6 +166,7 @@ impl<'a> Build<'a> {
             let first = |line: usize| self.lines[line].first().map(|(priority, task)| (line, priority.0, *task));
             let firsts: Vec<_> = (0..2).filter_map(first).collect();
             let claim = |&(line, priority, task): &(usize, u64, Task)| Claim {
+                process: 0,
                 holder: 0,
                 serial: 0,
                 priority,
