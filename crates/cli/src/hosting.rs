@@ -7,7 +7,7 @@ use crate::project::Context;
 use crate::summary::Summary;
 use crate::ui;
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary};
-use cubinet_exec::{Command, Engine, process};
+use cubinet_exec::{Command, process};
 use cubinet_plan::foreign::hosted::{Hosted, Note};
 use cubinet_plan::foreign::{self, BuildSettings, BuiltWheels, ForeignCommand, Needs, Outdated, Setup};
 use cubinet_plan::{LastBuild, StepReport};
@@ -134,10 +134,10 @@ impl<'a> Hosting<'a> {
         more: &[(String, String)],
         is_aside: bool,
     ) -> Result<i32> {
-        let Context { engine: Engine { store, .. }, home, project, asked, request, settings, .. } = self.context;
+        let Context { home, project, asked, request, settings, .. } = self.context;
         let (mut env, _scratch) = self.environment(setup, command)?;
         env.extend_from_slice(more);
-        for lock in foreign::release_dead_locks(store) {
+        for lock in foreign::release_dead_locks(&home.folder) {
             ui::status("Removed", format!("{}, which a killed build had left", lock.display()));
         }
         let wheels = BuiltWheels { home, command, identity: setup.identity() };

@@ -72,7 +72,7 @@ pub fn run(call: Call) -> Result<i32> {
 /// For a call from a command that `exec` or `build` has started.
 fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> {
     hosted.check_toolkit(&call, engine)?;
-    let (compiles, rest) = hosted.prepare(call, &engine.store);
+    let (compiles, rest) = hosted.prepare(call);
     let mut code = 0;
     for batch in compiles.chunks(if compiles.len() > 1 { engine.files_in_flight() } else { 1 }) {
         let outcomes: Vec<_> = std::thread::scope(|scope| {

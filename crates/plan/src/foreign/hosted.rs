@@ -10,7 +10,6 @@ use cubinet_exec::{Command, Engine};
 use cubinet_inspect::Host;
 use cubinet_package::libraries;
 use cubinet_provision::launchers;
-use cubinet_store::Store;
 use cubinet_toolchain::rewrite::{self, Yielding};
 use cubinet_toolchain::{Compile, Family, Report, Toolkit};
 use serde::{Deserialize, Serialize};
@@ -163,7 +162,7 @@ impl Hosted {
     }
 
     /// Fits a call to the build. Returns the compiles that it holds, and what the plain compiler is left to do.
-    pub fn prepare(&self, mut call: Compile, store: &Store) -> (Vec<Compile>, Option<Compile>) {
+    pub fn prepare(&self, mut call: Compile) -> (Vec<Compile>, Option<Compile>) {
         let python_build = self.python_build();
         if let Some(build) = &python_build {
             call.project = Some(build.source.clone());
@@ -185,7 +184,7 @@ impl Hosted {
             return (Vec::new(), Some(call));
         }
         if call.cwd.join("lock").exists() && self.is_first(&call.cwd.join("lock")) {
-            torch_lock::remember(store, &call.cwd.join("lock"), self.callers());
+            torch_lock::remember(&self.home, &call.cwd.join("lock"), self.callers());
         }
         // A complaint may name a library to install, so it is captured, which takes the standard input away.
         call.shares_streams = call.args.iter().any(|word| word == "-" || word.starts_with("/dev/"));

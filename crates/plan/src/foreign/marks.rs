@@ -33,9 +33,9 @@ pub(super) struct Record<T> {
 }
 
 impl<T: Default + Serialize + DeserializeOwned> Record<T> {
-    pub fn new(home: &Home, kind: &str, subject: &[String]) -> Self {
+    pub fn new(home: &Path, kind: &str, subject: &[String]) -> Self {
         let name = Hasher::new(kind).list(subject).finish().short();
-        Self { file: home.folder.join("marks").join(kind).join(name), value: PhantomData }
+        Self { file: home.join("marks").join(kind).join(name), value: PhantomData }
     }
 
     pub fn read(&self) -> T {

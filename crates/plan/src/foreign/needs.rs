@@ -55,11 +55,11 @@ impl Needs {
 
     /// What earlier failures have shown of `subject`, which is a folder and perhaps a command.
     pub fn learned(home: &Home, subject: &[String]) -> Self {
-        Record::new(home, "needs", subject).read()
+        Record::new(&home.folder, "needs", subject).read()
     }
 
     pub fn learn(self, home: &Home, subject: &[String]) -> Result<()> {
-        Record::new(home, "needs", subject).update(|all: &mut Self| all.merge(self))
+        Record::new(&home.folder, "needs", subject).update(|all: &mut Self| all.merge(self))
     }
 
     /// Also gives the build files that were read, or missed.

@@ -121,7 +121,7 @@ impl Outdated {
         settings: BuildSettings,
         doubts_unknown: bool,
     ) -> Result<Self> {
-        let record = Record::<Known>::new(home, "built", &[paths::text(project)]);
+        let record = Record::<Known>::new(&home.folder, "built", &[paths::text(project)]);
         let (known, own_folders) = (record.read(), vec![home.folder.clone(), cache.to_owned()]);
         let (before, dated_back) = Default::default();
         let mut outdated =

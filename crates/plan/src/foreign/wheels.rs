@@ -27,7 +27,7 @@ impl BuiltWheels<'_> {
 
     fn record(&self) -> Record<BTreeMap<String, Digest>> {
         Record::new(
-            self.home,
+            &self.home.folder,
             "wheels",
             &[format!("{:?}", self.command.caller), self.cache_folder().unwrap_or_default()],
         )

@@ -141,6 +141,7 @@ fn the_lock_file_of_an_older_torch_is_removed_once_its_holder_is_dead() {
     let line = format!("exec --cuda 12.9 --arch 80 -- python3 load.py {} exec --cuda none --", program());
     kill_during_compile(&sandbox, &line);
     assert!(sandbox.path("lock").exists());
+    sandbox.run("rm", &["-rf", "../cache"]).exits(0);
     assert_eq!(sandbox.ok(&line).stderr.matches("which a killed build had left").count(), 1);
 }
 
