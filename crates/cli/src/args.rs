@@ -34,6 +34,9 @@ pub enum Command {
         targets: Vec<String>,
         #[command(flatten)]
         flags: BuildFlags,
+        /// Renew this editable install, and build nothing else
+        #[arg(long, hide = true, value_name = "ID")]
+        only_editable: Option<String>,
         /// For the project's own build tool
         #[arg(last = true)]
         tool_args: Vec<String>,

@@ -3,9 +3,12 @@
 use crate::args::BuildFlags;
 use crate::project::Context;
 use crate::ui;
-use cubinet_base::{Diagnostic, Result};
+use cubinet_base::{Diagnostic, IoContext, Result};
+use cubinet_manifest::Manifest;
 use cubinet_plan::Workspace;
 use cubinet_plan::ship::{Editable, Shipment};
+use std::path::Path;
+use std::process::Command;
 
 /// Returns the exit code. `ordinary` is `None` if the project cannot be loaded as the command asks.
 pub fn renew(context: &Context, ordinary: Option<&Workspace>, targets: &[String], flags: &BuildFlags) -> Result<i32> {
@@ -18,20 +21,60 @@ pub fn renew(context: &Context, ordinary: Option<&Workspace>, targets: &[String]
     {
         return Ok(0);
     }
-    for editable in Editable::all(&context.project.folder) {
-        match renew_one(context, &editable, flags) {
-            Ok(0) => {}
-            Ok(code) => return Ok(code),
-            // The ordinary build is about to say what is wrong.
-            Err(_) if ordinary.is_none() => {}
-            Err(error) => {
-                let message =
-                    format!("the editable install for {} is out of date: {error}", ui::short(editable.python()));
-                ui::warn(&Diagnostic { message, ..error });
-            }
+    // Another process could not lock the build folder after this one has, so those come first.
+    let (here, apart): (Vec<_>, Vec<_>) =
+        Editable::all(&context.project.folder).into_iter().partition(|one| one.missing_variables().is_empty());
+    for editable in apart.iter().chain(&here) {
+        let code = if editable.missing_variables().is_empty() {
+            renew_or_tell(context, editable, ordinary.is_some(), flags)?
+        } else {
+            renew_in_own_process(editable)?
+        };
+        if code != 0 {
+            return Ok(code);
         }
     }
     Ok(0)
+}
+
+/// Repeats this command for one install alone, with the variables that it was made with.
+fn renew_in_own_process(editable: &Editable) -> Result<i32> {
+    let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
+    let mut command = Command::new(&program);
+    command
+        .args(std::env::args_os().skip(1).filter(|word| word != "--"))
+        .arg(format!("--only-editable={}", editable.id()));
+    command
+        .envs(editable.missing_variables())
+        .current_dir(super::STARTED_IN.get().map_or(Path::new("."), |folder| folder));
+    Ok(command.status().cannot("run", &program)?.code().unwrap_or(1))
+}
+
+/// What that process does.
+pub fn renew_only(context: &Context, id: &str, flags: &BuildFlags) -> Result<i32> {
+    let Some(editable) = Editable::all(&context.project.folder).into_iter().find(|one| one.id() == id) else {
+        return Ok(0);
+    };
+    renew_or_tell(context, &editable, Manifest::load(&context.project.folder).is_ok(), flags)
+}
+
+fn renew_or_tell(context: &Context, editable: &Editable, project_loads: bool, flags: &BuildFlags) -> Result<i32> {
+    let error = match renew_one(context, editable, flags) {
+        Ok(code) => return Ok(code),
+        // The ordinary build is about to say what is wrong.
+        Err(_) if !project_loads => return Ok(0),
+        Err(error) => error,
+    };
+    let python = ui::short(editable.python());
+    let message = format!("cannot renew the editable install for {python}: {}", error.message);
+    let error = Diagnostic { message, ..error }.help("install the project again there, or uninstall it");
+    if editable.is_in_use {
+        ui::error(&error);
+        return Ok(1);
+    }
+    // It may be long gone, and must then not stop every build.
+    ui::warn(&error);
+    editable.withdraw(&context.project.folder).map(|()| 0)
 }
 
 fn renew_one(context: &Context, editable: &Editable, flags: &BuildFlags) -> Result<i32> {

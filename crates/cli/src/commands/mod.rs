@@ -27,15 +27,22 @@ use clap::CommandFactory;
 use cubinet_base::{Diagnostic, Result};
 use cubinet_manifest::describe;
 
+/// The working folder from before `-C` changed it.
+static STARTED_IN: std::sync::OnceLock<std::path::PathBuf> = std::sync::OnceLock::new();
+
 pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
     if let Some(folder) = folder {
+        STARTED_IN.get_or_init(|| std::env::current_dir().unwrap_or_default());
         std::env::set_current_dir(&folder).map_err(|error| {
             Diagnostic::usage(format!("cannot go to {}: {error}", folder.display())).help("`-C` takes a folder")
         })?;
     }
     match command {
         Command::New(new) => new::run(&new),
-        Command::Build { targets, flags, tool_args } => build::run(&targets, &flags, &tool_args, json),
+        Command::Build { only_editable: Some(id), flags, .. } => {
+            editable::renew_only(&crate::project::Context::for_build(&flags)?, &id, &flags)
+        }
+        Command::Build { targets, flags, tool_args, .. } => build::run(&targets, &flags, &tool_args, json),
         Command::Exec(exec) => exec::run(&exec, json),
         Command::Import(import) => import::run(&import, json),
         Command::Run { target, flags, args } => run::run(target.as_deref(), &flags, &args),

@@ -20,6 +20,22 @@ use std::path::{Path, PathBuf};
 const MODULES: &str = "modules";
 const TREE: &str = "tree";
 
+/// Besides `CFLAGS` and its kin, these choose a build's compilers, headers and libraries.
+const VARIABLES: [&str; 12] = [
+    "CXX",
+    "CUDACXX",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "CMAKE_PREFIX_PATH",
+    "PKG_CONFIG_PATH",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Editable {
     /// Names its folder.
@@ -29,10 +45,15 @@ pub struct Editable {
     cuda: Option<String>,
     options: Vec<(String, String)>,
     flags: EnvFlags,
+    #[serde(default)]
+    variables: BTreeMap<String, String>,
     pyproject: Option<PathBuf>,
     python: PathBuf,
     /// What `python` links to. It outlives the environment that uv makes for one build.
     base_python: PathBuf,
+    /// Whether an environment was found that has it.
+    #[serde(skip)]
+    pub is_in_use: bool,
 }
 
 /// In `site-packages`: the install's settings.
@@ -61,6 +82,8 @@ impl Editable {
             cuda: request.cuda.as_ref().map(ToString::to_string),
             options: request.options.clone(),
             flags: workspace.env_flags.clone(),
+            variables: VARIABLES.iter().filter_map(|name| Some((name.to_string(), variable(name)?))).collect(),
+            is_in_use: true,
             pyproject: request.pyproject.clone(),
             base_python: python.canonicalize().unwrap_or_default(),
             python: PathBuf::new(),
@@ -104,7 +127,7 @@ impl Editable {
             if let Some(installed) = records.find_map(|record| Self::read(&record))
                 && all.iter().all(|known| known.id != installed.id)
             {
-                all.push(Self { python: prefix.join("bin/python3"), ..installed });
+                all.push(Self { python: prefix.join("bin/python3"), is_in_use: true, ..installed });
             }
         }
         // One that no environment here has is gone, or replaced, or lies in an environment that only the installer knew.
@@ -142,6 +165,23 @@ impl Editable {
             ..Order::default()
         };
         Ok((request, order))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The variables that it was installed with, and that are not set now.
+    pub fn missing_variables(&self) -> Vec<(&String, &String)> {
+        let is_missing = |name: &str| VARIABLES.contains(&name) && variable(name).is_none();
+        self.variables.iter().filter(|(name, _)| is_missing(name)).collect()
+    }
+
+    /// Makes an import say that its modules are not built, until the next renewal.
+    pub fn withdraw(&self, root: &Path) -> Result<()> {
+        let output = Layout::new(root, Profile::named(&self.profile).unwrap_or_default()).output;
+        let list = output.join(EDITABLE_FOLDER).join(&self.id).join(MODULES);
+        paths::remove(&list).cannot("remove", &list)
     }
 
     pub fn python(&self) -> &Path {

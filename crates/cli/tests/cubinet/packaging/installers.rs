@@ -65,6 +65,26 @@ fn build_renews_each_editable_install_with_its_own_python_and_settings() {
 }
 
 #[test]
+fn a_renewal_keeps_the_compiler_and_search_paths_and_fails_if_it_cannot() {
+    let sandbox = new_project("[options]\nstep = 0", "#include <far.h>", "FAR + MARK");
+    sandbox.write("../far/far.h", "#define FAR 10");
+    for name in ["gcc", "g++"] {
+        sandbox.script(&format!("../tools/my-{name}"), &format!("exec {name} -DMARK=100 \"$@\""));
+    }
+    let environment = Environment::new(&sandbox, "python3");
+    let mut pip = sandbox.command(super::TOOLS.join("pip"));
+    pip.args(["--python", &environment.python, "install", "-e", ".", "-C", "option.step=1"]).args(OFFLINE);
+    Ran::of(pip.env("CXX", sandbox.path("../tools/my-g++")).env("CPATH", sandbox.path("../far"))).exits(0);
+    let fallback = "#if __has_include(<far.h>)\n#include <far.h>\n#else\n#define FAR 0\n#endif\n#ifndef MARK\n#define MARK 0\n#endif";
+    sandbox.write("src/core.c", &module(fallback, "FAR + MARK + 1"));
+    sandbox.ok("-C src build");
+    assert_eq!(environment.value(), "111");
+
+    sandbox.replace("cubinet.toml", "step = 0", "other = 0");
+    sandbox.cubinet("build").exits(1).says("cannot renew the editable install");
+}
+
+#[test]
 fn an_editable_package_has_its_generated_files_beside_its_live_ones() {
     let more = "[generate.data]\ninputs = 'word'\noutputs = ['demo/ptx/k.ptx', 'demo/k.txt', 'demo/made.py']\n\
         run = ['sh', '-c', 'for name in ptx/k.ptx k.txt made.py; do install -D word {out}/demo/$name; done']\n\
