@@ -125,6 +125,7 @@ impl Relocator<'_> {
             own_files.push(path.to_owned());
         }
         places.extend(renamed.iter().map(|library| (library.soname.clone(), library.place.clone())));
+        let together = if is_wheel { self.loaded_together(files, &renamed)? } else { Vec::new() };
         let (mut binaries, mut copies) = (Vec::new(), Vec::new());
         while let Some(Pending { place, link }) = queue.pop_front() {
             let Some((entry, path)) =
@@ -171,11 +172,11 @@ impl Relocator<'_> {
             let in_package = |soname: &str| Some(files.get(places.get(soname)?)?.path()?.into());
             if matches!(entry.origin, Origin::Built(_)) && !link.allows_undefined {
                 self.check_symbols(&binary, &path, &link, in_package)?;
-                // What it shares with no library of its own must not be shared with another wheel's either.
+                // The loader makes a unique symbol one for all wheels, so it stays only where nothing else would join its copies.
                 if is_wheel {
                     edits.weakened = symbols::unique(&path)?;
-                    self.remove_supplied(&mut edits.weakened, &path, &link, in_package)?;
-                    for other in own_files.iter().filter(|other| **other != path) {
+                    self.remove_supplied(&mut edits.weakened, &path, &link, &together, in_package)?;
+                    for other in own_files.iter().filter(|other| **other != path && !together.contains(other)) {
                         symbols::remove_defined(other, &mut edits.weakened)?;
                     }
                 }

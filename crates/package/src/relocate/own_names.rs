@@ -8,7 +8,7 @@ use super::patch::run;
 use super::{Binary, Relocator, folder_of, is_binary};
 use crate::libraries::{Nvidia, stem};
 use crate::loading::Loading;
-use crate::{Entry, Files, symbols};
+use crate::{Entry, Files, Origin, symbols};
 use cubinet_base::{Digest, Hasher, IoContext, Result, paths};
 use cubinet_inspect::{Host, Role};
 use std::cmp::Reverse;
@@ -81,11 +81,12 @@ impl Relocator<'_> {
             let soname = hosts[&kept].1.soname.clone().unwrap_or_else(|| paths::name(&kept));
             renamed.push(Renamed { soname, place: kept, forwarders: others });
         }
-        for (place, (_, host)) in &hosts {
+        for (place, (path, host)) in &hosts {
             let soname = host.soname.clone().unwrap_or_else(|| paths::name(place));
             // NVIDIA's libraries open each other by name, and Python finds a module by its name.
-            let is_free = soname.starts_with("lib") && Nvidia::of(&soname).is_none() && !place.contains(".data/");
-            if host.role == Role::Library && is_free && needed.contains(&soname) {
+            let is_free = Nvidia::of(&soname).is_none() && !place.contains(".data/");
+            let is_needed = host.role == Role::Library && needed.contains(&soname);
+            if is_needed && is_free && (soname.starts_with("lib") || symbols::python_modules(path)?.is_empty()) {
                 by_soname.entry(soname).or_default().push(place);
             }
         }
@@ -108,6 +109,20 @@ impl Relocator<'_> {
             renamed.push(Renamed { soname, place, forwarders });
         }
         Ok(renamed)
+    }
+
+    /// The built libraries, if they are only ever loaded through one of them. Each then takes a weak symbol from the same file.
+    pub(super) fn loaded_together(&self, files: &Files, renamed: &[Renamed]) -> Result<Vec<PathBuf>> {
+        let (mut built, mut ways_in) = (Vec::new(), 0);
+        for (place, entry) in files.iter().filter(|(_, entry)| matches!(entry.origin, Origin::Built(_))) {
+            let Some(path) = entry.path().filter(|path| is_binary(path)) else { continue };
+            if Host::read(path)?.role == Role::Library {
+                let is_inner = renamed.iter().any(|library| library.place == *place && library.forwarders.is_empty());
+                ways_in += usize::from(!is_inner);
+                built.push(path.to_owned());
+            }
+        }
+        Ok(if ways_in == 1 { built } else { Vec::new() })
     }
 
     fn is_opened_by_name(&self, soname: &str, files: &Files) -> Result<bool> {

@@ -12,12 +12,13 @@ const ALWAYS_LOADED: [&str; 6] =
     ["libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1"];
 
 impl Relocator<'_> {
-    /// Takes from `names` those that a library defines which the binary at `path` loads.
+    /// Takes from `names` those that a library defines which the binary at `path` loads, unless it is `passed_over`.
     pub(super) fn remove_supplied(
         &self,
         names: &mut BTreeSet<Vec<u8>>,
         path: &Path,
         link: &Link,
+        passed_over: &[PathBuf],
         in_package: impl Fn(&str) -> Option<PathBuf>,
     ) -> Result<()> {
         let (mut users, mut seen) = (VecDeque::from([path.to_owned()]), HashSet::new());
@@ -27,7 +28,9 @@ impl Relocator<'_> {
             let host = Host::read(&user)?;
             for needed in host.needed.iter().filter(|needed| seen.insert((*needed).clone())) {
                 if let Some(library) = in_package(needed).or_else(|| self.locate(needed, &user, &host, link)) {
-                    symbols::remove_defined(&library, names)?;
+                    if !passed_over.contains(&library) {
+                        symbols::remove_defined(&library, names)?;
+                    }
                     users.push_back(library);
                 }
             }
@@ -45,7 +48,7 @@ impl Relocator<'_> {
     ) -> Result<()> {
         let mut names = symbols::unchecked(path)?;
         names.retain(|name| !name.starts_with(b"Py") && !name.starts_with(b"_Py"));
-        self.remove_supplied(&mut names, path, link, in_package)?;
+        self.remove_supplied(&mut names, path, link, &[], in_package)?;
         for soname in ALWAYS_LOADED {
             if let Some(library) = (!names.is_empty()).then(|| (self.find)(soname)).flatten() {
                 symbols::remove_defined(&library, &mut names)?;

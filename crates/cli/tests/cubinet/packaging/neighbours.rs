@@ -43,6 +43,32 @@ fn wheels_whose_libraries_have_the_same_names_and_symbols_stay_apart() {
     }
 }
 
+#[test]
+fn wheels_share_neither_an_inline_variable_nor_a_library_of_an_unusual_name() {
+    let counter = "inline int count;\nextern \"C\" int NAME() { return ++count; }";
+    let mut sandbox = Sandbox::new(&[]);
+    let mut wheels = Vec::new();
+    for (name, value) in [("one", 10), ("two", 20)] {
+        sandbox.folder = sandbox.beside(name);
+        let library = |name| format!("[lib.{name}]\nkind = 'shared'\nsources = 'count.cpp'\ndefines = 'NAME={name}'\n");
+        let manifest = format!(
+            "project = {{ name = '{name}', version = '1.0' }}\ntoolchain.cuda = 'none'\n{}{}\
+             [extension.'{name}._core']\nbinding = 'c'\nsources = 'core.c'\nuses = ['a', 'b']\nlink-flags = ['-L{name}', '-l:ready.so']",
+            library("a"),
+            library("b")
+        );
+        sandbox.write("cubinet.toml", &manifest);
+        sandbox.write("count.cpp", counter);
+        sandbox.write("ready.c", &format!("int ready(void) {{ return {value}; }}"));
+        sandbox.write("core.c", &module("int a(void), b(void), ready(void);", "a() + b() + ready()"));
+        sandbox.write(&format!("{name}/__init__.py"), "from ._core import value\n");
+        sandbox.run("gcc", &["-shared", "-fPIC", "ready.c", "-o", &format!("{name}/ready.so")]).exits(0);
+        wheels.push(format!("../{name}/{}", package(&sandbox, "--format wheel")[0]));
+    }
+    let environment = Environment::new(&sandbox, "python3").with(&[&wheels[0], &wheels[1]]);
+    assert_eq!(environment.prints("import one, two; print(one.value(), two.value())"), "13 23");
+}
+
 /// Every order of `names`.
 fn orders<'n>(names: &[&'n str]) -> Vec<Vec<&'n str>> {
     let starting_with = |first: &&'n str| {
