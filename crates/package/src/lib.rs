@@ -18,6 +18,7 @@ mod pyproject;
 mod relocate;
 mod requiring;
 pub mod symbols;
+mod version_file;
 mod versions;
 pub mod wheel;
 
@@ -33,7 +34,8 @@ pub use metadata::{Metadata, Requirement, python_version};
 pub use pyproject::{Located, PYPROJECT, Pyproject};
 pub use relocate::{Binary, Destination, Outside, Relocator, cpu_of};
 pub use requiring::require_torch;
-pub use versions::{Checkout, Tag, version_in_file};
+pub use version_file::version_in_file;
+pub use versions::{Checkout, Tag};
 
 /// A text for a field that ends with its line.
 fn one_line(text: &str) -> String {

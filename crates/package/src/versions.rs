@@ -1,4 +1,4 @@
-//! A project's version: from a tag by setuptools-scm's scheme, from a file, and in Debian's notation.
+//! A project's version: from a tag by setuptools-scm's scheme, and in Debian's notation.
 
 use crate::Time;
 use pep440_rs::Version;
@@ -22,15 +22,21 @@ impl Tag {
             return None;
         }
         let starts = tag.match_indices(|c: char| c.is_ascii_digit()).map(|(start, _)| tag.split_at(start));
-        let mut starts = starts.filter(|(before, _)| !before.ends_with(|c: char| c.is_ascii_digit() || c == '.'));
+        // In `v3.2.0-cuda-12.4` the last number is another program's.
+        let mut starts = starts.take_while(|(before, _)| !has_dotted_number(before));
         starts.find_map(|(before, rest)| {
             let version: Version = rest.parse().ok()?;
-            let prefix = before.trim_end_matches(['v', 'V']);
-            let has_v = prefix != before && !prefix.ends_with(char::is_alphanumeric);
+            let prefix = before.strip_suffix(['v', 'V']).unwrap_or(before);
+            let is_apart = !prefix.ends_with(|c: char| c.is_alphanumeric() || c == '.');
+            let has_v = prefix != before;
             let is_version = has_v || version.release().len() > 1 || before.is_empty() && version.post().is_none();
-            if is_version { Some(Self { prefix: prefix.to_owned(), version }) } else { None }
+            if is_apart && is_version { Some(Self { prefix: prefix.to_owned(), version }) } else { None }
         })
     }
+}
+
+fn has_dotted_number(text: &str) -> bool {
+    text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_digit() && pair[1] == b'.')
 }
 
 /// Where a checkout stands, as `git describe` tells it.
@@ -72,43 +78,6 @@ impl Checkout {
 fn with_next_number(version: &str) -> String {
     let start = version.trim_end_matches(|c: char| c.is_ascii_digit());
     format!("{start}{}", version[start.len()..].parse::<u64>().unwrap_or(0).saturating_add(1))
-}
-
-/// The version in a file that holds it alone, assigns it to a name that ends in `version`, or defines its three numbers.
-pub fn version_in_file(text: &str) -> Option<String> {
-    let as_version = |word: &str| {
-        let word = word.strip_prefix('v').unwrap_or(word);
-        if word.starts_with(|c: char| c.is_ascii_digit()) { Some(word.to_owned()) } else { None }
-    };
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
-    let is_comment = |line: &str| {
-        ["//", "/*", "*"].iter().any(|start| line.starts_with(start))
-            || line.strip_prefix('#').is_some_and(|rest| !rest.trim_start().starts_with("define"))
-    };
-    let lines: Vec<&str> = lines.filter(|line| !is_comment(line)).collect();
-    if let [line] = lines[..]
-        && let Some(version) = as_version(line)
-    {
-        return Some(version);
-    }
-    // Each name in lower case, with the word after it.
-    let mut pairs = Vec::new();
-    for line in lines {
-        let words = line.split(|c: char| c.is_whitespace() || "=:\"'(){}[];,".contains(c));
-        let words: Vec<&str> = words.filter(|word| !["", "str", "int", "Final"].contains(word)).collect();
-        for pair in words.windows(2) {
-            let name = pair[0].trim_matches('_').to_ascii_lowercase();
-            pairs.extend(as_version(pair[1]).map(|value| (name, value)));
-        }
-    }
-    let named = |is_wanted: &dyn Fn(&str, &str) -> bool| {
-        pairs.iter().find(|(name, value)| is_wanted(name, value)).map(|(_, value)| value.clone())
-    };
-    let part = |ending: &str| named(&|name, _| name.trim_end_matches("_version").ends_with(ending));
-    let is_whole = |name: &str| name.trim_end_matches("_string").ends_with("version");
-    named(&|name, _| name == "version")
-        .or_else(|| named(&|name, value| is_whole(name) && value.contains('.')))
-        .or_else(|| Some(format!("{}.{}.{}", part("major")?, part("minor")?, part("patch")?)))
 }
 
 /// A version that dpkg sorts among the project's others as PEP 440 does. A tilde sorts before the end, and a plus after.
@@ -156,27 +125,13 @@ mod tests {
             ("v2.0.dev0", 4, false, "2.0.dev4+g012345678"),
             ("v1.2.0", 0, true, "1.2.1.dev0+g012345678.d20200101"),
             ("nightly-2024-05-01", 7, false, "0.1.dev7+g012345678"),
+            ("v3.2.0-cuda-12.4", 7, false, "0.1.dev7+g012345678"),
+            ("py3.11", 7, false, "0.1.dev7+g012345678"),
             ("2024-05", 7, false, "0.1.dev7+g012345678"),
         ] {
             let checkout = Checkout { tag: Tag::parse(tag), distance, commit: "0123456789abcdef".to_owned(), is_dirty };
             assert_eq!(checkout.version(Time::default()), wanted);
         }
-    }
-
-    #[test]
-    fn a_file_holds_its_version_in_any_usual_form() {
-        for text in [
-            "\u{feff}v1.2.3\r\n",
-            "# The release\n1.2.3",
-            "min_torch_version = '2.6'\n__version__: str = \"1.2.3\"  # bumped by a script",
-            "#pragma once\n// version 0.9 had none\n#define DEMO_ABI_VERSION 4\n#define DEMO_VERSION \"1.2.3\"",
-            "#define X_VERSION_MAJOR 1\n#define X_VERSION_MINOR 2\n#define X_VERSION_PATCH 3\n#define X_VERSION 10203",
-            "cmake_minimum_required_x(3.20)\nset(DEMO_VERSION 1.2.3)",
-            "{ \"name\": \"demo\", \"version\": \"1.2.3\" }",
-        ] {
-            assert_eq!(version_in_file(text).as_deref(), Some("1.2.3"), "{text}");
-        }
-        assert_eq!(version_in_file("version = compute()\nsize = 3"), None);
     }
 
     #[test]
@@ -195,16 +150,13 @@ mod tests {
     }
 
     #[test]
-    fn fuzz_tags_and_files() {
+    fn fuzz_tags() {
         cubinet_fuzz::text(&["v2.1.0", "édition-2.1.0-rc1.post2.dev3"], |text| {
             assert!(!debian_version(text).contains('-'));
             let Some(tag) = Tag::parse(text) else { return false };
             let later = Checkout { tag: Some(tag.clone()), distance: 1, ..Checkout::default() };
             assert!(later.version(Time::default()).parse::<Version>().unwrap() >= tag.version);
             true
-        });
-        cubinet_fuzz::text(&["__version__ = '1.2.3'\n"], |text| {
-            version_in_file(text).inspect(|version| assert!(text.contains(version))).is_some()
         });
     }
 }

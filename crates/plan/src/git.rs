@@ -19,12 +19,16 @@ fn ask(folder: &Path, args: &[&str]) -> Option<String> {
     Some(answer_of(&mut command)?.trim_end_matches('\n').to_owned())
 }
 
-/// `None` outside a repository, and in a folder that its repository ignores.
+/// `None` outside a repository, and in a folder that is no part of its repository.
 pub fn checkout(folder: &Path) -> Option<Checkout> {
     // A build may add to the lock file, and the next must still have the same version.
     let changes =
         ask(folder, &["status", "--porcelain", "--untracked-files=no", "--", ":/", &format!(":!{LOCK_FILE}")])?;
     if ask(folder, &["check-ignore", "--quiet", cubinet_manifest::FILE_NAME]).is_some() {
+        return None;
+    }
+    // A copy that was unpacked in someone else's checkout must not take that one's version.
+    if !folder.join(".git").exists() && tracked_files(folder).is_empty() {
         return None;
     }
     let Some(commit) = ask(folder, &["rev-parse", "--verify", "HEAD"]) else {
@@ -49,7 +53,11 @@ fn last_tag(folder: &Path) -> Option<(Tag, u64)> {
         };
         // A release often has the commit of its last candidate.
         let others = ask(folder, &["tag", &format!("--points-at=refs/tags/{name}^{{commit}}")]).unwrap_or_default();
-        let highest = others.lines().filter_map(Tag::parse).filter(|other| other.prefix == tag.prefix).max();
+        let mut others: Vec<Tag> = others.lines().filter_map(Tag::parse).collect();
+        // Beside `v1.3.0`, a tag such as `docs-2.0` is that of something else.
+        let has_plain = others.iter().any(|other| other.prefix.is_empty());
+        others.retain(|other| if has_plain { other.prefix.is_empty() } else { other.prefix == tag.prefix });
+        let highest = others.into_iter().max();
         return Some((highest.unwrap_or(tag), distance));
     }
     None

@@ -31,12 +31,12 @@ pub fn for_package(session: &Session, folder: &Path, about: &Project) -> Result<
 /// The inner error says that there is no repository to ask.
 fn find(session: &Session, folder: &Path, about: &Project) -> Result<Result<String>> {
     let Some(version) = &about.version else {
-        let of_python = BuildConfig::read(folder).version().and_then(|text| python_version(text).ok());
+        let of_python = BuildConfig::find(folder).version().and_then(|text| python_version(text).ok());
         return Ok(Ok(of_python.unwrap_or(NONE.to_owned())));
     };
     match &version.value {
         ProjectVersion::Given(text) => Ok(Ok(text.clone())),
-        ProjectVersion::FromFile(name) => from_file(folder, &version.with(name.as_str())).map(Ok),
+        ProjectVersion::FromFile(name) => from_file(folder, &version.with(name.as_str()), &about.name).map(Ok),
         ProjectVersion::FromGit => {
             let for_project = format!("{OVERRIDE}_FOR_{}", Metadata::escaped(&about.name).to_uppercase());
             if let Some(text) = variable(&for_project).or(variable(OVERRIDE)) {
@@ -65,12 +65,12 @@ fn find(session: &Session, folder: &Path, about: &Project) -> Result<Result<Stri
     }
 }
 
-fn from_file(folder: &Path, name: &At<&str>) -> Result<String> {
+fn from_file(folder: &Path, name: &At<&str>, project: &str) -> Result<String> {
     let bytes = std::fs::read(folder.join(name.value)).map_err(|error| {
         name.error(format!("cannot read {}: {error}", name.value)).help("name a file, from the manifest's folder")
     })?;
-    let text = version_in_file(&String::from_utf8_lossy(&bytes)).ok_or_else(|| {
-        name.error(format!("{} holds no version", name.value))
+    let text = version_in_file(&String::from_utf8_lossy(&bytes), project).ok_or_else(|| {
+        name.error(format!("{} holds no version that is plainly the project's", name.value))
             .help("write it there alone, as `__version__ = \"2.1.0\"`, or as `#define NAME_VERSION \"2.1.0\"`")
     })?;
     check_version(name.with(text))

@@ -46,6 +46,20 @@ fn only_a_tagged_commit_has_the_tags_version() {
 }
 
 #[test]
+fn the_version_is_not_that_of_another_tag_or_repository() {
+    let sandbox = with_version("{ from = 'git' }");
+    sandbox.write("../other/file", "");
+    sandbox.git("..", "init");
+    sandbox.git("..", "add other");
+    sandbox.git("..", "commit -m other");
+    sandbox.git("..", "tag v9.0");
+    sandbox.cubinet("package --list").exits(2).says("git cannot tell the version");
+    sandbox.commit(".", "v1.3.0");
+    sandbox.git(".", "tag -a docs-2.0 -m docs");
+    assert_eq!(version(&sandbox), "1.3.0");
+}
+
+#[test]
 fn the_version_can_come_from_a_file_or_from_pyproject() {
     let sandbox = with_version("{ file = 'about/version.py' }");
     sandbox.commit(".", "v9.0");
