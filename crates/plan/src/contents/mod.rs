@@ -45,7 +45,12 @@ impl<'a> Selection<'a> {
     }
 
     pub fn including(mut self, patterns: &Texts) -> Result<Self> {
-        let found = find_sources(&self.root, patterns)?;
+        let mut found = find_sources(&self.root, patterns)?;
+        // A backup or a compiled module is meant only by a pattern that has its ending.
+        found.retain(|file| {
+            let ending = file.value.rsplit('.').next().unwrap_or_default();
+            !walk::is_litter(file.value.as_ref()) || patterns.iter().any(|pattern| pattern.value.ends_with(ending))
+        });
         self.included.extend(found.iter().map(|file| paths::tidy(&self.root.join(&file.value))));
         Ok(self)
     }
@@ -88,6 +93,21 @@ impl<'a> Selection<'a> {
         listing.retain(is_kept);
         listing.stray_links.retain(|link| is_kept(link));
         Ok(self.conclude(listing))
+    }
+
+    /// The files that `patterns` name from `folder`. A wildcard takes none that git ignores, and no backup.
+    pub fn matching(&self, folder: &Path, patterns: &Texts) -> Result<Texts> {
+        let (mut found, listing) = (find_sources(folder, patterns)?, self.list(&self.root)?);
+        found.retain(|name| {
+            let file = paths::tidy(&folder.join(&name.value));
+            let is_named = patterns.iter().any(|pattern| paths::tidy(&folder.join(&pattern.value)) == file);
+            is_named
+                || !file.starts_with(&self.root)
+                || listing.stray_links.contains(&file)
+                || listing.files.contains(&file)
+                || listing.untracked.contains(&file)
+        });
+        Ok(found)
     }
 
     /// The files of a source package: those of the project's folder, and `named`.

@@ -1,6 +1,7 @@
 //! Finds a project's Python packages.
 
 use super::Selection;
+use super::walk::Listing;
 use crate::{Plan, Workspace};
 use cubinet_base::{Result, paths};
 use cubinet_manifest::At;
@@ -66,19 +67,69 @@ fn named_in(top: &Path, name: &str) -> Vec<PathBuf> {
     ["", ".py", ".pyi"].map(|ending| top.join(format!("{name}{ending}"))).into_iter().filter(has_python).collect()
 }
 
-/// The first part of each name that a module imports.
-fn imported_names(text: &str) -> Vec<&str> {
-    let mut names = Vec::new();
-    for statement in text.trim_start_matches('\u{feff}').split(['\n', ';']) {
-        let listed = match statement.trim_start().split_once(' ') {
-            Some(("import", rest)) => rest.split('#').next().unwrap_or(rest),
-            Some(("from", rest)) => rest.split_once(" import").map_or("", |(module, _)| module),
+/// Whether it is a test, or lies among tests. What only those import is not installed.
+fn is_test(place: &Path) -> bool {
+    let mut parts = place.iter().map(paths::text);
+    parts.any(|part| ["test", "tests", "conftest.py"].contains(&part.as_str()) || part.starts_with("test_"))
+}
+
+/// Each module that `text` may import, with the dots that it starts with.
+fn imported_modules(text: &str) -> Vec<String> {
+    let (mut modules, mut code) = (Vec::new(), String::new());
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let line = line.split('#').next().unwrap_or(line).trim_end();
+        code += line.trim_end_matches('\\');
+        let last = code.rsplit(['\n', ';']).next().unwrap_or_default().trim_start();
+        let is_open = last.starts_with("from ") && last.contains(" import (") && !last.contains(')');
+        code.push(if is_open || line.ends_with('\\') { ' ' } else { '\n' });
+    }
+    for statement in code.split(['\n', ';', ':']) {
+        let (start, listed) = match statement.trim_start().split_once(' ') {
+            Some(("import", rest)) => (String::new(), rest),
+            Some(("from", rest)) => {
+                let Some((module, names)) = rest.split_once(" import") else { continue };
+                let module = module.trim();
+                modules.push(module.to_owned());
+                (format!("{module}{}", if module.ends_with('.') { "" } else { "." }), names)
+            }
             _ => continue,
         };
-        names.extend(listed.split(',').filter_map(|name| name.trim().split(['.', ' ']).next()));
+        let names = listed.split(',').filter_map(|name| name.split([' ', '(', ')']).find(|word| !word.is_empty()));
+        modules.extend(names.map(|name| format!("{start}{name}")));
     }
-    names.retain(|name| !name.is_empty());
-    names
+    modules
+}
+
+/// The files below `top` that `file` may import, and the `__init__.py` of each folder above them.
+fn imported_files(top: &Path, file: &Path) -> Vec<PathBuf> {
+    let (text, mut files) = (std::fs::read(file).unwrap_or_default(), Vec::new());
+    for module in imported_modules(&String::from_utf8_lossy(&text)) {
+        let name = module.trim_start_matches('.');
+        let start = match module.len() - name.len() {
+            0 => Some(top),
+            dots => file.ancestors().nth(dots).filter(|start| start.starts_with(top)),
+        };
+        let Some(mut path) = start.map(Path::to_owned) else { continue };
+        for part in name.split('.').take_while(|part| !part.is_empty() && !part.contains('/')) {
+            path.push(part);
+            files.extend([path.with_extension("py"), path.join("__init__.py")]);
+        }
+    }
+    files
+}
+
+/// A module that git neither tracks nor ignores counts as named once a packaged one imports it.
+fn take_imported(top: &Path, listing: &mut Listing) {
+    let mut open: Vec<PathBuf> = listing.files.iter().filter(|file| is_python(file)).cloned().collect();
+    while let Some(file) = open.pop()
+        && !listing.untracked.is_empty()
+    {
+        let imported = imported_files(top, &file);
+        for module in listing.untracked.extract_if(.., |module| imported.contains(module)) {
+            listing.files.insert(module.clone());
+            open.push(module);
+        }
+    }
 }
 
 impl PythonFiles {
@@ -90,9 +141,27 @@ impl PythonFiles {
         about: &Path,
         metadata: &Metadata,
     ) -> Result<Self> {
-        let root = &workspace.layout.root;
+        let extensions: Vec<&str> = workspace.extensions().map(|(unit, _)| unit.name()).collect();
+        let mut found = Self::beside(&extensions, selection, named, about, metadata)?;
+        let sources = workspace.own_units().flat_map(|(_, unit)| &unit.sources);
+        let compiled: BTreeSet<PathBuf> = sources.map(|source| workspace.layout.root.join(&source.value)).collect();
+        found
+            .modules
+            .retain(|(_, file)| !compiled.contains(Path::new(file)) || selection.included.contains(Path::new(file)));
+        Ok(found)
+    }
+
+    /// The same from the names of the project's extensions alone, and so with any sources that lie among the modules.
+    pub fn beside(
+        extensions: &[&str],
+        selection: &Selection,
+        named: Option<&At<String>>,
+        about: &Path,
+        metadata: &Metadata,
+    ) -> Result<Self> {
+        let root = &selection.root;
         let targets = metadata.entry_points.values().flat_map(BTreeMap::values).map(String::as_str);
-        let modules = workspace.extensions().map(|(unit, _)| unit.name()).chain(targets);
+        let modules = extensions.iter().copied().chain(targets);
         let firsts = modules.filter_map(|name| name.split(['.', ':']).next()).map(|name| name.trim().to_owned());
         let names = crate::unique(firsts.chain([Metadata::escaped(&metadata.name)]));
         let top = match named {
@@ -111,16 +180,16 @@ impl PythonFiles {
                 top.clone()
             }
         };
-        let mut files = match named.is_some() && top != *root && !top.join(PYPROJECT).exists() {
-            true => selection.files_in(&top)?,
+        let mut listing = match named.is_some() && top != *root && !top.join(PYPROJECT).exists() {
+            true => selection.list(&top)?,
             false => discover(selection, &top, &names)?,
         };
-        let sources = workspace.own_units().flat_map(|(_, unit)| &unit.sources);
-        let compiled: BTreeSet<PathBuf> = sources.map(|source| root.join(&source.value)).collect();
+        take_imported(&top, &mut listing);
+        let mut files = selection.conclude(listing);
         files.retain(|file| {
             // These tell git what to do, and no more.
             let is_for_git = [".gitignore", ".gitattributes"].contains(&paths::name(file).as_str());
-            !is_for_git && !compiled.contains(file) || selection.included.contains(file)
+            !is_for_git || selection.included.contains(file)
         });
         let modules = files.iter().map(|file| (paths::text(paths::relative(&top, file)), paths::text(file)));
         Ok(Self { modules: modules.collect(), top: Some(top) })
@@ -135,10 +204,14 @@ impl PythonFiles {
 }
 
 /// The files of the packages `names` in `top`, of the other packages there, and of the modules that any of them import.
-fn discover(selection: &Selection, top: &Path, names: &[String]) -> Result<Vec<PathBuf>> {
-    let mut files = BTreeSet::new();
+fn discover(selection: &Selection, top: &Path, names: &[String]) -> Result<Listing> {
+    let mut named = Listing::default();
     for path in names.iter().flat_map(|name| named_in(top, name)).filter(|path| !selection.excludes(path)) {
-        files.extend(if path.is_dir() { selection.files_in(&path)? } else { vec![path] });
+        if path.is_dir() {
+            named.append(selection.list(&path)?);
+        } else {
+            named.files.insert(path);
+        }
     }
     let first_part = |file: &Path| paths::text(paths::relative(top, file).iter().next().unwrap_or_default());
     let name_of = |file: &Path| {
@@ -150,25 +223,32 @@ fn discover(selection: &Selection, top: &Path, names: &[String]) -> Result<Vec<P
     for file in listing.files.iter().chain(&listing.untracked) {
         others.entry(name_of(file)).or_default().push(file.clone());
     }
-    others
-        .retain(|name, files| is_installed(name) && !names.contains(name) && files.iter().any(|file| is_python(file)));
-    let mut taken: BTreeSet<String> = others.keys().filter(|name| is_package(&top.join(name))).cloned().collect();
-    let mut open: Vec<&PathBuf> = files.iter().chain(taken.iter().flat_map(|name| &others[name])).collect();
+    others.retain(|name, files| !names.contains(name) && files.iter().any(|file| is_python(file)));
+    // In `python/` or `src/`, a folder that holds a package is a namespace. At the top it may be anything.
+    let has_namespaces = top != selection.root && !top.join(PYPROJECT).exists();
+    let is_namespace = |name: &str| others[name].iter().any(|file| paths::name(file) == "__init__.py");
+    let is_taken =
+        |name: &&String| is_installed(name) && (is_package(&top.join(name)) || has_namespaces && is_namespace(name));
+    let mut taken: BTreeSet<String> = others.keys().filter(is_taken).cloned().collect();
+    let of_named = named.files.iter().chain(&named.untracked);
+    let mut open: Vec<&PathBuf> = of_named.chain(taken.iter().flat_map(|name| &others[name])).collect();
     while let Some(file) = open.pop() {
         if !is_python(file) {
             continue;
         }
-        let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
-        for (name, more) in imported_names(&text).into_iter().filter_map(|name| others.get_key_value(name)) {
-            if taken.insert(name.clone()) {
+        let is_of_users = !is_test(&paths::relative(top, file));
+        for imported in imported_files(top, file) {
+            let Some((name, more)) = others.get_key_value(&name_of(&imported)) else { continue };
+            let is_needed = is_installed(name) || is_of_users && !is_test(name.as_ref()) && more.contains(&imported);
+            if is_needed && taken.insert(name.clone()) {
                 open.extend(more);
             }
         }
     }
     listing.retain(|file| taken.contains(&name_of(file)));
     listing.stray_links.retain(|link| taken.contains(&name_of(link)));
-    files.extend(selection.conclude(listing));
-    Ok(files.into_iter().collect())
+    named.append(listing);
+    Ok(named)
 }
 
 #[cfg(test)]
@@ -178,10 +258,10 @@ mod tests {
     #[test]
     fn fuzz_imports() {
         let sample =
-            "import a.b as c, d  # e, f\r\nif x:\n    from g.h import i; import j\nfrom . import k\nimportant l\n";
-        assert_eq!(imported_names(sample), ["a", "d", "g", "j"]);
+            "import a.b as c, d  # e, f\r\nif x: from g import i; import j\nfrom . import (k,\n l)\nimportant m\n";
+        assert_eq!(imported_modules(sample), ["a.b", "d", "g", "g.i", "j", ".", ".k", ".l"]);
         cubinet_fuzz::text(&[sample], |text| {
-            imported_names(text).iter().inspect(|name| assert!(!name.contains(['.', ' ']))).count() == 4
+            imported_modules(text).iter().inspect(|name| assert!(!name.contains(['#', '\n']))).count() == 8
         });
     }
 }

@@ -33,6 +33,12 @@ pub(super) struct Listing {
 }
 
 impl Listing {
+    pub fn append(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.untracked.extend(other.untracked);
+        self.stray_links.extend(other.stray_links);
+    }
+
     pub fn retain(&mut self, is_wanted: impl Fn(&Path) -> bool) {
         self.files.retain(|file| is_wanted(file));
         self.untracked.retain(|file| is_wanted(file));
@@ -46,8 +52,8 @@ enum Record {
     Git(HashSet<PathBuf>),
     /// An unpacked source package, whose files were chosen when it was made.
     SourcePackage,
-    /// Only the `.gitignore` files.
-    None,
+    /// Only the `.gitignore` files; and what a repository around the listed folder does not ignore, unless that is nothing.
+    None(HashSet<PathBuf>),
 }
 
 struct Walk<'w> {
@@ -61,7 +67,7 @@ struct Walk<'w> {
 }
 
 /// What Python and its tools leave behind, and editors too.
-fn is_litter(path: &Path) -> bool {
+pub(super) fn is_litter(path: &Path) -> bool {
     let name = paths::name(path);
     name == "__pycache__"
         || [".pyc", ".egg-info", "~", ".orig", ".rej", ".bak", ".swp"].iter().any(|ending| name.ends_with(ending))
@@ -71,6 +77,10 @@ fn is_litter(path: &Path) -> bool {
 fn is_private(path: &Path) -> bool {
     let name = paths::name(path);
     is_litter(path) || name.ends_with(".env") || name.starts_with('.') && !SHARED_HIDDEN_FILES.contains(&name.as_str())
+}
+
+fn is_of_tool(folder: &Path) -> bool {
+    MARKS_OF_TOOLS.iter().any(|mark| folder.join(mark).exists())
 }
 
 fn with_folders(files: Vec<PathBuf>) -> HashSet<PathBuf> {
@@ -100,7 +110,9 @@ impl Selection<'_> {
                 for file in git::untracked(&real) {
                     let inner = paths::relative(&real, &file);
                     let path = folder.join(&inner);
-                    let is_wanted = |part: &Path| !is_private(part) && !self.skips(&folder.join(part));
+                    let is_wanted = |part: &Path| {
+                        !is_private(part) && !self.skips(&folder.join(part)) && !is_of_tool(&folder.join(part))
+                    };
                     if !inner.ancestors().filter(|part| *part != Path::new("")).all(is_wanted) {
                         continue;
                     }
@@ -109,7 +121,8 @@ impl Selection<'_> {
                 Record::Git(with_folders(files))
             }
             _ if stored::version(&root).is_some() => Record::SourcePackage,
-            _ => Record::None,
+            Some(_) => Record::None(with_folders(git::untracked(&real))),
+            None => Record::None(HashSet::new()),
         };
         let mut walk =
             Walk { selection: self, record, bounds: [root.clone(), real.clone()], open: Vec::new(), listing };
@@ -131,7 +144,6 @@ impl Selection<'_> {
             || [".git", ".cubinet", "__pycache__", stored::FOLDER].contains(&name.as_str())
             || path == self.root.join(stored::METADATA)
             || self.outputs.iter().any(|output| output == path)
-            || MARKS_OF_TOOLS.iter().any(|mark| path.join(mark).exists())
             || self.excludes(path)
     }
 }
@@ -139,7 +151,7 @@ impl Selection<'_> {
 impl Walk<'_> {
     fn open(&mut self, real: &Path) {
         let ignored = match self.record {
-            Record::None => Gitignore::new(real.join(".gitignore")).0,
+            Record::None(_) => Gitignore::new(real.join(".gitignore")).0,
             _ => Gitignore::empty(),
         };
         self.open.push((real.to_owned(), ignored));
@@ -152,8 +164,13 @@ impl Walk<'_> {
             _ if real == self.bounds[0].join("build") && (real.join(".cubinet").exists() || self.is_without_git()) => {
                 false
             }
-            Record::SourcePackage => !is_litter(real),
-            Record::None => {
+            // Further down, such a folder is a test's data, which came with the package.
+            Record::SourcePackage => !is_litter(real) && !(real.parent() == Some(&self.bounds[0]) && is_of_tool(real)),
+            Record::None(unignored) => {
+                let is_known = !unignored.is_empty() && real.starts_with(&self.bounds[1]);
+                if is_of_tool(real) || is_known && !unignored.contains(Path::new(&paths::text(real))) {
+                    return false;
+                }
                 let above = self.open.iter().rev().filter(|(folder, _)| real.starts_with(folder));
                 let verdict = above.map(|(_, rules)| rules.matched(real, real.is_dir())).find(|found| !found.is_none());
                 !is_private(real) && !verdict.is_some_and(|verdict| verdict.is_ignore())
@@ -162,7 +179,7 @@ impl Walk<'_> {
     }
 
     fn is_without_git(&self) -> bool {
-        matches!(self.record, Record::None)
+        matches!(self.record, Record::None(_))
     }
 
     /// Where a link leads, if that is part of the project too.

@@ -2,7 +2,7 @@
 
 use crate::contents::Selection;
 use cubinet_base::{Diagnostic, Result, paths};
-use cubinet_manifest::{At, Project, find_sources};
+use cubinet_manifest::{At, Project};
 use cubinet_package::{Entry, Files, Located, Metadata, Pyproject, license_expression, python_version};
 use std::path::{Path, PathBuf};
 
@@ -35,7 +35,7 @@ impl About {
         let pyproject = if is_for_python { Pyproject::load(folder)? } else { Pyproject::default() };
         let mut licenses = Files::default();
         if let Some(patterns) = &pyproject.license_files {
-            for file in find_sources(folder, &patterns.iter().map(at).collect::<Vec<_>>())? {
+            for file in selection.matching(folder, &patterns.iter().map(at).collect::<Vec<_>>())? {
                 licenses
                     .add(&file.value, Entry::file(folder.join(&file.value))?)
                     .map_err(|error| error.at(&file.place))?;

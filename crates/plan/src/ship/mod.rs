@@ -143,31 +143,26 @@ impl<'a> Shipment<'a> {
         };
         let options = manifest.options(&request.options)?;
         let facts = Facts { project_version, platform: request.platform, ..Facts::local(request.profile, options) };
+        let is_sdist_optional = order.formats.is_empty() && !manifest.has_section(Format::Sdist.name());
         if order.formats.is_empty() {
             order.formats = Format::all_of(&manifest);
-            // A source package that nobody asked for must not cost the wheels.
-            if order.formats.contains(&Format::Sdist)
-                && !manifest.has_section(Format::Sdist.name())
-                && let Err(warning) = sdist::refuse_outside_files(&manifest)
-            {
-                order.formats.retain(|format| *format != Format::Sdist);
-                session
-                    .observer
-                    .warn(&Diagnostic { message: format!("{}, so none is made", warning.message), ..warning });
-            }
         }
         order.debug_symbols |= manifest.packaging(&facts).debug_symbols && order.purpose == Purpose::Release;
         let has = |format: Format| order.formats.contains(&format);
         let has_wheels = has(Format::Wheel) || has(Format::Tar) && manifest.tar(&facts)?.wheels.is_some();
-        let (has_prefix, needs_generators) =
-            (has(Format::Deb) || has(Format::Tar), has(Format::Sdist) && manifest.ships_generated_files());
+        let (has_prefix, has_sdist) = (has(Format::Deb) || has(Format::Tar), has(Format::Sdist));
         let selection = Selection::new(session, &manifest, &facts, order.purpose == Purpose::Edit)?;
         let selection = selection.without_output(&order.out);
-        let about =
-            About::load(&selection, &config.folder, project, &facts.project_version, has_wheels || has(Format::Sdist))?;
-        if has(Format::Sdist) {
-            sdist::refuse_outside_files(&manifest)?;
+        let about = About::load(&selection, &config.folder, project, &facts.project_version, has_wheels || has_sdist)?;
+        if has_sdist && let Err(error) = sdist::refuse_outside_files(&manifest, &about) {
+            // A source package that nobody asked for must not cost the wheels.
+            if !is_sdist_optional {
+                return Err(error);
+            }
+            order.formats.retain(|format| *format != Format::Sdist);
+            session.observer.warn(&Diagnostic { message: format!("{}, so none is made", error.message), ..error });
         }
+        let needs_generators = order.formats.contains(&Format::Sdist) && manifest.ships_generated_files();
         let toolkits = if order.purpose == Purpose::Release { manifest.wheel(&facts)?.cuda } else { Vec::new() };
         let python = if order.purpose == Purpose::Release { request.python.as_ref() } else { order.pythons.first() };
         let request = &Request {

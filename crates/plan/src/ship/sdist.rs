@@ -1,13 +1,14 @@
 //! The source package.
 
+use super::about::{About, at};
 use super::staging::entry_of;
 use super::wheels::Planned;
 use super::{Format, Packed, Shipment};
-use crate::contents::library_link;
+use crate::contents::{PythonFiles, library_link};
 use crate::export::Content;
 use crate::{Plan, stored};
-use cubinet_base::{Result, paths};
-use cubinet_manifest::Manifest;
+use cubinet_base::{Diagnostic, Result, paths};
+use cubinet_manifest::{Manifest, TargetKind};
 use cubinet_package::{BuildConfig, Compression, Entry, Files, PYPROJECT, write_tarball};
 use cubinet_provision::LOCK_FILE;
 use std::collections::BTreeMap;
@@ -16,7 +17,13 @@ use std::path::{Path, PathBuf};
 /// For a project that has none.
 const PLAIN_PYPROJECT: &str = "[build-system]\nrequires = [\"cubinet\"]\nbuild-backend = \"cubinet\"\n";
 
-pub fn refuse_outside_files(manifest: &Manifest) -> Result<()> {
+pub fn refuse_outside_files(manifest: &Manifest, about: &About) -> Result<()> {
+    let is_outside = |name: &&String| !paths::tidy(&about.folder.join(name)).starts_with(&manifest.folder);
+    if let Some(name) = about.pyproject.sources.iter().find(is_outside) {
+        let cause =
+            format!("a source package cannot hold {name}, which {PYPROJECT} names outside the project's folder");
+        return Err(Diagnostic::usage(cause).help("move it inside, or link to it from there"));
+    }
     let Some(path) = manifest.first_outside_path() else { return Ok(()) };
     Err(path
         .error("a source package cannot hold this, as it lies outside the project's folder")
@@ -42,12 +49,28 @@ pub fn goals(plan: &Plan) -> Vec<String> {
     shipping(plan).flat_map(|(index, ..)| plan.generator_outputs(index)).collect()
 }
 
+/// What a wheel would take. An installer asks for the source package alone, and then builds the wheel from it.
+fn python_files(shipment: &Shipment) -> Result<Vec<PathBuf>> {
+    let (manifest, about) = (&shipment.manifest, &shipment.about);
+    let targets = manifest.targets(&shipment.facts).map_or(Vec::new(), |(targets, _)| targets);
+    let extensions = targets.iter().filter(|target| matches!(target.kind, TargetKind::Extension(_)));
+    let names: Vec<&str> = extensions.map(|target| target.name.value.as_str()).collect();
+    let excluded: Vec<_> = about.pyproject.exclude.iter().map(at).collect();
+    let selection = shipment.selection.clone().excluding(&about.folder, &excluded)?;
+    let folder = manifest.wheel(&shipment.facts)?.python_source;
+    let found = PythonFiles::beside(&names, &selection, folder.as_ref(), &about.folder, &about.pyproject.metadata)?;
+    Ok(found.modules.into_iter().map(|(_, file)| file.into()).collect())
+}
+
 /// The project's files, less the metadata and the results of generators.
 fn sources(shipment: &Shipment, wheels: &[Planned]) -> Result<Vec<PathBuf>> {
     let (root, about, settings) = (shipment.folder(), &shipment.about, shipment.manifest.sdist(&shipment.facts)?);
     let selection = shipment.selection.clone().including(&settings.include)?.excluding(root, &settings.exclude)?;
     let mut named: Vec<PathBuf> = selection.inputs(&shipment.facts)?.into_iter().collect();
     named.extend(wheels.iter().flat_map(Planned::sources));
+    if wheels.is_empty() {
+        named.extend(python_files(shipment)?);
+    }
     named.extend(about.licenses.iter().filter_map(|(_, entry)| Some(entry.path()?.to_owned())));
     named.extend(about.pyproject.sources.iter().map(|name| paths::tidy(&about.folder.join(name))));
     named.extend(BuildConfig::read(&about.folder).backend_files());

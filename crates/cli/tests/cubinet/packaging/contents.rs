@@ -117,6 +117,47 @@ fn a_wheel_has_every_package_and_imported_module_but_not_the_developers() {
 }
 
 #[test]
+fn a_wheel_has_namespaces_and_what_it_imports_even_before_git_add() {
+    let sandbox = project("", "", "7");
+    sandbox.write("python/demo/__init__.py", "from tools import a\nfrom . import (\n    new,\n)");
+    sandbox.write("python/demo/tests/test_all.py", "import examples");
+    write_all(&sandbox, "python/tools/__init__.py python/examples/__init__.py python/space/part/__init__.py", "");
+    sandbox.commit(".", "v1");
+    sandbox.write("python/demo/new.py", "import demo.newer");
+    // The last is a mark of a build folder, and must not cost the tracked files beside it.
+    write_all(&sandbox, "python/demo/newer.py python/demo/draft.py python/space/CMakeCache.txt", "");
+    let files = listed(&sandbox, "wheel", "");
+    let modules: Vec<&str> = files.split(' ').filter(|file| file.ends_with(".py")).collect();
+    let wanted =
+        "demo/__init__.py demo/new.py demo/newer.py demo/tests/test_all.py space/part/__init__.py tools/__init__.py";
+    assert_eq!(modules.join(" "), wanted);
+    assert!(listed(&sandbox, "sdist", "").contains("python/demo/newer.py"));
+}
+
+#[test]
+fn what_git_ignores_stays_out_before_the_first_commit_and_under_a_wildcard() {
+    let sandbox = project("", "", "7");
+    sandbox.git("..", "init");
+    sandbox.write("../.gitignore", "*.pem");
+    sandbox.write("../.git/info/exclude", "notes");
+    sandbox.write("pyproject.toml", "[project]\nname = 'demo'\nlicense-files = ['LICENSE*']");
+    write_all(&sandbox, "LICENSE LICENSE~ LICENSE.pem notes python/demo/key.pem", "");
+    assert_eq!(
+        listed(&sandbox, "sdist", ""),
+        "LICENSE PKG-INFO core.c cubinet.toml pyproject.toml python/demo/__init__.py"
+    );
+
+    sandbox.write("cubinet.toml", &(sandbox.read("cubinet.toml") + "\n[package]\ninclude = 'keys/**'"));
+    write_all(&sandbox, "keys/public.pem keys/public.pem~ keys/__pycache__/a.pyc", "");
+    assert_eq!(listed(&sandbox, "sdist", "keys/"), "public.pem");
+
+    sandbox.write("../README.md", "");
+    sandbox.write("pyproject.toml", "[project]\nname = 'demo'\nreadme = '../README.md'");
+    sandbox.cubinet("package --list --format sdist").exits(2).says("cannot hold ../README.md");
+    sandbox.ok("package --list").says("so none is made");
+}
+
+#[test]
 fn a_library_is_one_file_that_loads_once_under_each_of_its_names() {
     let sandbox = project("link-flags = ['-Lpython/demo', '-lcount']", "int count(void);", "count()");
     sandbox.write("count.c", "int count(void) { static int calls; return ++calls; }");
