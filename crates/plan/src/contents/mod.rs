@@ -142,6 +142,11 @@ impl<'a> Selection<'a> {
                 "they are links to what is not part of the project",
                 "list them in `include` or `exclude`",
             ),
+            (
+                &listing.ignored_imports,
+                "git ignores them, though they are imported",
+                "list them in `include` or `exclude`",
+            ),
         ] {
             let missing = left_out.iter().filter(|path| !listing.files.iter().any(|file| file.starts_with(path)));
             let mut names: Vec<String> = missing.map(|path| paths::text(paths::relative(&self.root, path))).collect();

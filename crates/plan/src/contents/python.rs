@@ -118,18 +118,24 @@ fn imported_files(top: &Path, file: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// A module that git neither tracks nor ignores counts as named once a packaged one imports it.
-fn take_imported(top: &Path, listing: &mut Listing) {
+/// A module that git neither tracks nor ignores counts as named once a packaged one imports it. One that git ignores may
+/// hold secrets, so the user must decide.
+fn take_imported(selection: &Selection, top: &Path, listing: &mut Listing) {
     let mut open: Vec<PathBuf> = listing.files.iter().filter(|file| is_python(file)).cloned().collect();
-    while let Some(file) = open.pop()
-        && !listing.untracked.is_empty()
-    {
+    while let Some(file) = open.pop() {
         let imported = imported_files(top, &file);
         for module in listing.untracked.extract_if(.., |module| imported.contains(module)) {
             listing.files.insert(module.clone());
             open.push(module);
         }
+        let package = top.join(paths::relative(top, &file).iter().next().unwrap_or_default());
+        for module in imported.into_iter().filter(|module| module.starts_with(&package) && !module.is_symlink()) {
+            if !listing.files.contains(&module) && !selection.excludes(&module) && module.is_file() {
+                listing.ignored_imports.push(module);
+            }
+        }
     }
+    listing.ignored_imports = crate::unique(std::mem::take(&mut listing.ignored_imports));
 }
 
 impl PythonFiles {
@@ -184,7 +190,7 @@ impl PythonFiles {
             true => selection.list(&top)?,
             false => discover(selection, &top, &names)?,
         };
-        take_imported(&top, &mut listing);
+        take_imported(selection, &top, &mut listing);
         let mut files = selection.conclude(listing);
         files.retain(|file| {
             // These tell git what to do, and no more.

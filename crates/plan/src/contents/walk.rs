@@ -30,6 +30,8 @@ pub(super) struct Listing {
     pub untracked: Vec<PathBuf>,
     /// Left out for where they lead.
     pub stray_links: Vec<PathBuf>,
+    /// Left out, though a Python module that is listed imports them.
+    pub ignored_imports: Vec<PathBuf>,
 }
 
 impl Listing {

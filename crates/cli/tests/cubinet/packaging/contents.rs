@@ -132,6 +132,9 @@ fn a_wheel_has_namespaces_and_what_it_imports_even_before_git_add() {
         "demo/__init__.py demo/new.py demo/newer.py demo/tests/test_all.py space/part/__init__.py tools/__init__.py";
     assert_eq!(modules.join(" "), wanted);
     assert!(listed(&sandbox, "sdist", "").contains("python/demo/newer.py"));
+    sandbox.write(".gitignore", "newer.py");
+    let ran = sandbox.ok("package --list").says("though they are imported: python/demo/newer.py");
+    assert!(!ran.stdout.contains("newer.py"));
 }
 
 #[test]
