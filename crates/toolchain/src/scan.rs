@@ -184,7 +184,7 @@ impl<'a> Scanner<'a> {
             self.skipped_depth = 0;
             if self.mode == Mode::Layout {
                 self.scan.used_macros.extend(defined_name(line).map(<[u8]>::to_vec));
-                rest.strip_prefix(b"pragma").inspect(|text| self.scan.pragmas.note(text, self.is_system));
+                rest.strip_prefix(b"pragma").inspect(|text| self.scan.pragmas.note(text));
             }
             for part in [b"\n", line, b"\n"] {
                 self.emit(part);
@@ -197,7 +197,10 @@ impl<'a> Scanner<'a> {
         let (Some(open), Some(close)) = (memchr::memchr(b'"', marker), memchr::memrchr(b'"', marker)) else { return };
         let (path, flags) = (marker.get(open + 1..close).unwrap_or_default(), &marker[close + 1..]);
         let is_system = flags.contains(&b'3');
-        self.scan.pragmas.note_text(is_system);
+        // Other markers only say where a macro's tokens came from.
+        if flags.contains(&b'1') || flags.contains(&b'2') {
+            self.scan.pragmas.enter_file(is_system);
+        }
         // System headers are forgiven warnings and some errors.
         if std::mem::replace(&mut self.is_system, is_system) != is_system {
             self.emit(b"\n#system\n");

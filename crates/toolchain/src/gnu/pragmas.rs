@@ -33,11 +33,12 @@ pub struct Pragmas {
     /// For each `push_options` in force, whether the target had been changed before it.
     pushed: Vec<bool>,
     is_changed: bool,
+    is_system: bool,
 }
 
 impl Pragmas {
     /// `text` follows `#pragma`.
-    pub fn note(&mut self, text: &[u8], is_system: bool) {
+    pub fn note(&mut self, text: &[u8]) {
         let text = String::from_utf8_lossy(text).split_whitespace().collect::<Vec<_>>().join(" ");
         let is_number = |count: &str| count.bytes().all(|byte| byte.is_ascii_digit() || b" ()".contains(&byte));
         if text == "GCC push_options" {
@@ -46,15 +47,16 @@ impl Pragmas {
             self.is_changed = self.pushed.pop().unwrap_or(self.is_changed);
         } else if ["GCC target", "GCC optimize", "GCC reset_options"].iter().any(|name| text.starts_with(name)) {
             (self.is_changed, self.has_target) = (true, true);
-            self.note_text(is_system);
-        } else if !is_system {
+            self.has_unknown |= !self.is_system;
+        } else if !self.is_system {
             let is_plain = PLAIN.iter().any(|name| text.starts_with(name));
             self.has_unknown |= !is_plain && !text.strip_prefix("GCC unroll").is_some_and(is_number);
         }
     }
 
     /// Call where the text goes on in another file.
-    pub fn note_text(&mut self, is_system: bool) {
+    pub fn enter_file(&mut self, is_system: bool) {
+        self.is_system = is_system;
         self.has_unknown |= self.is_changed && !is_system;
     }
 }
@@ -67,9 +69,10 @@ mod tests {
     fn only_what_system_headers_undo_and_plain_pragmas_are_known() {
         let is_known = |system: &[&str], user: &[&str]| {
             let mut pragmas = Pragmas::default();
-            system.iter().for_each(|text| pragmas.note(text.as_bytes(), true));
-            pragmas.note_text(false);
-            user.iter().for_each(|text| pragmas.note(text.as_bytes(), false));
+            pragmas.enter_file(true);
+            system.iter().for_each(|text| pragmas.note(text.as_bytes()));
+            pragmas.enter_file(false);
+            user.iter().for_each(|text| pragmas.note(text.as_bytes()));
             !pragmas.has_unknown
         };
         assert!(is_known(

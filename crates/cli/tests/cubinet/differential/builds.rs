@@ -84,8 +84,13 @@ impl Builder<'_> {
         };
         let mut files = project.files.clone();
         files.extend(
-            [(name, text), ("out/.keep", String::new())]
-                .map(|(name, text)| (name.to_owned(), Entry::File(text.into()))),
+            [
+                (name, text),
+                ("out/.keep", String::new()),
+                ("first/.keep", String::new()),
+                ("second/.keep", String::new()),
+            ]
+            .map(|(name, text)| (name.to_owned(), Entry::File(text.into()))),
         );
         files
     }
@@ -93,7 +98,10 @@ impl Builder<'_> {
     fn run(&self, project: &Project, words: &[String]) -> Ran {
         let path = format!("{}:{}", self.sandbox.path("tools").display(), std::env::var("PATH").unwrap());
         let mut command = self.sandbox.command(&words[0]);
-        Ran::of(command.args(&words[1..]).env("PATH", path).env_remove("MAKEFLAGS").envs(&project.variables))
+        for name in ["MAKEFLAGS", "CC", "CXX", "CUDAHOSTCXX", "NVCC_CCBIN"] {
+            command.env_remove(name);
+        }
+        Ran::of(command.args(&words[1..]).env("PATH", path).envs(&project.variables))
     }
 
     fn cubinet(&self, project: &Project, line: &str) -> Ran {
@@ -208,8 +216,11 @@ impl Builder<'_> {
                 words.insert(1, "-Ivendor/../include".to_owned());
             }
             let ran = self.run(project, &words);
-            build.code |= i32::from(ran.code != 0);
-            build.messages.insert(label.to_owned(), step_messages(ran.code != 0, &(ran.stdout + &ran.stderr)));
+            // With an option such as `-dumpmachine`, a compiler succeeds and writes nothing.
+            let object = words.iter().skip_while(|word| *word != "-o").nth(1).filter(|output| output.ends_with(".o"));
+            let has_failed = ran.code != 0 || object.is_some_and(|object| !self.sandbox.path(object).exists());
+            build.code |= i32::from(has_failed);
+            build.messages.insert(label.to_owned(), step_messages(has_failed, &(ran.stdout + &ran.stderr)));
         }
         build
     }
@@ -233,6 +244,7 @@ fn of_steps(ran: Ran) -> Build {
     let mut build = Build { code: ran.code, ..Build::default() };
     for pair in lines.windows(2) {
         let text = &ran.stderr[pair[0].get_match().end()..pair[1].get_match().start()];
+        let text = text.split("error: the compiler wrote no object").next().unwrap();
         build.messages.insert(pair[0][2].to_owned(), step_messages(&pair[0][1] == "Failed", text));
     }
     build.messages.retain(|label, _| !label.starts_with("the kernel stubs"));
