@@ -176,7 +176,7 @@ fn terms(context: &Context, trace: &Trace, seen: &Inputs, preprocessed: &Inputs)
     let mut assemblers = trace.processes.iter().filter(|process| tools::is_among(process, &["as"]));
     let embeds = assemblers.any(|process| {
         // The first is the assembler itself, as it was spelled.
-        process.paths.iter().skip(1).any(|path| seen.digest(path).is_some())
+        process.paths.iter().any(|path| *path != process.paths[0] && seen.digest(path).is_some())
     });
     let is_kept = |subject: &String| {
         embeds
