@@ -98,6 +98,7 @@ impl<'a> Hosting<'a> {
                     self.steps.push(StepReport { targets: Vec::new(), after: Vec::new(), report: *report });
                 }
                 Note::Writes(file) => _ = self.written.insert(file),
+                Note::Unfinished(file) => foreign::mark_unfinished(&file),
                 Note::Needs(needs) => self.needs.merge(needs),
                 Note::Loads(library) => _ = self.loaded.insert(library),
                 Note::Package { name, torch } => {
@@ -214,6 +215,7 @@ impl<'a> Hosting<'a> {
         let refusal = summary.refusal.take();
         let code = if code == 0 && refusal.is_some() { 1 } else { code };
         summary.show(what, code, self.started.elapsed().as_secs_f64());
+        self.context.note_if_nothing_verified(&build);
         refusal.iter().for_each(ui::error);
         self.context.write_timings(&build, self.flags)?;
         if json {

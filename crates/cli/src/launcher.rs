@@ -72,7 +72,7 @@ pub fn run(call: Call) -> Result<i32> {
 /// For a call from a command that `exec` or `build` has started.
 fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> {
     hosted.check_toolkit(&call, engine)?;
-    let (compiles, rest) = hosted.prepare(call);
+    let (compiles, rest) = hosted.prepare(call.clone());
     let mut code = 0;
     for batch in compiles.chunks(if compiles.len() > 1 { engine.files_in_flight() } else { 1 }) {
         let outcomes: Vec<_> = std::thread::scope(|scope| {
@@ -93,6 +93,7 @@ fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> 
             if outcome.report.failed {
                 hosted.note(&Note::Needs(Needs::of_complaint(&String::from_utf8_lossy(&outcome.stderr))));
             }
+            hosted.note_if_unfinished(&call, &outcome.report);
             explain_later(engine, compile, &mut outcome);
             hosted.note(&Note::Compiled(Box::new(outcome.report)));
         }

@@ -64,7 +64,10 @@ pub fn render(level: Level, diagnostic: &Diagnostic) -> String {
 
 /// A path from the working folder, if it is below it.
 pub fn short(path: &Path) -> String {
-    paths::text(std::env::current_dir().ok().and_then(|cwd| path.strip_prefix(cwd).ok()).unwrap_or(path))
+    match std::env::current_dir().ok().and_then(|cwd| path.strip_prefix(cwd).ok()) {
+        Some(rest) if !rest.as_os_str().is_empty() => paths::text(rest),
+        _ => paths::text(path),
+    }
 }
 
 pub fn size(bytes: u64) -> String {

@@ -1,10 +1,10 @@
 //! Builds an unchanged CMake project, with Cubinet as its compiler launcher.
 
 use crate::editor::{DATABASE, Database, read_database};
-use crate::foreign::{ForeignCommand, Needs, Setup};
+use crate::foreign::{ForeignCommand, Needs, Setup, c_and_cxx, compilers};
 use crate::tools::Cuda;
 use crate::{Layout, Request, Session, words};
-use cubinet_base::{Hasher, IoContext, Result, paths};
+use cubinet_base::{Digest, Hasher, IoContext, Result, paths};
 use cubinet_exec::Command;
 use cubinet_manifest::Profile;
 use cubinet_store::Stamp;
@@ -86,8 +86,15 @@ impl<'a> CmakeProject<'a> {
         }
         env.extend(has_preset.then(|| ("CMAKE_GENERATOR".to_owned(), "Ninja".to_owned())));
         // As variables of the environment, those for a language that the project lacks cause no warning.
-        let compilers = [("CC", &programs.c), ("CXX", &programs.cxx), ("CUDAHOSTCXX", &programs.cxx)];
-        env.extend(compilers.map(|(name, path)| (name.to_owned(), paths::text(path))));
+        env.push(("CUDAHOSTCXX".to_owned(), paths::text(&programs.cxx)));
+        for (name, program, flags) in c_and_cxx(&setup.host, folder) {
+            let program = paths::text(program);
+            let line = match shlex::try_join([&program].into_iter().chain(&flags).map(String::as_str)) {
+                Ok(line) if !flags.is_empty() => line,
+                _ => program,
+            };
+            env.push((name.to_owned(), line));
+        }
         if let Some(Cuda { toolkit, .. }) = &setup.cuda {
             let is_wanted =
                 setup.archs.as_ref().filter(|order| order.is_asked() || setup.needs.may_be_native && !has_preset);
@@ -117,11 +124,16 @@ impl<'a> CmakeProject<'a> {
         Ok(Self { session, layout, setup, configure, profile: request.profile, extra: extra.to_vec() })
     }
 
+    /// Stands for what decides the output, and that CMake reads from the environment only once or not at all.
+    pub fn settings(&self) -> Digest {
+        let named = compilers::of_assignments(self.session, &self.layout.root, self.extra.iter().map(String::as_str));
+        Hasher::new("settings").field(self.setup.identity()).field(Setup::flags()).field(named).finish()
+    }
+
     fn mark(&self) -> (PathBuf, String) {
         let variables =
             self.configure.env.iter().filter(|(name, _)| name != "PATH").map(|(name, value)| format!("{name}={value}"));
-        // CMake reads flags and architectures from the environment only when it first configures.
-        let unseen = [Setup::flags(), self.setup.identity()].map(|digest| digest.short());
+        let unseen = [self.settings().short()];
         (
             self.layout.own("configured"),
             variables.chain(self.configure.words()).chain(unseen).collect::<Vec<_>>().join("\n"),
@@ -172,6 +184,33 @@ impl<'a> CmakeProject<'a> {
                 .map(str::to_owned),
         );
         Command { args, ..self.configure.clone() }
+    }
+
+    /// Runs `clean`, and puts back what it takes from among the sources, where the user may have edited a rule's output.
+    pub fn keeping_sources<T>(&self, clean: impl FnOnce() -> T) -> Result<T> {
+        let sources = targets(&self.layout.output).filter_map(|target| target["sources"].as_array().cloned()).flatten();
+        let generated = sources.filter(|source| source["isGenerated"] == true);
+        let files = generated
+            .filter_map(|source| Some(self.layout.root.join(source["path"].as_str()?.trim_end_matches(".rule"))));
+        let mut kept = Vec::new();
+        for file in crate::unique(files.filter(|file| !file.starts_with(&self.layout.output) && file.is_file())) {
+            let copy = self.layout.own("kept").join(Digest::of(paths::text(&file)).short());
+            let modified = fs::metadata(&file).and_then(|metadata| metadata.modified()).cannot("read", &file)?;
+            let copied =
+                paths::create_parent(&copy).and_then(|()| paths::remove(&copy)).and_then(|_| fs::copy(&file, &copy));
+            copied.cannot("write", &copy)?;
+            kept.push((file, copy, modified));
+        }
+        let result = clean();
+        for (file, copy, modified) in kept {
+            if !file.exists() {
+                fs::copy(&copy, &file)
+                    .and_then(|_| fs::File::open(&file)?.set_modified(modified))
+                    .cannot("write", &file)?;
+            }
+            paths::remove(&copy).cannot("remove", &copy)?;
+        }
+        Ok(result)
     }
 
     /// Rewrites CMake's database for clangd.

@@ -13,6 +13,7 @@ mod cross;
 pub mod doctor;
 mod driver;
 mod editor;
+mod env_compiler;
 mod env_flags;
 mod export;
 pub mod foreign;

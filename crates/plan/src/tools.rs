@@ -1,12 +1,13 @@
 //! Chooses the toolkit and a host compiler that suits it, and installs what is missing.
 
 use crate::cross::{Cross, CrossCuda};
+use crate::env_compiler::EnvCompiler;
 use crate::probe::{Probe, complaint};
-use crate::{Session, variable, words};
+use crate::{Session, words};
 use cubinet_base::{Diagnostic, Result, TargetPlatform, Version, paths};
 use cubinet_manifest::{At, CudaChoice, Toolchain};
 use cubinet_provision::{DEFAULT_TOOLKIT, HostCompiler, Source, WantedPart, system_nvcc};
-use cubinet_toolchain::{Family, Toolkit};
+use cubinet_toolchain::Toolkit;
 use std::path::{Path, PathBuf};
 
 /// The gcc to install, unless the toolkit needs an older one.
@@ -16,7 +17,7 @@ pub(crate) const DEFAULT_GCC: u32 = 14;
 pub(crate) const HIDE_LIBSTDCXX: &str = "-Wl,--exclude-libs,libstdc++.a:libstdc++fs.a:libsupc++.a";
 
 /// Programs that stand in for a compiler under its name.
-const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "cubinet", "distcc"];
+pub(crate) const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "cubinet", "distcc"];
 
 #[derive(Clone, Debug)]
 pub struct Cuda {
@@ -43,6 +44,22 @@ pub struct Host {
 }
 
 impl Host {
+    /// Takes the C compiler of `CC`, unless the project chooses the compilers. Returns the flags in `CC` and in `CXX`.
+    pub(crate) fn follow_environment(&mut self, toolchain: &Toolchain, folder: &Path) -> Result<[Vec<String>; 2]> {
+        let is_free =
+            toolchain.glibc.is_none() && matches!(toolchain.host.as_ref().map_or(Wish::Any, Wish::of), Wish::Any);
+        // In a cross build, they count only if `CXX` has been taken, as they are often set for this machine alone.
+        let cxx = compiler_in_environment().and_then(|name| real_program(&name, folder));
+        if !is_free || self.is_msvc() || self.cross.is_some() && cxx.as_ref() != Some(&self.programs.cxx) {
+            return Ok(Default::default());
+        }
+        let [c, cxx] = ["CC", "CXX"].map(EnvCompiler::of);
+        if let Some(c) = &c {
+            self.programs.c = c.program("CC", folder)?;
+        }
+        Ok([c, cxx].map(|compiler| compiler.map(|compiler| compiler.flags).unwrap_or_default()))
+    }
+
     /// The one beside its archiver, which knows the target's CPU.
     pub fn objcopy(&self) -> PathBuf {
         let archiver = &self.programs.archiver;
@@ -234,11 +251,17 @@ impl Session<'_> {
             Diagnostic::usage(format!("there is no program `{name}`")).help("install it, or give its full path")
         };
         let cxx = real_program(name, folder).ok_or_else(|| missing(name))?;
-        let c_name = paths::name(&cxx).replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc");
+        let c_name = paths::name(&cxx)
+            .replace("clang++", "clang")
+            .replace("g++", "gcc")
+            .replace("c++", "cc")
+            .replace("cxx", "cc");
         let archiver = c_name.rsplit_once("gcc").map(|(start, _)| cxx.with_file_name(format!("{start}ar")));
         let archiver = archiver.filter(|path| path.is_file());
         let archiver = archiver.or_else(|| real_program("ar", folder)).ok_or_else(|| missing("ar"))?;
-        self.identify(HostCompiler { c: cxx.with_file_name(c_name), cxx, archiver, installed: None })
+        let c = cxx.with_file_name(c_name);
+        let c = if c != cxx && c.is_file() { c } else { real_program("cc", folder).unwrap_or(c) };
+        self.identify(HostCompiler { c, cxx, archiver, installed: None })
     }
 
     pub(crate) fn identify(&self, programs: HostCompiler) -> Result<Host> {
@@ -273,10 +296,8 @@ fn read_macros(text: &str) -> Option<((bool, Version), u32, String)> {
     Some((found, glibc, cpu.unwrap_or("another CPU").to_owned()))
 }
 
-/// CXX may start with a launcher, or go on with flags.
 pub(crate) fn compiler_in_environment() -> Option<String> {
-    let line = variable("CXX")?;
-    Some(line.split(' ').find(|word| Family::named(word.as_ref()).is_some()).unwrap_or(&line).to_owned())
+    EnvCompiler::of("CXX").map(|compiler| compiler.name)
 }
 
 pub(crate) fn check_gcc(toolkit: Option<&Toolkit>, major: u32) -> Result<()> {

@@ -27,6 +27,9 @@ pub struct Workspace {
     pub(crate) cuda: Option<Cuda>,
     pub(crate) host: Host,
     pub(crate) env_flags: EnvFlags,
+    /// The flags that follow the compiler in `CC`, and in `CXX`.
+    pub(crate) flags_in_cc: Vec<String>,
+    pub(crate) flags_in_cxx: Vec<String>,
     /// Each after those that it uses, so the user's own is the last.
     pub(crate) projects: Vec<Project>,
     pub(crate) packages: Vec<Package>,
@@ -125,6 +128,11 @@ impl Generator {
 
 impl Workspace {
     pub fn load(session: &Session, folder: &Path, request: &Request) -> Result<Self> {
+        Self::load_for(session, folder, request, false)
+    }
+
+    /// With `is_for_generators`, for the programs that a cross build runs here.
+    fn load_for(session: &Session, folder: &Path, request: &Request, is_for_generators: bool) -> Result<Self> {
         let manifest = Manifest::load(folder)?;
         let options = manifest.options(&request.options)?;
         let mut facts = Facts { platform: request.platform, ..Facts::local(request.profile, options) };
@@ -154,7 +162,9 @@ impl Workspace {
                 .iter()
                 .try_for_each(|target| archs::check_list(toolkit, request, &target.settings.arch))
         };
-        let (cuda, host) = session.tools(request, choice.as_ref(), &toolchain, folder, &precheck)?;
+        let (cuda, mut host) = session.tools(request, choice.as_ref(), &toolchain, folder, &precheck)?;
+        let [flags_in_cc, flags_in_cxx] =
+            if is_for_generators { Default::default() } else { host.follow_environment(&toolchain, folder)? };
         facts.cuda = cuda.as_ref().map(|cuda| cuda.toolkit.version.clone());
         facts.compiler = Some((host.family, host.version.clone()));
         (finder.cuda, finder.host) = (cuda.clone(), Some(host.clone()));
@@ -166,6 +176,8 @@ impl Workspace {
             profile: request.profile,
             cuda: cuda.clone(),
             env_flags: if host.is_msvc() { EnvFlags::default() } else { EnvFlags::for_target()? },
+            flags_in_cc,
+            flags_in_cxx,
             host,
             projects: Vec::new(),
             packages: Vec::new(),
@@ -214,7 +226,7 @@ impl Workspace {
             let (layout, variant) = (workspace.layout.clone(), Some("native".to_owned()));
             let env_flags = EnvFlags::for_build_machine()?;
             workspace.native =
-                Some(Box::new(Self { layout, variant, env_flags, ..Self::load(session, folder, &request)? }));
+                Some(Box::new(Self { layout, variant, env_flags, ..Self::load_for(session, folder, &request, true)? }));
         }
         Ok(workspace)
     }

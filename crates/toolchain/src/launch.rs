@@ -6,8 +6,8 @@ use crate::wrapper::RealCommand;
 use crate::{Fallback, Family, Report, StageReport, gnu, keys, nvcc, soundness, tools, verify};
 use cubinet_base::{OrLog, paths};
 use cubinet_exec::{
-    Action, Command, Cost, Engine, Finished, Inputs, Job, Lookup, Origin, PROBE_FOLDER, Roots, Status, Streams, Terms,
-    Trace,
+    Action, Command, Cost, Engine, Finished, Incomplete, Inputs, Job, Lookup, Origin, PROBE_FOLDER, Roots, Status,
+    Streams, Terms, Trace,
 };
 use cubinet_store::Moment;
 use std::io;
@@ -156,7 +156,9 @@ fn plain(engine: &Engine, compile: &Compile, reason: Fallback, report: &mut Repo
         let why = format!("{}, so the compiler ran as it is", reason.cause());
         finished.stderr.extend(verify::not_compared(&report.label, &why).bytes());
     }
-    let mut inputs = engine.observe(finished.trace.as_ref(), &[]).ok();
+    let inputs = engine.observe(finished.trace.as_ref(), &[]);
+    note_change(report, &inputs);
+    let mut inputs = inputs.ok();
     inputs.iter_mut().for_each(|inputs| inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd)));
     Ok(Outcome::of(finished, inputs))
 }
@@ -182,5 +184,12 @@ fn unstaged(context: &Context, is_link: bool, report: &mut Report) -> io::Result
     } else {
         (report.hit, report.remote) = (true, performed.finished.remote);
     }
+    note_change(report, &performed.inputs);
     Ok(Outcome::of(performed.finished, performed.inputs.ok()))
+}
+
+fn note_change(report: &mut Report, inputs: &Result<Inputs, Incomplete>) {
+    if matches!(inputs, Err(Incomplete::InputChanged)) {
+        report.incomplete = Some(Incomplete::InputChanged);
+    }
 }

@@ -93,7 +93,7 @@ fn reads_processor(process: &Process) -> bool {
 }
 
 /// Whether `program` is something else than a compiler, whatever its name says: a script, or a link to ccache.
-pub(crate) fn is_wrapper(program: &Path) -> bool {
+pub fn is_wrapper(program: &Path) -> bool {
     let mut magic = [0; 4];
     let is_binary =
         File::open(program).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF";

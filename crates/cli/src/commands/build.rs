@@ -119,7 +119,17 @@ impl Context {
             (false, 0) => ui::alarm("Stopped", what),
             (false, _) => ui::alarm("Stopped", format!("{what}: {} failed", ui::count(failed, "step"))),
         }
+        self.note_if_nothing_verified(build);
         self.write_timings(build, flags)
+    }
+
+    pub fn note_if_nothing_verified(&self, build: &LastBuild) {
+        if self.settings.verify && build.steps.is_empty() {
+            ui::caution(
+                "Unverified",
+                "nothing was compiled, so CUBINET_VERIFY compared nothing; clean the build first",
+            );
+        }
     }
 
     pub fn write_timings(&self, build: &LastBuild, flags: &BuildFlags) -> Result<()> {

@@ -1,11 +1,12 @@
 //! `clean`.
 
-use crate::project::{self, Project};
+use crate::project::{self, Kind, Project};
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::Result;
 use cubinet_manifest::Profile;
 use cubinet_plan::clean::Cleaned;
+use cubinet_plan::foreign::Tool;
 use std::path::PathBuf;
 
 const MOST_LISTED: usize = 20;
@@ -27,7 +28,7 @@ pub struct Clean {
 }
 
 pub fn run(&Clean { profile, dist, generated, all }: &Clean, json: bool) -> Result<i32> {
-    let (folder, mut cleaned) = (Project::find()?.folder, Cleaned::default());
+    let (Project { folder, kind }, mut cleaned) = (Project::find()?, Cleaned::default());
     cleaned.builds(&folder, profile, &project::say_waiting)?;
     if dist || all {
         cleaned.packages(&Settings::load()?.home(true), &folder)?;
@@ -42,6 +43,11 @@ pub fn run(&Clean { profile, dist, generated, all }: &Clean, json: bool) -> Resu
     removed.retain(|path| !path.ends_with(".cubinet"));
     list("Removed", &removed, "");
     list("Kept", &kept, ", which no build made as it is now");
+    if kind == Kind::Other(Tool::Make) {
+        ui::status("Kept", "what make has built; `make clean` removes that, if the makefile has such a rule");
+    } else if removed.is_empty() && kept.is_empty() {
+        ui::status("Finished", "nothing to remove");
+    }
     Ok(0)
 }
 

@@ -5,10 +5,10 @@ use crate::hosting::{Hosting, launcher};
 use crate::progress::command_line;
 use crate::project::Context;
 use crate::ui;
-use cubinet_base::{Digest, Hasher, Result, paths};
+use cubinet_base::{Digest, Result, paths};
 use cubinet_exec::Command;
 use cubinet_plan::cmake::CmakeProject;
-use cubinet_plan::foreign::{BuiltWith, Mark, Setup};
+use cubinet_plan::foreign::{BuiltWith, Mark};
 use cubinet_plan::{Activity, Made, Runner};
 
 pub struct CmakeBuild<'a> {
@@ -99,11 +99,10 @@ impl<'a> CmakeBuild<'a> {
             project.set_configured()?;
         }
         // CMake does not see the architectures that the launcher adds, nor a search path in the environment.
-        let settings = Hasher::new("settings").field(project.setup.identity()).field(Setup::flags()).finish();
-        let mark = Mark::of_build(&context.layout, settings);
+        let mark = Mark::of_build(&context.layout, project.settings());
         if !flags.dry_run && mark.begin()? != BuiltWith::Same {
             let clean = project.build(&["clean".to_owned()], false, false, false);
-            if was_configured && hosting.call(&project.setup, &clean, true)? != 0 {
+            if was_configured && project.keeping_sources(|| hosting.call(&project.setup, &clean, true))?? != 0 {
                 return Ok(false);
             }
             mark.set()?;

@@ -7,6 +7,7 @@ use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{IoContext, Place, Result};
 use cubinet_manifest::{At, Texts};
+use cubinet_plan::foreign::Tool;
 use cubinet_plan::{StepReport, Unit};
 use cubinet_toolchain::{Report, history};
 use serde::Serialize;
@@ -35,7 +36,10 @@ pub fn run(target: Option<&str>, choices: &Choices, json: bool) -> Result<i32> {
             settings.extend(settings_of(unit, !choices.arch.is_empty()));
         }
     }
-    let mut steps = last_steps(&context).or_else(|error| if names.is_empty() { Err(error) } else { Ok(Vec::new()) })?;
+    // A Make project has no folder for the record of a build.
+    let is_make = context.project.kind == Kind::Other(Tool::Make);
+    let mut steps =
+        last_steps(&context).or_else(|error| if names.is_empty() && !is_make { Err(error) } else { Ok(Vec::new()) })?;
     steps.retain(|step| match target {
         Some(target) if names.is_empty() => step.report.label.contains(target),
         Some(_) => step.targets.iter().any(|name| names.contains(name)),
@@ -45,7 +49,10 @@ pub fn run(target: Option<&str>, choices: &Choices, json: bool) -> Result<i32> {
         ui::print_json(&serde_json::json!({ "steps": steps, "settings": settings }));
         return Ok(0);
     }
-    if steps.is_empty() {
+    if steps.is_empty() && is_make {
+        let subject = target.map(|target| format!(" of {target}")).unwrap_or_default();
+        ui::print(format!("No compile{subject} in this folder has missed the cache."));
+    } else if steps.is_empty() {
         ui::print(format!(
             "The last build ran no step{}.",
             target.map(|target| format!(" of {target}")).unwrap_or_default()

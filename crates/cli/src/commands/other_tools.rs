@@ -6,7 +6,9 @@ use crate::progress::command_line;
 use crate::project::{Context, say_waiting};
 use crate::ui;
 use cubinet_base::{Hasher, IoContext, Result, paths};
-use cubinet_plan::foreign::{BuiltWith, ForeignCommand, Mark, Needs, Orders, Recipe, Setup, Tool, lock_folder};
+use cubinet_plan::foreign::{
+    BuiltWith, ForeignCommand, Generated, Makefiles, Mark, Needs, Orders, Recipe, Setup, Tool, compilers, lock_folder,
+};
 use cubinet_plan::ship::DIST;
 use cubinet_plan::{LastBuild, Made, Request, clean};
 use cubinet_store::Stamp;
@@ -109,7 +111,7 @@ fn attempt(
     hosting: &mut Hosting,
     tool: Tool,
     setup: &Setup,
-    mut recipe: Recipe,
+    recipe: Recipe,
     orders: &Orders,
 ) -> Result<bool> {
     let (folder, output) = (&context.project.folder, &context.layout.output);
@@ -119,9 +121,9 @@ fn attempt(
     let mut settings = Hasher::new("settings");
     settings.list(context.request.options.iter().flat_map(|(name, value)| [name, value])).list(&assignments);
     settings.field(Setup::flags()).field(context.request.profile.name());
-    if tool == Tool::Make {
-        settings.field(Tool::variables_of_makefile(folder));
-    }
+    settings.field(compilers::of_assignments(context.session(), folder, assignments.iter().map(|word| word.as_str())));
+    let makefiles = if tool == Tool::Make { Makefiles::read(folder) } else { Makefiles::default() };
+    settings.field(makefiles.variables());
     hosting.options = Some(settings.finish());
     settings.field(setup.identity());
     let mut run = |words: Vec<String>| {
@@ -140,27 +142,14 @@ fn attempt(
             }
             mark.set()?;
         }
-    } else if tool == Tool::Make {
-        let mark = Mark::of_folder(&context.home, folder, settings.finish());
-        // Objects and programs are made again in any case. This is for generated text, such as a header of options.
-        let has_options = !context.request.options.is_empty() || !assignments.is_empty();
-        let remakes_all = match mark.begin()? {
-            // Automake's rules would run autoconf, and its options are those of `configure`.
-            _ if folder.join("Makefile.am").exists() => false,
-            BuiltWith::Same => false,
-            BuiltWith::Other => true,
-            BuiltWith::Unknown => has_options,
-        };
-        if remakes_all {
-            recipe.build.push("--always-make".to_owned());
-        } else {
-            mark.set()?;
-        }
-        let succeeded = run(recipe.build)?;
-        if succeeded && orders.targets.iter().all(|word| is_setting(tool, word)) {
-            mark.set()?;
-        }
-        return Ok(succeeded);
+    }
+    // Automake's rules would run autoconf, and its options are those of `configure`.
+    if tool == Tool::Make && !folder.join("Makefile.am").exists() {
+        let cache = &context.settings.cache_dir;
+        let generated = Generated::outdate(&context.home, cache, folder, &makefiles, settings.finish());
+        let succeeded = run(recipe.build);
+        generated.finish().err().iter().for_each(ui::warn);
+        return succeeded;
     }
     run(recipe.build)
 }

@@ -6,12 +6,12 @@ use super::{Needs, Setup, Torch, run_paths, symbols, torch_lock};
 use crate::processes::Process;
 use crate::variable;
 use cubinet_base::{Diagnostic, Digest, OrLog, Version, paths};
-use cubinet_exec::{Command, Engine};
+use cubinet_exec::{Command, Engine, Incomplete};
 use cubinet_inspect::Host;
 use cubinet_package::libraries;
 use cubinet_provision::launchers;
 use cubinet_toolchain::rewrite::{self, Yielding};
-use cubinet_toolchain::{Compile, Family, Report, Toolkit};
+use cubinet_toolchain::{Compile, Fallback, Family, Report, Toolkit};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::Write;
@@ -52,6 +52,8 @@ pub enum Note {
     Compiled(Box<Report>),
     /// A compiler is to write this file.
     Writes(PathBuf),
+    /// A file changed while this one was compiled from it.
+    Unfinished(PathBuf),
     Needs(Needs),
     /// A Python package loads this library, which Cubinet has installed where the loader does not look.
     Loads(PathBuf),
@@ -199,6 +201,25 @@ impl Hosted {
                 .for_each(|compile| rewrite::fixed_paths(compile, is_fleeting, |root| build.is_temporary(root)));
         }
         (compiles, rest)
+    }
+
+    /// Tells the host if a file changed while `call` compiled it. A build tool would take the output for the newer.
+    pub fn note_if_unfinished(&self, call: &Compile, report: &Report) {
+        if report.fallback != Some(Fallback::InputChanged) && report.incomplete != Some(Incomplete::InputChanged) {
+            return;
+        }
+        let after_option = call.args.iter().skip_while(|word| *word != "-o").nth(1).map(String::as_str);
+        let joined = call.args.iter().filter(|word| !word.starts_with("-op") && !word.starts_with("-odir"));
+        let named = after_option.or(joined.filter_map(|word| word.strip_prefix("-o")).next_back());
+        let outputs: Vec<PathBuf> = match named {
+            Some(output) => vec![output.into()],
+            None if call.args.iter().any(|word| word == "-c" || word == "-dc") => {
+                let sources = call.args.iter().filter(|word| !word.starts_with('-'));
+                sources.map(|source| Path::new(&paths::name(source)).with_extension("o")).collect()
+            }
+            None => vec!["a.out".into()],
+        };
+        outputs.iter().for_each(|output| self.note(&Note::Unfinished(call.cwd.join(output))));
     }
 
     /// The host cannot look into an installer's temporary folders, which are gone when the command ends.

@@ -72,11 +72,6 @@ impl Mark {
         Self { file: layout.own("built-with"), value: value.short() }
     }
 
-    /// For a folder that Cubinet must write nothing in.
-    pub fn of_folder(home: &Home, folder: &Path, value: Digest) -> Self {
-        Self { file: file_for(home, folder), value: value.short() }
-    }
-
     /// Call before the tool runs. Unless the answer is `Same`, the folder counts as mixed until [`Self::set`].
     pub fn begin(&self) -> Result<BuiltWith> {
         let last = match fs::read_to_string(&self.file) {

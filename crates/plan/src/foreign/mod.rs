@@ -5,9 +5,12 @@
 
 mod arch_order;
 mod command;
+pub mod compilers;
 mod environment;
+mod generated;
 pub mod hosted;
 mod libraries;
+mod makefiles;
 mod marks;
 mod needs;
 mod outdated;
@@ -21,13 +24,16 @@ mod wheels;
 
 pub use arch_order::ArchOrder;
 pub use command::{Caller, ForeignCommand};
+pub use generated::Generated;
 pub use libraries::SEPARATE_LIBRARIES;
+pub use makefiles::Makefiles;
 pub use marks::{BuiltWith, Mark, lock_folder};
 pub use needs::Needs;
-pub use outdated::{BuildSettings, Outdated};
+pub use outdated::{BuildSettings, Outdated, mark_unfinished};
 pub use python::{Python, Torch};
 pub use recipes::{Orders, Recipe, Tool, cannot_cross};
 pub use run_paths::clean_wheels;
 pub use setup::Setup;
+pub(crate) use setup::c_and_cxx;
 pub use torch_lock::release_dead_locks;
 pub use wheels::{BuiltWheels, record_torch};

@@ -19,11 +19,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// 3 January 1980, as a zip file can hold nothing much earlier.
-const LONG_AGO: Duration = Duration::from_secs(315_705_600);
+pub(super) const LONG_AGO: Duration = Duration::from_secs(315_705_600);
 
 /// Added for files that are not known to have other settings. They may be inputs, so they stay newer than the rest.
 const DOUBTED: Duration = Duration::from_secs(3600);
-const FOREIGN: Duration = Duration::from_secs(7200);
+pub(super) const FOREIGN: Duration = Duration::from_secs(7200);
 
 /// Stand in the record for the settings of a file that may be older than an input, and of one that another has made.
 const OLDER_THAN_INPUT: BuildSettings = BuildSettings { tools: Digest([0; 32]), options: None };
@@ -50,18 +50,18 @@ impl BuildSettings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Version {
-    size: u64,
-    modified: SystemTime,
+pub(super) struct Version {
+    pub size: u64,
+    pub modified: SystemTime,
 }
 
 impl Version {
-    fn of(path: &Path) -> Option<Self> {
+    pub(super) fn of(path: &Path) -> Option<Self> {
         let metadata = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
         Some(Self { size: metadata.len(), modified: metadata.modified().ok()? })
     }
 
-    fn is_dated_back(self) -> bool {
+    pub(super) fn is_dated_back(self) -> bool {
         [Duration::ZERO, DOUBTED, FOREIGN].iter().any(|more| self.modified == SystemTime::UNIX_EPOCH + LONG_AGO + *more)
     }
 }
@@ -84,7 +84,7 @@ fn has_ending(path: &Path, endings: &[&str]) -> bool {
 }
 
 /// Whether a compiler or a linker writes such files.
-fn is_binary(entry: &walkdir::DirEntry) -> bool {
+pub(super) fn is_binary(entry: &walkdir::DirEntry) -> bool {
     let path = entry.path();
     if has_ending(path, &COMPILED) || has_ending(path, &LINKED) || paths::name(path).contains(".so.") {
         return true;
@@ -96,8 +96,31 @@ fn is_binary(entry: &walkdir::DirEntry) -> bool {
         && start == *b"\x7fELF"
 }
 
-fn set_time(path: &str, time: SystemTime) -> std::io::Result<()> {
+pub(super) fn set_time(path: &str, time: SystemTime) -> std::io::Result<()> {
     File::open(path)?.set_modified(time)
+}
+
+/// The files below `folder`, less those of git, of environments and toolkits, and of Cubinet.
+pub(super) fn files_below(folder: &Path, own_folders: &[PathBuf]) -> impl Iterator<Item = walkdir::DirEntry> {
+    let is_searched = |entry: &walkdir::DirEntry| {
+        if entry.depth() == 0 || !entry.file_type().is_dir() {
+            return true;
+        }
+        let is_apart = ["pyvenv.cfg", "conda-meta", "nvvm"].iter().any(|name| entry.path().join(name).exists());
+        let is_own = entry.path().join(".cubinet/state").exists() || own_folders.iter().any(|own| own == entry.path());
+        entry.file_name() != ".git" && !is_apart && !is_own
+    };
+    let entries = walkdir::WalkDir::new(folder).into_iter().filter_entry(is_searched).flatten().take(MOST_FILES);
+    entries.filter(|entry| entry.file_type().is_file())
+}
+
+/// Dates back, until it is remade, an output whose source changed while it was compiled and so looks the older.
+pub fn mark_unfinished(output: &Path) {
+    if Version::of(output).is_some() {
+        // Not one of the times that are given back when a command ends.
+        let time = SystemTime::UNIX_EPOCH + LONG_AGO - Duration::from_secs(60);
+        set_time(&paths::text(output), time).or_log("date an output back");
+    }
 }
 
 /// Fails if `path`, which a link is about to read, has GPU code of other settings that the command has not remade.
@@ -183,18 +206,7 @@ impl Outdated {
 
     /// The binaries in the folders, and those of `others` that are there.
     fn scan(&self, others: impl Iterator<Item = String>) -> BTreeMap<String, Version> {
-        let is_searched = |entry: &walkdir::DirEntry| {
-            if entry.depth() == 0 || !entry.file_type().is_dir() {
-                return true;
-            }
-            let is_apart = ["pyvenv.cfg", "conda-meta", "nvvm"].iter().any(|name| entry.path().join(name).exists());
-            let is_own =
-                entry.path().join(".cubinet/state").exists() || self.own_folders.iter().any(|own| own == entry.path());
-            entry.file_name() != ".git" && !is_apart && !is_own
-        };
-        let walk =
-            |folder| walkdir::WalkDir::new(folder).into_iter().filter_entry(is_searched).flatten().take(MOST_FILES);
-        let found = self.folders.iter().flat_map(walk).filter(|entry| entry.file_type().is_file() && is_binary(entry));
+        let found = self.folders.iter().flat_map(|folder| files_below(folder, &self.own_folders)).filter(is_binary);
         let paths: BTreeSet<String> = found.map(|entry| paths::text(entry.path())).chain(others).collect();
         paths.into_iter().filter_map(|path| Some((path.clone(), Version::of(path.as_ref())?))).collect()
     }

@@ -1,18 +1,12 @@
 //! The commands by which `build` drives Make, Meson and Python's build back ends.
 
 use super::Setup;
+use super::makefiles::NAMES as MAKEFILES;
 use super::python::Backend;
-use crate::{Layout, Request, variable, words};
-use cubinet_base::{Diagnostic, Digest, Hasher, Result, paths};
+use crate::{Layout, Request, words};
+use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_manifest::Profile;
-use std::collections::BTreeSet;
 use std::path::Path;
-
-/// In the order in which make looks for them.
-const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
-
-/// Variables that differ from one terminal to the next, and choose nothing.
-const OF_THE_SHELL: [&str; 7] = ["LD_LIBRARY_PATH", "OLDPWD", "PATH", "PWD", "SHELL", "TERM", "TMPDIR"];
 
 const USUAL_TOOLKIT: &str = "/usr/local/cuda";
 
@@ -146,27 +140,6 @@ impl Tool {
             }
         }
         Ok(recipe)
-    }
-
-    /// Stands for what the top makefile would read from the environment.
-    pub fn variables_of_makefile(folder: &Path) -> Digest {
-        let bytes = MAKEFILES.iter().find_map(|name| std::fs::read(folder.join(name)).ok()).unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
-        let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        let used = text.split('$').filter_map(|rest| rest.strip_prefix(['(', '{'])?.split(|c| !is_in_name(c)).next());
-        let tested = text.lines().filter_map(|line| {
-            let line = line.trim();
-            line.strip_prefix("ifdef ").or(line.strip_prefix("ifndef ")).map(str::trim)
-        });
-        let is_option = |name: &&str| {
-            !name.is_empty()
-                && name.chars().all(is_in_name)
-                && !name.starts_with("MAKE")
-                && !OF_THE_SHELL.contains(name)
-        };
-        let names: BTreeSet<&str> = used.chain(tested).filter(is_option).collect();
-        let set = names.into_iter().filter_map(|name| Some(format!("{name}={}", variable(name)?)));
-        Hasher::new("variables of a makefile").list(set).finish()
     }
 
     /// For make's command line: the variables that the makefile sets to the usual toolkit, set to the view.

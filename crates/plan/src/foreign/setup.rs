@@ -1,7 +1,8 @@
 //! Chooses and installs the tools for another build tool's commands.
 
 use super::libraries::{self, Library};
-use super::{ArchOrder, Needs, Python, Torch};
+use super::{ArchOrder, Makefiles, Needs, Python, Torch, compilers};
+use crate::env_compiler::EnvCompiler;
 use crate::tools::{Cuda, Host, real_program};
 use crate::{Request, Runner, Session, archs, variable, words};
 use cubinet_base::arch::{self, ArchRequest, Code};
@@ -26,10 +27,11 @@ const ARCHITECTURE_VARIABLES: [&str; 5] =
     ["CUDAARCHS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "TORCH_CUDA_ARCH_LIST"];
 
 #[rustfmt::skip]
-const FLAG_VARIABLES: [&str; 22] = [
+const FLAG_VARIABLES: [&str; 31] = [
     "ASFLAGS", "CC", "CFLAGS", "CMAKE_ARGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CPATH", "CPLUS_INCLUDE_PATH",
     "CPPFLAGS", "CUDAFLAGS", "CUDAHOSTCXX", "CUFLAGS", "CXX", "CXXFLAGS", "C_INCLUDE_PATH", "FC", "FFLAGS", "LDFLAGS",
     "LDLIBS", "LIBRARY_PATH", "NVCCFLAGS", "PKG_CONFIG_PATH",
+    "AR", "AS", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LD", "LD_RUN_PATH", "LOADLIBES", "OCG_FLAGS", "TARGET_ARCH",
 ];
 
 pub struct Setup {
@@ -44,6 +46,8 @@ pub struct Setup {
     pub(super) libraries: Vec<Library>,
     pub(super) launcher: PathBuf,
     pub(super) named_compilers: Vec<NamedCompiler>,
+    /// Stands for all the compilers that the build may call.
+    compilers: Digest,
     /// Set in a cross build.
     pub(super) toolchain_file: Option<PathBuf>,
 }
@@ -94,8 +98,21 @@ impl Setup {
             other_launchers: OTHER_LAUNCHERS.into_iter().filter_map(other).collect(),
             tools: missing_tools(session, &needs, &host),
         })?;
+        let compilers = all_compilers(session, folder, request, &host, cuda.as_ref());
         let (launcher, toolchain_file) = (launcher.to_owned(), session.toolchain_file(&host, cuda.as_ref())?);
-        Ok(Self { cuda, host, needs, python, archs, view, libraries, launcher, named_compilers, toolchain_file })
+        Ok(Self {
+            cuda,
+            host,
+            needs,
+            python,
+            archs,
+            view,
+            libraries,
+            launcher,
+            named_compilers,
+            compilers,
+            toolchain_file,
+        })
     }
 
     pub fn runner(&self, session: Session) -> Result<Runner> {
@@ -142,6 +159,7 @@ impl Setup {
         Hasher::new("setup")
             .list(self.cuda.as_ref().map(|cuda| cuda.toolkit.version.to_string()))
             .field(paths::text(&self.host.programs.cxx))
+            .field(self.compilers)
             .list(self.toolchain_file.iter().map(paths::text))
             .list(self.archs.iter().map(|order| format!("{order:?}")))
             .list(self.torch().map(|torch| &torch.build))
@@ -208,12 +226,46 @@ fn named_compilers(host: &Host, folder: &Path) -> Vec<NamedCompiler> {
         if host.cross.is_some() {
             return Some(NamedCompiler { variable: name, program: own.clone(), flags: host.target_flags().collect() });
         }
-        let words = shlex::split(&variable(name)?)?;
-        let is_compiler = |word: &String| matches!(Family::named(word.as_ref()), Some(Family::Gcc | Family::Clang));
-        let (program, flags) = words[words.iter().position(is_compiler)?..].split_first()?;
-        Some(NamedCompiler { variable: name, program: real_program(program, folder)?, flags: flags.to_vec() })
+        let EnvCompiler { name: program, flags } = EnvCompiler::of(name)?;
+        match Family::named(program.as_ref())? {
+            Family::Nvcc => None,
+            _ => Some(NamedCompiler { variable: name, program: real_program(&program, folder)?, flags }),
+        }
     };
     [("CC", &host.programs.c), ("CXX", &host.programs.cxx)].into_iter().filter_map(named).collect()
+}
+
+/// What `CC` and `CXX` stand for, as CMake and make would choose: the program and its flags. One that is missing is
+/// given by its name, for the build to complain of if it needs it.
+pub(crate) fn c_and_cxx(host: &Host, folder: &Path) -> [(&'static str, PathBuf, Vec<String>); 2] {
+    let usual = usual_compilers(host, folder);
+    [("CC", "cc", &host.programs.c), ("CXX", "c++", &host.programs.cxx)].map(|(variable, name, own)| {
+        if host.cross.is_some() {
+            return (variable, own.clone(), Vec::new());
+        }
+        match (EnvCompiler::of(variable), usual.get(name)) {
+            (Some(named), _) => (variable, real_program(&named.name, folder).unwrap_or(named.name.into()), named.flags),
+            (None, Some(usual)) if usual.canonicalize().ok() != own.canonicalize().ok() => {
+                (variable, usual.clone(), Vec::new())
+            }
+            (None, _) => (variable, own.clone(), Vec::new()),
+        }
+    })
+}
+
+fn all_compilers(session: Session, folder: &Path, request: &Request, host: &Host, cuda: Option<&Cuda>) -> Digest {
+    let mut key = Hasher::new("compilers");
+    for (_, program, flags) in c_and_cxx(host, folder) {
+        key.field(compilers::of_program(session, &program)).list(flags);
+    }
+    let usual = usual_compilers(host, folder);
+    let programs = usual.values().chain([&host.programs.cxx]).chain(cuda.map(|cuda| &cuda.toolkit.nvcc));
+    let options: Vec<String> = request.options.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let makefiles = Makefiles::read(folder);
+    key.list(programs.map(|program| compilers::of_program(session, program)))
+        .field(compilers::of_path(session, folder))
+        .field(compilers::of_assignments(session, folder, makefiles.lines().chain(options.iter().map(String::as_str))))
+        .finish()
 }
 
 /// The compiler for each of the usual names: the chosen one, unless that is simply the system's. In a cross build they

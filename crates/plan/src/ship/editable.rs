@@ -21,7 +21,8 @@ const MODULES: &str = "modules";
 const TREE: &str = "tree";
 
 /// Besides `CFLAGS` and its kin, these choose a build's compilers, headers and libraries.
-const VARIABLES: [&str; 12] = [
+const VARIABLES: [&str; 13] = [
+    "CC",
     "CXX",
     "CUDACXX",
     "CUDA_HOME",

@@ -47,8 +47,12 @@ impl Plan<'_> {
                 let host = [self.inherited(unit)?.host, values(&flags.host).collect()].concat();
                 let for_nvcc = nvcc_options::host_words(&Vec::from_iter(values(&flags.cuda)));
                 let languages = [
-                    (objects.has_c, env.c.clone(), values(&flags.c).collect()),
-                    (objects.has_cxx, env.cxx.clone(), values(&flags.cxx).collect()),
+                    (objects.has_c, [&self.workspace.flags_in_cc[..], &env.c].concat(), values(&flags.c).collect()),
+                    (
+                        objects.has_cxx,
+                        [&self.workspace.flags_in_cxx[..], &env.cxx].concat(),
+                        values(&flags.cxx).collect(),
+                    ),
                     (objects.has_cuda, nvcc_options::host_words(&env.cuda), for_nvcc),
                 ];
                 for (_, variable, own) in languages.into_iter().filter(|(is_there, ..)| *is_there) {

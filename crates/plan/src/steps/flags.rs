@@ -189,6 +189,7 @@ impl Plan<'_> {
             return command(program, self.msvc_options(unit, options, flags, language, cuda.is_some()));
         }
         let Some(cuda) = cuda else {
+            let first = if language == Language::C { &workspace.flags_in_cc } else { &workspace.flags_in_cxx };
             let (programs, mut args) = (&workspace.host.programs, profile.collect::<Vec<_>>());
             let (std, needs_std, variable, own) = match language {
                 Language::C => (
@@ -203,7 +204,7 @@ impl Plan<'_> {
             args.extend(defines.iter().map(|define| format!("-D{define}")));
             args.extend(include.iter().map(|folder| format!("-I{folder}")));
             args.extend(system_include.into_iter().flat_map(|folder| ["-isystem".to_owned(), folder]));
-            let of_environment = env.preprocessor.iter().chain(variable);
+            let of_environment = first.iter().chain(&env.preprocessor).chain(variable);
             args.extend(of_environment.filter(|flag| !(needs_std && flag.starts_with("-std="))).cloned());
             args.extend(host.chain(values(own)));
             // An archive then serves any linker, and `ar` needs no plugin to index it.

@@ -68,9 +68,11 @@ impl Plan<'_> {
     pub(crate) fn host_compiler_variables(&self, parts: &[usize]) -> Vec<String> {
         let (env, mut all) = (&self.workspace.env_flags, Vec::new());
         if parts.iter().any(|part| self.objects[*part].has_c) {
+            all.extend_from_slice(&self.workspace.flags_in_cc);
             all.extend_from_slice(&env.c);
         }
         if parts.iter().any(|part| self.objects[*part].has_cxx) {
+            all.extend_from_slice(&self.workspace.flags_in_cxx);
             all.extend_from_slice(&env.cxx);
         }
         if parts.iter().any(|part| self.objects[*part].has_cuda) {

@@ -1,6 +1,7 @@
 //! Projects that another tool builds.
 
 mod cmake;
+mod compilers;
 mod import;
 mod make;
 mod python;

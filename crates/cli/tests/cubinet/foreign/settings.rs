@@ -88,3 +88,55 @@ fn build_remakes_what_exec_left_in_cmakes_folder() {
     }
     assert_eq!(sandbox.summary("build --cuda 12.9")["compiles"], 0);
 }
+
+#[test]
+fn a_change_of_settings_renews_generated_files_and_keeps_edited_ones() {
+    let makefile = "V ?= 1\ndemo: a.c mine.h once.h ruled.h\n\t$(CC) -include mine.h -include once.h -include ruled.h a.c -o demo\n\
+        mine.h:\n\techo '#define V (ONCE + RULED)' > $@\nonce.h:\n\techo '#define ONCE $(V)0' > $@\n\
+        ruled.h: Makefile\n\techo '#define RULED $(V)' > $@\nnotes:\n\techo $(V) > $@\n";
+    let sandbox = Sandbox::new(&[("Makefile", makefile), ("a.c", PRINTS_V)]);
+    let value_after = |line: &str| {
+        sandbox.ok(&format!("build --cuda none {line}"));
+        sandbox.run(sandbox.path("demo"), &[]).stdout
+    };
+    assert_eq!(value_after("demo notes"), "11");
+    sandbox.write("mine.h", "#define V (100 + ONCE + RULED)");
+    assert_eq!([value_after("-D V=2"), value_after("-D V=3")], ["122", "133"]);
+    assert_eq!(sandbox.read("notes"), "1\n");
+    assert_eq!(sandbox.summary("build --cuda none -D V=3")["compiles"], 0);
+}
+
+#[test]
+fn cmake_keeps_an_edited_output_among_the_sources() {
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(demo C)\nset(MINE ${CMAKE_SOURCE_DIR}/mine.h)\n\
+        add_custom_command(OUTPUT ${MINE} COMMAND cp ${CMAKE_SOURCE_DIR}/usual.h ${MINE})\nadd_executable(demo a.c ${MINE})";
+    let mut sandbox = Sandbox::new(&[("CMakeLists.txt", lists), ("a.c", PRINTS_V), ("usual.h", "")]);
+    sandbox.ok("build --cuda none");
+    sandbox.write("mine.h", "#define V 5");
+    sandbox.set("CFLAGS", format!("-include {}", shlex::try_quote(sandbox.path("mine.h").to_str().unwrap()).unwrap()));
+    assert_eq!(sandbox.ok("run --cuda none").stdout, "5");
+}
+
+#[test]
+fn make_follows_the_variables_of_included_files_and_of_the_linker() {
+    let makefile = "RULES = ../rules\ninclude $(RULES)/config\ndemo: a.c\n\t$(CC) $(DEFINES) a.c -o demo\n";
+    let mut sandbox =
+        Sandbox::new(&[("Makefile", makefile), ("../rules/config", "DEFINES = -DV=$(LEVEL)"), ("a.c", PRINTS_V)]);
+    for level in ["1", "2"] {
+        sandbox.set("LEVEL", level);
+        sandbox.ok("build --cuda none");
+        assert_eq!(sandbox.run(sandbox.path("demo"), &[]).stdout, level);
+    }
+    sandbox.set("LD_RUN_PATH", "/opt/far");
+    sandbox.ok("build --cuda none");
+    assert!(sandbox.dynamic_section("demo").contains("/opt/far"));
+}
+
+#[test]
+fn commands_say_so_when_a_make_project_gives_them_nothing_to_do() {
+    let mut sandbox = Sandbox::new(&[("Makefile", "all:\n\ttrue\n")]);
+    sandbox.set("CUBINET_VERIFY", "1");
+    sandbox.ok("build --cuda none").says("compared nothing");
+    sandbox.ok("clean").says("`make clean`");
+    assert!(sandbox.ok("explain").stdout.contains("No compile in this folder has missed"));
+}
