@@ -90,7 +90,10 @@ impl Home {
                 ["bin", HOST, PLAIN, TOOLS].iter().try_for_each(|folder| fs::create_dir(top.join(folder)))?;
                 if let Some((root, nvcc)) = &view.toolkit {
                     link_entries(root, top, |name| name != "bin" && !name.starts_with('.'))?;
-                    link_entries(&root.join("bin"), &top.join("bin"), |name| {
+                    // A site's wrapper of nvcc may lie in a folder of any name.
+                    let usual = root.join("bin");
+                    let programs = if usual.is_dir() { &usual } else { nvcc.parent().unwrap_or(root) };
+                    link_entries(programs, &top.join("bin"), |name| {
                         TOOLKIT_PROGRAMS.iter().any(|start| name.starts_with(start))
                     })?;
                     launch(top.join("bin/nvcc"), nvcc)?;

@@ -1,6 +1,6 @@
 //! Builds take the compilers that `CC`, `CXX` and `PATH` name, and follow a change to one.
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, nvcc};
 
 const PRINTS_V: &str = "#include <stdio.h>\nint main(void) { printf(\"%d\", V); }";
 const LISTS: &str = "cmake_minimum_required(VERSION 3.20)\nproject(demo C)\nadd_executable(demo a.c)";
@@ -77,5 +77,18 @@ fn make_compiles_again_a_source_that_changed_in_mid_compile() {
         sandbox.ok("build --cuda none");
         sandbox.ok("build --cuda none");
         assert_eq!(sandbox.run(sandbox.path("demo"), &[]).stdout, "2", "{rules}");
+    }
+}
+
+#[test]
+fn make_follows_a_wrapper_of_nvcc() {
+    let mut sandbox =
+        Sandbox::new(&[("Makefile", "demo: a.o\n\tnvcc a.o -o demo\na.o: a.cu\n\tnvcc -c a.cu\n"), ("a.cu", PRINTS_V)]);
+    sandbox.script("../site/wrappers/nvcc", &format!("exec '{}' -DV=$LEVEL \"$@\"", nvcc("12.9")));
+    sandbox.set("CUDACXX", sandbox.beside("site/wrappers/nvcc"));
+    for level in ["1", "2"] {
+        sandbox.set("LEVEL", level);
+        sandbox.ok("build --cuda system");
+        assert_eq!(sandbox.run(sandbox.path("demo"), &[]).stdout, level);
     }
 }
