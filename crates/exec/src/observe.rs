@@ -48,6 +48,8 @@ impl Engine {
         let is_folder = |fact: &Fact| matches!(fact, Fact::Folder | Fact::Listing(_));
         let folders: Vec<String> =
             inputs.0.iter().filter(|(_, fact)| is_folder(fact)).map(|(path, _)| path.clone()).collect();
+        // With a dot at the end, gcc's driver only asks whether a folder of its own is there.
+        let folders: Vec<String> = folders.into_iter().filter(|path| !path.ends_with("/.")).collect();
         let found = trace.resolved.iter().filter(|path| trace.paths.get(*path) < Some(&Access::Absent));
         add_resolved(&mut inputs, found.filter(is_input).chain(&folders));
         add_programs(&mut inputs, trace);

@@ -48,7 +48,10 @@ impl BuildConfig {
             return top;
         }
         let below = |folder: &Path| -> Vec<PathBuf> {
-            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            // Every build comes here, and the listing already tells most files from folders.
+            let entries =
+                entries.filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path());
             let is_own = |path: &PathBuf| !paths::name(path).starts_with('.') && !path.join("cubinet.toml").exists();
             entries.filter(|path| path.is_dir()).filter(is_own).collect()
         };

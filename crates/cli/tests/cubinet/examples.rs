@@ -80,7 +80,7 @@ fn each_new_project_builds() {
         sandbox.ok(&format!("new first-try {kind}"));
         sandbox.ok("-C first-try build --profile dev");
         let wanted = if has_gpu("the new projects") { "passed, 0 failed, 0 skipped" } else { "0 failed, 1 skipped" };
-        sandbox.cubinet("-C first-try test --profile dev").exits(kind.is_empty().into()).says(if kind.is_empty() {
+        sandbox.cubinet("-C first-try test --profile dev --allow-none").exits(0).says(if kind.is_empty() {
             "0 passed"
         } else {
             wanted
