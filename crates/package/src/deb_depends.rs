@@ -1,7 +1,7 @@
 //! The Debian packages that binaries need.
 
-use crate::Binary;
 use crate::libraries::{self, Nvidia, soversion, stem};
+use crate::{Binary, Metadata, Requirement};
 use cubinet_base::Version;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -27,6 +27,18 @@ const GLIBCXX: [(u32, &str); 15] = [
     (35, "16"),
 ];
 const CXXABI: [(u32, &str); 7] = [(9, "5"), (10, "6"), (11, "7"), (12, "9"), (13, "11"), (14, "13"), (15, "14")];
+
+/// Debian names a Python package after its module, which for these is not the name on PyPI.
+const PYTHON_MODULES: [(&str, &str); 8] = [
+    ("attrs", "attr"),
+    ("beautifulsoup4", "bs4"),
+    ("opencv-python", "opencv"),
+    ("pillow", "pil"),
+    ("pyyaml", "yaml"),
+    ("pyzmq", "zmq"),
+    ("scikit-image", "skimage"),
+    ("scikit-learn", "sklearn"),
+];
 
 /// The entry that the system's own package gives for a library in the system's folders.
 pub(crate) fn of_system(soname: &str, file: &Path) -> Option<String> {
@@ -64,6 +76,17 @@ pub struct DebDepends {
 impl DebDepends {
     pub fn driver() -> String {
         of_driver("libcuda.so.1")
+    }
+
+    /// `None` if this version of Python does not need it, and for torch and NVIDIA's wheels, which are left to the system.
+    pub fn of_python(requirement: &Requirement, python: &str) -> Option<String> {
+        requirement.read_under(python)?;
+        let name = Metadata::escaped(requirement.name()).replace('_', "-");
+        if name == "torch" || name.starts_with("nvidia-") {
+            return None;
+        }
+        let module = PYTHON_MODULES.iter().find(|(known, _)| *known == name).map(|(_, module)| *module);
+        Some(format!("python3-{}", module.or(name.strip_prefix("python-")).unwrap_or(&name)))
     }
 
     /// The headers and link files of one of the toolkit's libraries, which is named as in `uses`: NVIDIA's, or Debian's.

@@ -35,7 +35,7 @@ pub use pyproject::{Located, PYPROJECT, Pyproject};
 pub use relocate::{Binary, Destination, Outside, Relocator, cpu_of};
 pub use requiring::require_torch;
 pub use version_file::version_in_file;
-pub use versions::{Checkout, Tag};
+pub use versions::{Checkout, Tag, debian_version};
 
 /// A text for a field that ends with its line.
 fn one_line(text: &str) -> String {

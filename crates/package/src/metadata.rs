@@ -24,7 +24,7 @@ impl Requirement {
         read.map(|_| Self(line)).map_err(|error| wrong(&error.message.to_string()))
     }
 
-    fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.0.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default()
     }
 
@@ -38,6 +38,14 @@ impl Requirement {
 
     /// Its bounds, unless its marker rules out this version of Python on Linux.
     pub(crate) fn bounds_under(&self, python: &str) -> Vec<pep440_rs::VersionSpecifier> {
+        match self.read_under(python).and_then(|read| read.version_or_url) {
+            Some(pep508_rs::VersionOrUrl::VersionSpecifier(bounds)) => bounds.to_vec(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// `None` if its marker rules out this version of Python on Linux.
+    pub(crate) fn read_under(&self, python: &str) -> Option<pep508_rs::Requirement> {
         let environment = pep508_rs::MarkerEnvironmentBuilder {
             implementation_name: "cpython",
             implementation_version: python,
@@ -52,13 +60,8 @@ impl Requirement {
             sys_platform: "linux",
         };
         let read = self.0.replace(|c: char| !c.is_ascii(), "%").parse::<pep508_rs::Requirement>();
-        let (Ok(read), Ok(environment)) = (read, environment.try_into()) else { return Vec::new() };
-        match &read.version_or_url {
-            Some(pep508_rs::VersionOrUrl::VersionSpecifier(bounds)) if read.evaluate_markers(&environment, &[]) => {
-                bounds.to_vec()
-            }
-            _ => Vec::new(),
-        }
+        let (Ok(read), Ok(environment)) = (read, environment.try_into()) else { return None };
+        if read.evaluate_markers(&environment, &[]) { Some(read) } else { None }
     }
 
     pub(crate) fn for_extra(&self, extra: &str) -> String {

@@ -2,6 +2,7 @@
 
 use crate::Time;
 use pep440_rs::Version;
+use std::cmp::Reverse;
 
 /// setuptools-scm keeps this many digits of a commit's id.
 const ID_DIGITS: usize = 9;
@@ -11,12 +12,16 @@ const ID_DIGITS: usize = 9;
 pub struct Tag {
     pub prefix: String,
     version: Version,
+    /// What follows a `+`. Of two tags that differ only in it, the one with none counts as the higher.
+    label: Reverse<Option<String>>,
 }
 
 impl Tag {
     /// `None` for a tag such as `nightly-2024-05-01`, whose numbers are no version.
     pub fn parse(tag: &str) -> Option<Self> {
-        let tag = tag.split('+').next()?;
+        let (tag, label) = tag.split_once('+').unwrap_or((tag, ""));
+        let normal = format!("0+{label}").parse::<Version>().ok().map(|version| version.to_string());
+        let label = normal.and_then(|text| Some(text.split_once('+')?.1.to_owned()));
         // Each number must have a next.
         if tag.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 18) {
             return None;
@@ -30,7 +35,11 @@ impl Tag {
             let is_apart = !prefix.ends_with(|c: char| c.is_alphanumeric() || c == '.');
             let has_v = prefix != before;
             let is_version = has_v || version.release().len() > 1 || before.is_empty() && version.post().is_none();
-            if is_apart && is_version { Some(Self { prefix: prefix.to_owned(), version }) } else { None }
+            if is_apart && is_version {
+                Some(Self { prefix: prefix.to_owned(), version, label: Reverse(label.clone()) })
+            } else {
+                None
+            }
         })
     }
 }
@@ -53,8 +62,9 @@ pub struct Checkout {
 impl Checkout {
     /// The tag's own version only on the tag itself; otherwise a development release of the next.
     pub fn version(&self, today: Time) -> String {
+        let is_release = self.tag.is_some() && self.distance == 0 && !self.is_dirty;
         let next = match &self.tag {
-            Some(tag) if self.distance == 0 && !self.is_dirty => return tag.version.to_string(),
+            Some(tag) if is_release => tag.version.to_string(),
             Some(tag) => match tag.version.dev() {
                 Some(number) => {
                     let release = tag.version.clone().with_dev(None);
@@ -64,8 +74,8 @@ impl Checkout {
             },
             None => format!("0.1.dev{}", self.distance),
         };
-        let mut label = Vec::new();
-        if !self.commit.is_empty() {
+        let mut label: Vec<String> = self.tag.iter().filter_map(|tag| tag.label.0.clone()).collect();
+        if !is_release && !self.commit.is_empty() {
             label.push(format!("g{}", self.commit.chars().take(ID_DIGITS).collect::<String>()));
         }
         if self.is_dirty {
@@ -118,7 +128,8 @@ mod tests {
         for (tag, distance, is_dirty, wanted) in [
             ("v1.2.0", 0, false, "1.2.0"),
             ("v1.2.0-rc.1", 0, false, "1.2.0rc1"),
-            ("lib2-v3+build.5", 0, false, "3"),
+            ("lib2-v3+build.5", 0, false, "3+build.5"),
+            ("v1.7.0+cu12", 2, false, "1.7.1.dev2+cu12.g012345678"),
             ("release/1.2", 3, false, "1.3.dev3+g012345678"),
             ("1.2.0rc9", 1, false, "1.2.0rc10.dev1+g012345678"),
             ("v1.2.0.post1", 1, false, "1.2.0.post2.dev1+g012345678"),

@@ -19,16 +19,23 @@ fn ask(folder: &Path, args: &[&str]) -> Option<String> {
     Some(answer_of(&mut command)?.trim_end_matches('\n').to_owned())
 }
 
+/// Whether the repository around the project is its own. A copy that was unpacked in someone else's must not take
+/// that one's version.
+fn is_of_repository(folder: &Path) -> bool {
+    ask(folder, &["check-ignore", "--quiet", cubinet_manifest::FILE_NAME]).is_none()
+        && (folder.join(".git").exists() || !tracked_files(folder).is_empty())
+}
+
+/// A build may add to a lock file, and the next must still have the same version.
+fn is_dirty(folder: &Path) -> Option<bool> {
+    let locks = format!(":(top,exclude,glob)**/{LOCK_FILE}");
+    Some(!ask(folder, &["status", "--porcelain", "--untracked-files=no", "--", ":/", &locks])?.is_empty())
+}
+
 /// `None` outside a repository, and in a folder that is no part of its repository.
 pub fn checkout(folder: &Path) -> Option<Checkout> {
-    // A build may add to the lock file, and the next must still have the same version.
-    let changes =
-        ask(folder, &["status", "--porcelain", "--untracked-files=no", "--", ":/", &format!(":!{LOCK_FILE}")])?;
-    if ask(folder, &["check-ignore", "--quiet", cubinet_manifest::FILE_NAME]).is_some() {
-        return None;
-    }
-    // A copy that was unpacked in someone else's checkout must not take that one's version.
-    if !folder.join(".git").exists() && tracked_files(folder).is_empty() {
+    let is_dirty = is_dirty(folder)?;
+    if !is_of_repository(folder) {
         return None;
     }
     let Some(commit) = ask(folder, &["rev-parse", "--verify", "HEAD"]) else {
@@ -38,7 +45,7 @@ pub fn checkout(folder: &Path) -> Option<Checkout> {
         Some((tag, distance)) => (Some(tag), distance),
         None => (None, ask(folder, &["rev-list", "--count", "HEAD"])?.parse().ok()?),
     };
-    Some(Checkout { tag, distance, commit, is_dirty: !changes.is_empty() })
+    Some(Checkout { tag, distance, commit, is_dirty })
 }
 
 /// The nearest tag that names a version, and the number of commits since.
@@ -79,6 +86,14 @@ pub fn tracked(folder: &Path) -> Option<Vec<PathBuf>> {
     list(folder, &["ls-files", "-z", "--cached", "--", ":/"])
 }
 
+/// The submodules at or below `folder` that are not checked out.
+pub fn absent_submodules(folder: &Path) -> Vec<PathBuf> {
+    let entries = ask(folder, &["ls-files", "-z", "--stage", "--", ":/"]).unwrap_or_default();
+    let names = entries.split_terminator('\0').filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+    let submodules = names.map(|(_, name)| paths::tidy(&folder.join(name)));
+    submodules.filter(|path| path.starts_with(folder) && !path.join(".git").exists()).collect()
+}
+
 /// The files below `folder` that git neither tracks nor ignores.
 pub fn untracked(folder: &Path) -> Vec<PathBuf> {
     list(folder, &["ls-files", "-z", "--others", "--exclude-standard"]).unwrap_or_default()
@@ -93,15 +108,18 @@ pub fn tracked_files(folder: &Path) -> Vec<String> {
     ask(folder, &["ls-files", "-z"]).unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
 }
 
-/// A header that names the version and the commit. Outside a repository they are `unknown`.
+/// A header that names the version and the commit. Outside the project's own repository, git's values are `unknown`.
 pub fn version_header(folder: &Path, project: &str, version: &str) -> String {
     let prefix = project.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let prefix = if prefix.starts_with(|c: char| c.is_ascii_digit()) { format!("_{prefix}") } else { prefix };
-    let values = [
-        ("VERSION", Some(version.to_owned())),
-        ("GIT_VERSION", ask(folder, &["describe", "--tags", "--always", "--dirty"])),
-        ("GIT_COMMIT", ask(folder, &["rev-parse", "HEAD"])),
-    ];
+    let is_unpacked = crate::stored::version(folder).is_some() && !folder.join(".git").exists();
+    let (mut described, mut commit) = (None, None);
+    if !is_unpacked && is_of_repository(folder) {
+        let ending = if is_dirty(folder) == Some(true) { "-dirty" } else { "" };
+        described = ask(folder, &["describe", "--tags", "--always"]).map(|text| text + ending);
+        commit = ask(folder, &["rev-parse", "HEAD"]);
+    }
+    let values = [("VERSION", Some(version.to_owned())), ("GIT_VERSION", described), ("GIT_COMMIT", commit)];
     // git allows quotes in a tag's name, but no backslash or line break.
     let line = |(name, value): (&str, Option<String>)| {
         format!("#define {prefix}_{name} \"{}\"\n", value.as_deref().unwrap_or("unknown").replace('"', "\\\""))

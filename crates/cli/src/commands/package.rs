@@ -138,7 +138,11 @@ fn list(packages: &[Listed], json: bool) {
         return ui::print_json(&json!({ "packages": packages.iter().map(as_json).collect::<Vec<_>>() }));
     }
     for package in packages {
-        ui::status("Listing", format!("{} {}", package.format.name(), package.name));
+        // As with `ls`, several lists have headings, and one alone is only its files.
+        match packages {
+            [_] => ui::status("Listing", format!("{} {}", package.format.name(), package.name)),
+            _ => ui::print(format!("{} {}:", package.format.name(), package.name)),
+        }
         package.files.iter().for_each(ui::print);
     }
 }

@@ -10,6 +10,15 @@ use std::path::PathBuf;
 impl Selection<'_> {
     /// Those of the project and of the projects that it has by `path`, with a toolkit and without.
     pub fn inputs(&self, facts: &Facts) -> Result<BTreeSet<PathBuf>> {
+        self.gather(facts, false)
+    }
+
+    /// Those without which no build from a source package can succeed.
+    pub(super) fn needed_inputs(&self, facts: &Facts) -> Result<BTreeSet<PathBuf>> {
+        self.gather(facts, true)
+    }
+
+    fn gather(&self, facts: &Facts, only_needed: bool) -> Result<BTreeSet<PathBuf>> {
         let (mut files, mut folders) = (BTreeSet::new(), Vec::new());
         let (mut projects, mut next) = (vec![self.root.clone()], 0);
         while let Some(folder) = projects.get(next).cloned() {
@@ -32,11 +41,16 @@ impl Selection<'_> {
                     let of_files = target.files.iter().map(|(_, flags)| &flags.include);
                     folders.extend(of_files.chain([&target.settings.flags.include]).flat_map(joined));
                     for public in joined(&target.settings.public_include).into_iter().filter(|public| public.is_dir()) {
-                        files.extend(self.headers(&public)?);
+                        if !only_needed {
+                            files.extend(self.headers(&public)?);
+                        }
                         folders.push(public);
                     }
                 }
                 for generator in manifest.generators(&facts).unwrap_or_default() {
+                    if only_needed && generator.ships_outputs {
+                        continue;
+                    }
                     if let Some(Generation::Command { run, inputs, .. }) = &generator.work {
                         files.extend(matched(inputs));
                         files
@@ -55,7 +69,10 @@ impl Selection<'_> {
                 }
             }
         }
-        let headers = includes::reached(files.iter().cloned(), &crate::unique(folders), "".as_ref());
+        let headers = match only_needed {
+            true => includes::always_reached(files.iter().cloned(), &crate::unique(folders)),
+            false => includes::reached(files.iter().cloned(), &crate::unique(folders), "".as_ref()),
+        };
         let is_own = |file: &PathBuf| {
             let is_built = projects.iter().any(|project| file.starts_with(project.join("build")));
             !is_built && (file.starts_with(&self.root) || !crate::export::is_of_system(&paths::text(file)))

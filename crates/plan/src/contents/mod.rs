@@ -1,17 +1,20 @@
 //! Which of a project's own files go into a package. All formats follow one rule: what git tracks or the project names.
 
+mod exclusions;
 mod includes;
 mod inputs;
+mod missing_modules;
 mod python;
 mod walk;
 
 pub use python::PythonFiles;
 
 use crate::Session;
-use cubinet_base::{Diagnostic, Result, paths};
+use cubinet_base::{Diagnostic, Result, lock, paths};
 use cubinet_manifest::{At, Facts, GlobMatcher, Manifest, Texts, find_sources, matcher};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use walk::Listing;
 
 /// How many files a warning names.
@@ -31,7 +34,7 @@ pub struct Selection<'a> {
     /// Set for what stays on this machine: a file then counts before `git add`.
     takes_untracked: bool,
     included: BTreeSet<PathBuf>,
-    excluded: Vec<GlobMatcher>,
+    excluded: Vec<(At<String>, GlobMatcher)>,
     /// Folders that Cubinet writes to.
     outputs: Vec<PathBuf>,
 }
@@ -45,7 +48,11 @@ impl<'a> Selection<'a> {
     }
 
     pub fn including(mut self, patterns: &Texts) -> Result<Self> {
-        let mut found = find_sources(&self.root, patterns)?;
+        let with_files = |pattern: &At<String>| match self.root.join(pattern.value.trim_start_matches('!')).is_dir() {
+            true => pattern.with(format!("{}/**", pattern.value.trim_end_matches('/'))),
+            false => pattern.clone(),
+        };
+        let mut found = find_sources(&self.root, &patterns.iter().map(with_files).collect::<Texts>())?;
         // A backup or a compiled module is meant only by a pattern that has its ending.
         found.retain(|file| {
             let ending = file.value.rsplit('.').next().unwrap_or_default();
@@ -60,7 +67,7 @@ impl<'a> Selection<'a> {
         let start = cubinet_base::escaped(&paths::text(paths::relative(&self.root, folder)), "*?[]{}\\");
         for pattern in patterns {
             let glob = paths::tidy(&Path::new(&start).join(pattern.value.trim_start_matches('/')));
-            self.excluded.push(matcher(pattern, &paths::text(glob))?);
+            self.excluded.push((pattern.clone(), matcher(pattern, &paths::text(glob))?));
         }
         Ok(self)
     }
@@ -72,14 +79,12 @@ impl<'a> Selection<'a> {
 
     /// Whether `exclude` names the path or a folder above it, and `include` does not name it.
     fn excludes(&self, path: &Path) -> bool {
-        let inner = paths::relative(&self.root, path);
-        let mut above = inner.ancestors().filter(|above| *above != Path::new(""));
-        above.any(|above| self.excluded.iter().any(|glob| glob.is_match(above))) && !self.included.contains(path)
+        self.exclusion_of(path).is_some()
     }
 
     /// The files below a folder that the project names.
     pub fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
-        Ok(self.conclude(self.list(folder)?))
+        self.conclude(self.list(folder)?)
     }
 
     /// The files whose names `is_wanted` accepts, in `folder` itself or else in the project's.
@@ -92,7 +97,8 @@ impl<'a> Selection<'a> {
         let is_kept = |file: &Path| is_at_top(file) && is_wanted(&paths::name(file));
         listing.retain(is_kept);
         listing.stray_links.retain(|link| is_kept(link));
-        Ok(self.conclude(listing))
+        listing.absent_submodules.clear();
+        self.conclude(listing)
     }
 
     /// The files that `patterns` name from `folder`. A wildcard takes none that git ignores, and no backup.
@@ -114,7 +120,7 @@ impl<'a> Selection<'a> {
     pub fn sources(&self, named: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         let mut listing = self.list(&self.root)?;
         listing.files.extend(named.into_iter().filter(|file| file.starts_with(&self.root) && !self.excludes(file)));
-        Ok(self.conclude(listing))
+        self.conclude(listing)
     }
 
     /// The files of a `public-include` folder that its users need.
@@ -130,11 +136,25 @@ impl<'a> Selection<'a> {
         });
         let more = includes::reached(listing.files.iter().cloned(), &[folder.to_owned()], folder);
         listing.files.extend(more.into_iter().filter(|file| !self.excludes(file)));
-        Ok(self.conclude(listing))
+        self.conclude(listing)
     }
 
     /// The listing's files, after a warning of those that the user may be counting on.
-    fn conclude(&self, listing: Listing) -> Vec<PathBuf> {
+    fn conclude(&self, listing: Listing) -> Result<Vec<PathBuf>> {
+        // The formats' listings overlap, and each file is worth one warning.
+        static WARNED_OF: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+        if let Some(submodule) = listing.absent_submodules.first() {
+            let name = paths::relative(&self.root, submodule);
+            let error = Diagnostic::usage(format!(
+                "the submodule {} is not checked out, so its files are missing",
+                name.display()
+            ))
+            .help("run `git submodule update --init --recursive`, or list it in `exclude` under [package]");
+            if !self.takes_untracked {
+                return Err(error);
+            }
+            self.session.observer.warn(&error);
+        }
         for (left_out, cause, help) in [
             (&listing.untracked, "git does not track them", "`git add` them, or list them in `include` or `exclude`"),
             (
@@ -149,6 +169,7 @@ impl<'a> Selection<'a> {
             ),
         ] {
             let missing = left_out.iter().filter(|path| !listing.files.iter().any(|file| file.starts_with(path)));
+            let missing = missing.filter(|path| lock(&WARNED_OF).insert(path.to_path_buf()));
             let mut names: Vec<String> = missing.map(|path| paths::text(paths::relative(&self.root, path))).collect();
             if names.len() > MOST_NAMED {
                 let rest = names.split_off(MOST_NAMED);
@@ -159,7 +180,7 @@ impl<'a> Selection<'a> {
                 self.session.observer.warn(&warning.help(format!("{help} under [package]")));
             }
         }
-        listing.files.into_iter().collect()
+        Ok(listing.files.into_iter().collect())
     }
 }
 

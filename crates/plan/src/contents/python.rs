@@ -48,7 +48,7 @@ pub struct PythonFiles {
     pub modules: Vec<(String, String)>,
 }
 
-fn is_python(path: &Path) -> bool {
+pub(super) fn is_python(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "py" || ending == "pyi")
 }
 
@@ -68,7 +68,7 @@ fn named_in(top: &Path, name: &str) -> Vec<PathBuf> {
 }
 
 /// Whether it is a test, or lies among tests. What only those import is not installed.
-fn is_test(place: &Path) -> bool {
+pub(super) fn is_test(place: &Path) -> bool {
     let mut parts = place.iter().map(paths::text);
     parts.any(|part| ["test", "tests", "conftest.py"].contains(&part.as_str()) || part.starts_with("test_"))
 }
@@ -102,8 +102,13 @@ fn imported_modules(text: &str) -> Vec<String> {
 
 /// The files below `top` that `file` may import, and the `__init__.py` of each folder above them.
 fn imported_files(top: &Path, file: &Path) -> Vec<PathBuf> {
-    let (text, mut files) = (std::fs::read(file).unwrap_or_default(), Vec::new());
-    for module in imported_modules(&String::from_utf8_lossy(&text)) {
+    files_imported_by(&String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()), top, file)
+}
+
+/// The same for `text`, a part of `file`.
+pub(super) fn files_imported_by(text: &str, top: &Path, file: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for module in imported_modules(text) {
         let name = module.trim_start_matches('.');
         let start = match module.len() - name.len() {
             0 => Some(top),
@@ -191,7 +196,7 @@ impl PythonFiles {
             false => discover(selection, &top, &names)?,
         };
         take_imported(selection, &top, &mut listing);
-        let mut files = selection.conclude(listing);
+        let mut files = selection.conclude(listing)?;
         files.retain(|file| {
             // These tell git what to do, and no more.
             let is_for_git = [".gitignore", ".gitattributes"].contains(&paths::name(file).as_str());
@@ -253,6 +258,11 @@ fn discover(selection: &Selection, top: &Path, names: &[String]) -> Result<Listi
     }
     listing.retain(|file| taken.contains(&name_of(file)));
     listing.stray_links.retain(|link| taken.contains(&name_of(link)));
+    // Beside the packages in `python/` or `src/`, a submodule may be one more.
+    let may_be_package = |path: &Path| has_namespaces && path.parent() == Some(top) && is_installed(&name_of(path));
+    listing
+        .absent_submodules
+        .retain(|path| taken.contains(&name_of(path)) || names.contains(&name_of(path)) || may_be_package(path));
     named.append(listing);
     Ok(named)
 }

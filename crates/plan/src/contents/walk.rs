@@ -32,6 +32,8 @@ pub(super) struct Listing {
     pub stray_links: Vec<PathBuf>,
     /// Left out, though a Python module that is listed imports them.
     pub ignored_imports: Vec<PathBuf>,
+    /// Submodules whose files would count, if they were checked out.
+    pub absent_submodules: Vec<PathBuf>,
 }
 
 impl Listing {
@@ -39,6 +41,7 @@ impl Listing {
         self.files.extend(other.files);
         self.untracked.extend(other.untracked);
         self.stray_links.extend(other.stray_links);
+        self.absent_submodules.extend(other.absent_submodules);
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(&Path) -> bool) {
@@ -81,7 +84,7 @@ fn is_private(path: &Path) -> bool {
     is_litter(path) || name.ends_with(".env") || name.starts_with('.') && !SHARED_HIDDEN_FILES.contains(&name.as_str())
 }
 
-fn is_of_tool(folder: &Path) -> bool {
+pub(super) fn is_of_tool(folder: &Path) -> bool {
     MARKS_OF_TOOLS.iter().any(|mark| folder.join(mark).exists())
 }
 
@@ -106,6 +109,15 @@ impl Selection<'_> {
         if tracked.is_none() && root.join(".git").exists() && real.starts_with(&root) {
             let warning = Diagnostic::failure("git cannot list the project's files, so only .gitignore keeps any out");
             self.session.observer.warn(&warning.help("see that `git status` works in this folder"));
+        }
+        if tracked.is_some() {
+            let absent = git::absent_submodules(&real).into_iter();
+            let absent = absent.map(|path| paths::tidy(&folder.join(paths::relative(&real, &path))));
+            // One whose files were copied in can be named in `include`.
+            let is_named = |path: &Path| self.included.iter().any(|file| file.starts_with(path));
+            // A pattern such as `docs/**` matches only what is in it.
+            let is_excluded = |path: &Path| self.excludes(path) || self.excludes(&path.join("*"));
+            listing.absent_submodules = absent.filter(|path| !is_excluded(path) && !is_named(path)).collect();
         }
         let record = match tracked {
             Some(mut files) if files.iter().any(|file| file.starts_with(&real) && *file != real) => {
@@ -231,6 +243,7 @@ impl Walk<'_> {
                 let inner = self.selection.list(&path)?;
                 self.listing.files.extend(inner.files);
                 self.listing.stray_links.extend(inner.stray_links);
+                self.listing.absent_submodules.extend(inner.absent_submodules);
             } else if real.is_dir() {
                 self.folder(&path, &real)?;
             }

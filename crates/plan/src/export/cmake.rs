@@ -31,6 +31,10 @@ impl Plan<'_> {
         let version = Version::leading(&project.facts.project_version).unwrap_or(Version(vec![0]));
         let mut of_version = Script::default();
         of_version.line(format!("set(PACKAGE_VERSION {version})\n{}", include_str!("version.cmake").trim_end()));
+        // CMake knows only numbers, and a pre-release is not the release that they name.
+        if cubinet_package::debian_version(&project.facts.project_version).contains('~') {
+            of_version.line("set(PACKAGE_VERSION_EXACT FALSE)".to_owned());
+        }
         if exports.iter().any(|export| export.kind.is_some()) {
             of_version.line_if("CMAKE_SIZEOF_VOID_P EQUAL 4", "set(PACKAGE_VERSION_UNSUITABLE TRUE)");
         }

@@ -112,7 +112,8 @@ impl Plan<'_> {
             usual_root.map(|release| format!("cudaroot=/usr/local/cuda-{release}\n")).unwrap_or_default(),
             as_value(project.about.description.as_ref().unwrap_or(&name)).trim_end_matches('\\'),
             as_value(project.about.homepage.as_deref().unwrap_or_default()).trim_end_matches('\\'),
-            project.facts.project_version,
+            // pkg-config, like dpkg, sorts a tilde before the end.
+            cubinet_package::debian_version(&project.facts.project_version),
             as_value(&self.required_modules(export, all).join(" ")),
             cflags.join(" "),
             libs.join(" "),

@@ -5,7 +5,7 @@ use crate::contents::{PythonFiles, Selection, library_link};
 use crate::{Plan, Unit};
 use cubinet_base::{Result, paths};
 use cubinet_manifest::Manifest;
-use cubinet_package::{BuildConfig, Metadata};
+use cubinet_package::{BuildConfig, Metadata, Pyproject};
 use std::path::Path;
 
 impl Plan<'_> {
@@ -32,16 +32,21 @@ impl Plan<'_> {
         if workspace.extensions().next().is_none() {
             return Ok(Vec::new());
         }
-        let named = Manifest::load(&project.folder)?.wheel(&project.facts)?.python_source;
-        let metadata = Metadata { name: project.about.name.clone(), ..Metadata::default() };
+        let settings = Manifest::load(&project.folder)?.wheel(&project.facts)?;
         let (selection, about) = (self.selection(workspace.root())?, BuildConfig::find(&project.folder).folder);
-        let found = PythonFiles::find(&selection, workspace, named.as_ref(), &about, &metadata)?;
+        // What is wrong with that file is for a package that needs it to say.
+        let metadata =
+            Metadata { name: project.about.name.clone(), ..Pyproject::load(&about).unwrap_or_default().metadata };
+        let found = PythonFiles::find(&selection, workspace, settings.python_source.as_ref(), &about, &metadata)?;
         let twins: Vec<&String> = workspace.extensions().filter_map(|(unit, _)| found.twin_of(unit.name())).collect();
         let content = |file: &String| {
             let link = library_link(file.as_ref(), found.modules.iter().map(|(_, other)| Path::new(other)));
             link.map_or(Content::Copy(file.clone()), Content::Link)
         };
-        let modules = found.modules.iter().filter(|(_, file)| !twins.contains(&file));
-        Ok(modules.map(|(place, file)| (format!("lib/{place}"), content(file))).collect())
+        let generated = self.generated_modules(&settings.uses);
+        let is_generated = |place: &String| generated.iter().any(|(other, _)| other == place);
+        let modules = found.modules.iter().filter(|(place, file)| !twins.contains(&file) && !is_generated(place));
+        let generated = generated.iter().map(|(place, file)| (format!("lib/{place}"), Content::Copy(file.clone())));
+        Ok(modules.map(|(place, file)| (format!("lib/{place}"), content(file))).chain(generated).collect())
     }
 }

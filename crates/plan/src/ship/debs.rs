@@ -2,7 +2,7 @@
 
 use super::sizes::code_of;
 use super::staging::{Target, Variant, debug_files};
-use super::{Format, Listed, Packed};
+use super::{Format, Listed, Packed, deb_python};
 use cubinet_base::{Diagnostic, IoContext, Result, Version};
 use cubinet_manifest::{At, Component, Deb};
 use cubinet_package::deb::{self, Control};
@@ -71,9 +71,14 @@ fn place_in_deb(below_prefix: &str, component: Component) -> String {
 
 pub fn list(variant: &Variant) -> Result<Vec<Listed>> {
     let installed = variant.installed(&components(variant)?)?;
+    let scripts =
+        if components(variant)?.contains(&Component::Python) { deb_python::scripts(variant)? } else { Vec::new() };
     let list = |deb: Deb| {
+        let scripts = if deb.components.contains(&Component::Python) { &scripts[..] } else { &[] };
         let own = installed.iter().filter(|(_, component, _)| deb.components.contains(component));
-        let files = own.map(|(place, component, _)| place_in_deb(place, *component));
+        let files = own
+            .map(|(place, component, _)| place_in_deb(place, *component))
+            .chain(scripts.iter().map(|(place, _)| place.clone()));
         Listed {
             format: Format::Deb,
             files: files.chain(deb::documents(&deb.name.value)).collect(),
@@ -98,6 +103,12 @@ pub fn pack<'a>(variant: &'a Variant<'a>, scratch: &Path) -> Result<Vec<Packed>>
         let place = place_in_deb(&place, component);
         files.add(&place, variant.entry(&content)?)?;
         known.insert(place, component);
+    }
+    if components(variant)?.contains(&Component::Python) {
+        for (place, script) in deb_python::scripts(variant)? {
+            files.add(&place, script)?;
+            known.insert(place, Component::Python);
+        }
     }
     let target = Target {
         destination: Destination::Deb,
@@ -138,7 +149,9 @@ impl Tree<'_> {
         let code = code_of(&files, &self.binaries);
         let is_for_any_cpu = self.binaries.is_empty() && !files.iter().any(|(place, _)| place.ends_with(".a"));
         let has_programs = binaries.iter().any(|binary| binary.place.starts_with("usr/bin/"));
+        let has_libraries = binaries.iter().any(|binary| Path::new(&binary.place).parent() == Some("usr/lib".as_ref()));
         let (section, holds) = match deb.components[0] {
+            Component::Runtime if has_programs && has_libraries => ("misc", "the programs and the shared libraries"),
             Component::Runtime if has_programs => ("misc", "the programs"),
             Component::Runtime => ("libs", "the shared libraries"),
             Component::Dev => ("libdevel", "the files for building with it"),
@@ -209,9 +222,9 @@ impl Tree<'_> {
     fn needs(&self, deb: &Deb, binaries: &[&Binary], has_kernels: bool) -> Result<(Vec<String>, Vec<String>)> {
         let (plan, has) = (&self.variant.plan, |component: Component| deb.components.contains(&component));
         let DebDepends { entries: mut depends, unknown } = DebDepends::of(binaries, self.variant.cuda());
-        if let Some(soname) = unknown
-            .first()
-            .filter(|_| deb.relations.iter().all(|(field, listed)| *field != "Depends" || listed.is_empty()))
+        let names_depends = deb.relations.iter().any(|(field, listed)| *field == "Depends" && !listed.is_empty());
+        if let Some(soname) = unknown.first()
+            && !names_depends
         {
             let warning = deb.name.error(format!("`{}` needs {soname}, whose package is not known", deb.name.value));
             plan.session.observer.warn(&warning.help("name it in `depends`"));
@@ -244,6 +257,10 @@ impl Tree<'_> {
         let python = plan.workspace.python.as_ref().and_then(|python| Version::leading(&python.version));
         if let Some(minor) = python.filter(|_| has(Component::Python)).map(|version| version.part(1)) {
             depends.extend([format!("python3 (>= 3.{minor}~)"), format!("python3 (<< 3.{})", minor + 1)]);
+            // Debian's names are a guess, which the project's own list replaces.
+            if !names_depends {
+                depends.extend(deb_python::depends(self.variant, &format!("3.{minor}.0"))?);
+            }
         }
         Ok((depends, recommends))
     }

@@ -5,6 +5,7 @@
 //! package in a scratch folder, and copies them out only when all have passed their checks.
 
 mod about;
+mod deb_python;
 mod debs;
 mod editable;
 mod installers;
@@ -216,11 +217,16 @@ impl<'a> Shipment<'a> {
         let (wheels, prefix) =
             (wheels.collect::<Result<Vec<_>>>()?, self.for_prefix.as_ref().map(variant).transpose()?);
         let mut goals = Vec::new();
+        if self.order.purpose == Purpose::Release {
+            let of_wheels: Vec<_> = self.about.pyproject.exclude.iter().map(about::at).collect();
+            self.selection.clone().excluding(&self.about.folder, &of_wheels)?.warn_of_idle_exclusions();
+        }
         if self.makes_wheels()? {
             wheels::refuse_twins(&wheels)?;
             goals.extend(wheels.iter().flat_map(wheels::Planned::goals));
         }
         if self.has(Format::Sdist) {
+            sdist::sources(self, &wheels)?;
             goals.extend(wheels.iter().flat_map(|wheel| sdist::goals(&wheel.variant.plan)));
         }
         if let Some(prefix) = &prefix {

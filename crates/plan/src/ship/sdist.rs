@@ -63,7 +63,7 @@ fn python_files(shipment: &Shipment) -> Result<Vec<PathBuf>> {
 }
 
 /// The project's files, less the metadata and the results of generators.
-fn sources(shipment: &Shipment, wheels: &[Planned]) -> Result<Vec<PathBuf>> {
+pub fn sources(shipment: &Shipment, wheels: &[Planned]) -> Result<Vec<PathBuf>> {
     let (root, about, settings) = (shipment.folder(), &shipment.about, shipment.manifest.sdist(&shipment.facts)?);
     let selection = shipment.selection.clone().including(&settings.include)?.excluding(root, &settings.exclude)?;
     let mut named: Vec<PathBuf> = selection.inputs(&shipment.facts)?.into_iter().collect();
@@ -72,8 +72,12 @@ fn sources(shipment: &Shipment, wheels: &[Planned]) -> Result<Vec<PathBuf>> {
         named.extend(python_files(shipment)?);
     }
     named.extend(about.licenses.iter().filter_map(|(_, entry)| Some(entry.path()?.to_owned())));
-    named.extend(about.pyproject.sources.iter().map(|name| paths::tidy(&about.folder.join(name))));
-    named.extend(BuildConfig::read(&about.folder).backend_files());
+    let mut of_pyproject: Vec<PathBuf> =
+        about.pyproject.sources.iter().map(|name| paths::tidy(&about.folder.join(name))).collect();
+    of_pyproject.extend(BuildConfig::read(&about.folder).backend_files());
+    selection.warn_of_idle_exclusions();
+    selection.refuse_excluded_inputs(&shipment.facts, &of_pyproject)?;
+    named.extend(of_pyproject);
     named.extend([root.join(LOCK_FILE), about.folder.join(PYPROJECT)].into_iter().filter(|file| file.is_file()));
     selection.sources(named)
 }

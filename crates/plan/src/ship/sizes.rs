@@ -23,7 +23,12 @@ pub struct Packed {
 }
 
 fn code_in<'p>(files: impl Iterator<Item = &'p Path>) -> Vec<CodeSize> {
-    size_by_architecture(&files.flat_map(|file| device_code(file).unwrap_or_default()).collect::<Vec<_>>())
+    let mut images: Vec<_> = files.flat_map(|file| device_code(file).unwrap_or_default()).collect();
+    // Code counts for its architecture whether or not it has been linked.
+    for image in &mut images {
+        image.is_relocatable = false;
+    }
+    size_by_architecture(&images)
 }
 
 fn table(code: &[CodeSize]) -> String {

@@ -63,15 +63,9 @@ impl Products {
         }
         let is_extension = |unit: &crate::Unit| unit.section() == "extension" && unit.target.install;
         products.units.extend(workspace.own_units().filter(|(_, unit)| is_extension(unit)).map(|(index, _)| index));
+        products.modules.extend(plan.generated_modules(uses));
         for name in uses {
-            if let Some(generators) = names.get(&name.value).filter(|_| name.value.starts_with("generate.")) {
-                for index in generators
-                    .iter()
-                    .filter_map(|used| if let Use::Generator(index) = used { Some(*index) } else { None })
-                {
-                    let places = workspace.generators[index].outputs().iter().map(|output| output.value.clone());
-                    products.modules.extend(places.zip(plan.generator_outputs(index)));
-                }
+            if name.value.starts_with("generate.") && names.contains_key(&name.value) {
                 continue;
             }
             for index in workspace.named(&name.value).map_err(|error| error.at(&name.place))? {
@@ -177,6 +171,9 @@ impl<'a> Planned<'a> {
             let name = cubinet_package::libraries::stem(soname).strip_prefix("lib");
             settings.uses.iter().any(|used| Some(used.value.trim_start_matches("lib.")) == name)
         });
+        if purpose != Purpose::Edit && shipment.makes_wheels()? {
+            sources.refuse_missing_modules(&selection, &products.modules, &metadata)?;
+        }
         let libraries = if names_library { Some(library_folder.clone()) } else { None };
         let modules = Modules { top: sources.top, sources: sources.modules, built: products.modules, libraries };
         // An installer is told the requirements before the build, and the wheel must then have the same.

@@ -8,10 +8,10 @@ use super::link::Closure;
 use super::nvcc_options::{self, NvccOption};
 use super::{Plan, Step, Work};
 use crate::{Unit, archs, unique};
-use cubinet_base::{Result, paths};
+use cubinet_base::{Result, Version, paths};
 use cubinet_exec::Command;
 use cubinet_manifest::is_on;
-use cubinet_toolchain::quote;
+use cubinet_toolchain::{Toolkit, quote};
 
 /// Options that only say how to read a source, or what to write beside its object. All others reach the device link,
 /// as they would in one call of nvcc: with `device-lto` it is there that the code is generated.
@@ -92,7 +92,10 @@ impl Plan<'_> {
         args.extend(settings().any(|settings| is_on(&settings.device_lto)).then(|| "-dlto".to_owned()));
         args.extend(self.compile_options_to_repeat(index, &parts)?);
         args.extend(inputs.iter().map(|input| self.shown(input, cwd)));
-        let command = Command { program: cuda.toolkit.nvcc.clone(), args, cwd: cwd.clone(), env: Vec::new() };
+        let mut command = Command { program: cuda.toolkit.nvcc.clone(), args, cwd: cwd.clone(), env: Vec::new() };
+        if self.is_for_package() {
+            keep_folders_unrecorded(&mut command, &cuda.toolkit);
+        }
         let (label, output) = (format!("the device code of {}", unit.full_name()), format!("{folder}/device-link.o"));
         let step = |command, output| Step {
             inputs,
@@ -144,6 +147,24 @@ impl Plan<'_> {
         }
         let path = paths::text(paths::tidy(&self.folder_of(unit).join(option.value())));
         vec![option.name().to_owned(), self.shown(&path, &self.workspace.layout.root)]
+    }
+}
+
+/// From CUDA 12.8 on nvlink may write its options into the code, with the `-L` folders that `nvcc.profile` adds. So this
+/// goes without the profile, and names those folders in the environment.
+fn keep_folders_unrecorded(command: &mut Command, toolkit: &Toolkit) {
+    let programs = toolkit.nvcc.with_file_name("");
+    // Link-time optimization needs the profile to find NVVM.
+    let has_lto =
+        command.args.iter().any(|word| ["-dlto", "--dlink-time-opt", "-lto", "--lto"].contains(&word.as_str()));
+    if toolkit.version < Version(vec![12, 8]) || has_lto || !programs.join("nvlink").is_file() {
+        return;
+    }
+    command.args.push("--dont-use-profile".to_owned());
+    command.args.extend(toolkit.include_dirs.iter().map(|folder| format!("-I{}", folder.display())));
+    for (name, folders) in [("PATH", &[programs][..]), ("LIBRARY_PATH", &toolkit.library_dirs)] {
+        let folders: Vec<String> = folders.iter().map(paths::text).chain(crate::variable(name)).collect();
+        command.env.push((name.to_owned(), folders.join(":")));
     }
 }
 

@@ -5,7 +5,7 @@ use crate::uses::Use;
 use crate::{git, packages};
 use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_exec::Command;
-use cubinet_manifest::{At, Generation, Linkage, Tool, find_sources, replace_placeholders};
+use cubinet_manifest::{At, Generation, Linkage, Manifest, Tool, find_sources, replace_placeholders};
 use std::path::Path;
 
 impl Plan<'_> {
@@ -20,6 +20,29 @@ impl Plan<'_> {
     pub(crate) fn generator_outputs(&self, index: usize) -> Vec<String> {
         let folder = self.generator_folder(index);
         self.workspace.generators[index].outputs().iter().map(|output| format!("{folder}/{}", output.value)).collect()
+    }
+
+    /// The outputs of the generators that `uses` under `[wheel]` names, each with its path among the Python modules.
+    pub(crate) fn generated_modules(&self, uses: &[At<String>]) -> Vec<(String, String)> {
+        let (names, mut modules) = (&self.workspace.projects[self.workspace.root()].names, Vec::new());
+        let named = uses.iter().filter(|name| name.value.starts_with("generate."));
+        for used in named.filter_map(|name| names.get(&name.value)).flatten() {
+            if let Use::Generator(index) = *used {
+                let places = self.workspace.generators[index].outputs().iter().map(|output| output.value.clone());
+                modules.extend(places.zip(self.generator_outputs(index)));
+            }
+        }
+        modules
+    }
+
+    /// Links to those outputs, so that they can be imported from `lib` too.
+    pub(super) fn generated_module_links(&self) -> Result<Vec<(String, String)>> {
+        if self.workspace.generators.is_empty() || self.is_for_package() {
+            return Ok(Vec::new());
+        }
+        let project = &self.workspace.projects[self.workspace.root()];
+        let modules = self.generated_modules(&Manifest::load(&project.folder)?.wheel(&project.facts)?.uses);
+        Ok(modules.into_iter().map(|(place, file)| (format!("{}/lib/{place}", self.output), file)).collect())
     }
 
     pub(super) fn generate(&mut self, index: usize) -> Result<()> {

@@ -233,6 +233,9 @@ impl Plan<'_> {
             TargetKind::Extension(_) => {
                 args.push("-shared".to_owned());
                 links = self.python_links(self.folder_of(unit), unit.name());
+                let generated = self.generated_module_links()?;
+                links.retain(|(link, _)| generated.iter().all(|(other, _)| other != link));
+                links.extend(generated);
             }
             _ => libraries.extend(for_python.into_iter().flat_map(packages::Python::embedding)),
         }

@@ -123,7 +123,7 @@ fn a_wheel_has_namespaces_and_what_it_imports_even_before_git_add() {
     sandbox.write("python/demo/tests/test_all.py", "import examples");
     write_all(&sandbox, "python/tools/__init__.py python/examples/__init__.py python/space/part/__init__.py", "");
     sandbox.commit(".", "v1");
-    sandbox.write("python/demo/new.py", "import demo.newer");
+    sandbox.write("python/demo/new.py", "def later():\n    import demo.newer");
     // The last is a mark of a build folder, and must not cost the tracked files beside it.
     write_all(&sandbox, "python/demo/newer.py python/demo/draft.py python/space/CMakeCache.txt", "");
     let files = listed(&sandbox, "wheel", "");

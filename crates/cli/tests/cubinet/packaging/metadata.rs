@@ -110,3 +110,40 @@ fn a_binding_library_of_the_environment_gives_way_to_a_pin() {
     sandbox.replace("pyproject.toml", "< \"3\"", ">= \"3\"");
     sandbox.ok("build");
 }
+
+#[test]
+fn the_version_header_heeds_neither_the_lock_file_nor_another_repository() {
+    let sandbox = Sandbox::project("[generate.version]\ngit-version = 'version.h'", &[]);
+    let header = || {
+        sandbox.ok("build");
+        let files = super::files_in(&sandbox.path("build"));
+        String::from_utf8(files.into_iter().find(|(name, _)| name.ends_with("/version.h")).unwrap().1).unwrap()
+    };
+    sandbox.git("..", "init -q");
+    sandbox.git("..", "commit -q --allow-empty -m outer");
+    assert_eq!(header().matches("\"unknown\"").count(), 2);
+
+    sandbox.write("inner/cubinet.lock", "");
+    sandbox.write("notes", "");
+    sandbox.write(".gitignore", "build");
+    sandbox.commit(".", "v1.2.3");
+    sandbox.write("inner/cubinet.lock", "# more");
+    assert!(header().contains("GIT_VERSION \"v1.2.3\""));
+    sandbox.write("notes", "more");
+    assert!(header().contains("GIT_VERSION \"v1.2.3-dirty\""));
+}
+
+#[test]
+fn a_candidate_is_not_its_release_to_pkg_config_or_cmake() {
+    let sandbox = Sandbox::project("[lib.part]\npublic-include = 'include'", &[("include/part.h", "")]);
+    let finder = "cmake_minimum_required(VERSION 3.20)\nproject(user NONE)\n\
+        find_package(demo 1.2.3 EXACT QUIET PATHS ${CMAKE_SOURCE_DIR}/../prefix)\nmessage(\"found=${demo_FOUND}\")";
+    sandbox.write("../user/CMakeLists.txt", finder);
+    let cmake = crate::sandbox::tool("cmake", "cmake");
+    for (version, written, found) in [("1.2.3", "1.2.3", 1), ("1.2.3-rc1", "1.2.3~rc1", 0)] {
+        sandbox.replace("cubinet.toml", "1.2.3", version);
+        sandbox.ok("install --prefix ../prefix");
+        assert!(sandbox.read("../prefix/lib/pkgconfig/part.pc").contains(&format!("Version: {written}\n")));
+        sandbox.run(&cmake, &["-S../user", &format!("-B../built{found}")]).says(&format!("found={found}"));
+    }
+}

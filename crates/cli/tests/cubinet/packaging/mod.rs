@@ -2,6 +2,7 @@
 
 pub mod arm;
 pub mod back_end;
+mod completeness;
 mod contents;
 pub mod debs;
 mod installers;

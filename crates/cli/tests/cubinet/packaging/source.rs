@@ -81,3 +81,15 @@ fn every_format_is_the_same_from_another_folder_cache_and_umask() {
     let changed: Vec<_> = first.keys().filter(|name| first.get(*name) != second.get(*name)).collect();
     assert!(changed.is_empty(), "{changed:?}");
 }
+
+#[test]
+fn a_device_link_records_no_folder_of_the_toolkit() {
+    // A launch from a kernel needs the device runtime, which lies in one of those folders.
+    let kernels = "__global__ void inner() {}\n__global__ void outer() { inner<<<1, 1>>>(); }";
+    let manifest =
+        "[toolchain]\ncuda = '13.0'\n[lib.k]\nkind = ['shared', 'static']\nsources = 'k.cu'\narch = 80\nrdc = true";
+    let sandbox = crate::sandbox::Sandbox::project(manifest, &[("k.cu", kernels)]);
+    let ran = sandbox.ok("package --json");
+    Unpacked::of(&sandbox, &super::written(&sandbox, &ran)[0]).names_no_folder_of(&sandbox);
+    assert_eq!(ran.json()["packages"][0]["gpu_code"].to_string().matches("sm_80").count(), 1);
+}
