@@ -31,3 +31,21 @@ pub fn variable(name: &str) -> Option<String> {
 pub fn escaped(text: &str, special: &str) -> String {
     text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
+
+pub fn strings<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(str::to_owned).into()
+}
+
+/// Keeps the first of equal items.
+pub fn unique<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// The folders that a variable such as `CMAKE_PREFIX_PATH` lists.
+/// The folders that a variable lists. They are made absolute, as probes run elsewhere.
+pub fn folders_in(list: &str) -> Vec<std::path::PathBuf> {
+    variable(list).map_or(Vec::new(), |list| {
+        std::env::split_paths(&list).filter_map(|folder| std::path::absolute(folder).ok()).collect()
+    })
+}

@@ -151,6 +151,12 @@ pub fn link(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }
 
+/// Whether any machine with the same system packages has it there.
+pub fn is_of_system(path: &str) -> bool {
+    let is_below = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
+    is_below(&["/usr/", "/lib/", "/lib64/"]) && !is_below(&["/usr/local/", "/usr/src/"])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,8 +5,7 @@ use crate::settings::{parse_jobs, parse_size};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use cubinet_base::TargetPlatform;
-use cubinet_manifest::Profile;
-use cubinet_plan::Component;
+use cubinet_manifest::{Component, Profile};
 use std::path::PathBuf;
 
 /// Builds CUDA C++, fast.
@@ -224,7 +223,7 @@ pub enum Toolkit {
         #[arg(long, value_delimiter = ',', value_name = "LIST")]
         with: Vec<String>,
         /// Default: the first that has it
-        #[arg(long, value_parser = cubinet_provision::Source::NAMES)]
+        #[arg(long, value_parser = cubinet_fetch::Source::NAMES)]
         from: Option<String>,
     },
     /// List the installed toolkits, and the system's

@@ -7,12 +7,12 @@ use crate::project::Context;
 use crate::summary::Summary;
 use crate::ui;
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary};
-use cubinet_exec::{Command, process};
-use cubinet_plan::foreign::hosted::{Hosted, Note};
-use cubinet_plan::foreign::{self, BuildSettings, BuiltWheels, ForeignCommand, Needs, Outdated, Setup};
-use cubinet_plan::{LastBuild, StepReport};
+use cubinet_compiler::rewrite::Yielding;
+use cubinet_engine::{Command, process};
+use cubinet_external::foreign::hosted::{Hosted, Note};
+use cubinet_external::foreign::{self, BuildSettings, BuiltWheels, ForeignCommand, Needs, Outdated, Setup};
+use cubinet_project::{LastBuild, StepReport};
 use cubinet_store::Scratch;
-use cubinet_toolchain::rewrite::Yielding;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
@@ -42,7 +42,7 @@ pub struct Hosting<'a> {
 
 impl<'a> Hosting<'a> {
     pub fn new(context: &'a Context, flags: &'a BuildFlags) -> Result<Self> {
-        if context.project.folder.join(cubinet_provision::LOCK_FILE).exists() && !flags.dry_run {
+        if context.project.folder.join(cubinet_fetch::LOCK_FILE).exists() && !flags.dry_run {
             context.save_lock();
         }
         let (torches, packages, loaded, written) = Default::default();
@@ -160,7 +160,7 @@ impl<'a> Hosting<'a> {
         let is_chosen = !asked.arch.is_empty()
             || asked.cuda.is_some()
             || request.platform.is_cross()
-            || project.folder.join(cubinet_provision::LOCK_FILE).exists();
+            || project.folder.join(cubinet_fetch::LOCK_FILE).exists();
         let build = BuildSettings { tools: setup.identity(), options: self.options };
         let doubts_unknown = is_chosen || self.options.is_some();
         let outdated = Outdated::date_back(home, &settings.cache_dir, &project.folder, command, build, doubts_unknown)?;

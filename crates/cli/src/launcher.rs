@@ -3,11 +3,11 @@
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, OrLog, Result, paths};
-use cubinet_exec::{Engine, INSIDE_VARIABLE, process};
-use cubinet_plan::foreign::Needs;
-use cubinet_plan::foreign::hosted::{Hosted, Note};
-use cubinet_provision::{DEFAULT_TOOLKIT, launchers};
-use cubinet_toolchain::{Compile, Family, Outcome, history, is_probe, rewrite};
+use cubinet_compiler::{Compile, Family, Outcome, history, is_probe, rewrite};
+use cubinet_engine::{Engine, INSIDE_VARIABLE, process};
+use cubinet_external::foreign::Needs;
+use cubinet_external::foreign::hosted::{Hosted, Note};
+use cubinet_fetch::{DEFAULT_TOOLKIT, launchers};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -59,7 +59,7 @@ pub fn run(call: Call) -> Result<i32> {
     match Hosted::inherited() {
         Some(hosted) => within_build(&engine, &hosted, compile),
         None => {
-            let mut outcome = cubinet_toolchain::compile(&engine, &compile).cannot("run", &compile.compiler)?;
+            let mut outcome = cubinet_compiler::compile(&engine, &compile).cannot("run", &compile.compiler)?;
             ui::relay(&outcome.stdout, &outcome.stderr);
             if !outcome.report.hit {
                 explain_later(&engine, &compile, &mut outcome);
@@ -77,7 +77,7 @@ fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> 
     for batch in compiles.chunks(if compiles.len() > 1 { engine.files_in_flight() } else { 1 }) {
         let outcomes: Vec<_> = std::thread::scope(|scope| {
             let threads: Vec<_> =
-                batch.iter().map(|compile| scope.spawn(|| cubinet_toolchain::compile(engine, compile))).collect();
+                batch.iter().map(|compile| scope.spawn(|| cubinet_compiler::compile(engine, compile))).collect();
             threads
                 .into_iter()
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -124,7 +124,7 @@ fn find(program: &Path, settings: &Settings) -> Result<PathBuf> {
     let name = paths::name(program);
     match which::which_all(&name).into_iter().flatten().find(is_other) {
         Some(found) => Ok(found),
-        None if name == "nvcc" => cubinet_provision::system_nvcc()
+        None if name == "nvcc" => cubinet_fetch::system_nvcc()
             .map_or_else(|| Ok(settings.home(false).toolkit(&DEFAULT_TOOLKIT.parse()?)?.nvcc()), Ok),
         None => {
             Err(Diagnostic::failure(format!("there is no `{name}` on PATH")).help("install it, or give its full path"))

@@ -2,7 +2,8 @@
 
 use crate::ui;
 use cubinet_base::{Diagnostic, lock};
-use cubinet_plan::{Observer, Step, StepOutcome};
+use cubinet_build::{Step, StepOutcome};
+use cubinet_toolchain::Observer;
 use indicatif::ProgressBar;
 use std::collections::HashSet;
 use std::sync::Mutex;
@@ -81,7 +82,9 @@ impl Observer for Progress {
             ui::warn(warning);
         }
     }
+}
 
+impl cubinet_build::BuildObserver for Progress {
     fn planned(&self, steps: usize) {
         *lock(&self.shown) = Shown { total: steps as u64, ..Shown::default() };
     }

@@ -3,7 +3,7 @@
 use crate::settings::{Config, parse_folder, parse_jobs, parse_switch};
 use crate::ui;
 use cubinet_base::{Diagnostic, Result};
-use cubinet_exec::Workers;
+use cubinet_engine::Workers;
 use cubinet_remote::{Address, Client, Hooks, Token};
 use cubinet_store::Store;
 use std::path::{Path, PathBuf};

@@ -2,10 +2,10 @@
 
 use crate::{remote, ui};
 use cubinet_base::{Diagnostic, IoContext, Place, Result, SourceFile};
-use cubinet_exec::Engine;
-use cubinet_provision::{Home, Mirrors};
+use cubinet_compiler::Compile;
+use cubinet_engine::Engine;
+use cubinet_fetch::{Home, Mirrors};
 use cubinet_store::Store;
-use cubinet_toolchain::Compile;
 use etcetera::BaseStrategy;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -146,7 +146,7 @@ impl Settings {
 
     /// For one compile of a build that another tool runs.
     pub fn launcher_engine(&self, store: Store, compile: &Compile) -> Engine {
-        let config = self.remote.as_ref().filter(|_| !cubinet_toolchain::is_probe(compile));
+        let config = self.remote.as_ref().filter(|_| !cubinet_compiler::is_probe(compile));
         let client = config.map(|config| remote::client(config, &store, true));
         self.local_engine(store).with_remote(client)
     }

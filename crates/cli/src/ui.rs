@@ -100,7 +100,7 @@ pub fn bar(template: &str) -> ProgressBar {
 #[derive(Default)]
 pub struct Installation(Mutex<Option<ProgressBar>>);
 
-impl cubinet_provision::Progress for Installation {
+impl cubinet_fetch::Progress for Installation {
     fn started(&self, what: &str) {
         status("Installing", what);
         *lock(&self.0) = Some(bar("{spinner:>12.cyan} [{bar:30}] {bytes} of {total_bytes}, {bytes_per_sec}"));

@@ -7,7 +7,7 @@ use api::content_addressable_storage_client::ContentAddressableStorageClient;
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
 use cubinet_base::Digest;
-use cubinet_exec::RemoteUse;
+use cubinet_engine::RemoteUse;
 use cubinet_store::{BlobId, Store};
 use prost::Message;
 use std::collections::{BTreeMap, BTreeSet};

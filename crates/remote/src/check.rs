@@ -6,8 +6,8 @@ use crate::fault::{Fault, Result};
 use crate::health::Service;
 use crate::{api, uploader};
 use cubinet_base::Digest;
-use cubinet_exec::remote::{Published, Watch};
-use cubinet_exec::{Engine, RemoteUse};
+use cubinet_engine::remote::{Published, Watch};
+use cubinet_engine::{Engine, RemoteUse};
 use std::time::{Duration, Instant};
 
 impl Client {

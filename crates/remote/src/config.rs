@@ -1,7 +1,7 @@
 //! Which server to use, and how.
 
 use cubinet_base::{Diagnostic, Digest, Hasher};
-use cubinet_exec::Workers;
+use cubinet_engine::Workers;
 use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;

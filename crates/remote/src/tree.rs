@@ -2,7 +2,7 @@
 
 use crate::api;
 use crate::blobs::{Parcel, Source, to_wire};
-use cubinet_exec::remote::{Node, Shipment};
+use cubinet_engine::remote::{Node, Shipment};
 use std::collections::BTreeMap;
 
 pub struct Packed {

@@ -60,7 +60,7 @@ impl Stamp {
         fs::metadata(path).ok().map(|metadata| Self::of(&metadata))
     }
 
-    /// Tells the file from others, and from itself as it was. The tracer in `exec/preload/log.c` works out the same.
+    /// Tells the file from others, and from itself as it was. The tracer in `engine/preload/log.c` works out the same.
     pub fn identity(&self) -> u64 {
         let parts = [self.size, self.second().cast_unsigned(), self.modified.rem_euclid(SECOND).cast_unsigned()];
         parts.into_iter().fold(self.inode, |sum, part| sum.wrapping_mul(1_000_003).wrapping_add(part))

@@ -1,103 +1,349 @@
-//! What is known of the programs behind a compile, a link or a probe. A program that is not named here may read anything.
+//! Chooses the toolkit and a host compiler that suits it, and installs what is missing.
 
-use cubinet_base::paths;
-use cubinet_exec::{Process, Streams, Tools, Tracer};
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::Path;
+use crate::Session;
+use crate::cross::{Cross, CrossCuda};
+use crate::env_compiler::EnvCompiler;
+use crate::probe::{Probe, complaint};
+use cubinet_base::{Diagnostic, Result, TargetPlatform, Version, paths, strings};
+use cubinet_compiler::Toolkit;
+use cubinet_fetch::{DEFAULT_TOOLKIT, HostCompiler, Source, WantedPart, system_nvcc};
+use cubinet_manifest::{At, CudaChoice, Toolchain};
+use std::path::{Path, PathBuf};
 
-/// These ask for each variable by its name. A target may stand before a name, and a version after it.
-const KNOWN: [&str; 35] = [
-    "gcc",
-    "g++",
-    "cc",
-    "c++",
-    "cc1plus",
-    "cpp",
-    "as",
-    "collect",
-    "lto",
-    "lto-wrapper",
-    "make",
-    "ld",
-    "ld.bfd",
-    "ld.gold",
-    "gold",
-    "ld.lld",
-    "lld",
-    "ld.mold",
-    "mold",
-    "ar",
-    "ranlib",
-    "nm",
-    "objcopy",
-    "strip",
-    "clang",
-    "clang++",
-    "nvcc",
-    "cudafe++",
-    "cicc",
-    "ptxas",
-    "fatbinary",
-    "nvlink",
-    "nvprune",
-    "tileiras",
-    "__nvcc_device_query",
-];
+/// The gcc to install, unless the toolkit needs an older one.
+pub(crate) const DEFAULT_GCC: u32 = 14;
 
-/// gcc reads `LIBRARY_PATH` for every call, and in a compile looks there only for its `specs`.
-static COMPILERS: Tools = Tools { reads_all_variables, reads_processor, searches: &[("LIBRARY_PATH", "specs")] };
+/// A private copy has state of its own, such as its locales, so other code in the process must never call into it.
+pub const HIDE_LIBSTDCXX: &str = "-Wl,--exclude-libs,libstdc++.a:libstdc++fs.a:libsupc++.a";
 
-pub static LINKERS: Tools = Tools { reads_all_variables, reads_processor, searches: &[] };
+/// Programs that stand in for a compiler under its name.
+pub(crate) const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "cubinet", "distcc"];
 
-/// Python and CMake start shells, whose own variables do not reach the answer. A script in their place may choose by any.
-pub static PROBED: Tools = Tools {
-    reads_all_variables: |process| process.is_first && is_shell(process),
-    reads_processor,
-    searches: &[("LIBRARY_PATH", "specs")],
-};
-
-pub(crate) static COMPILE: Streams = Streams::Traced(Tracer::Library(&COMPILERS));
-pub static LINK: Streams = Streams::Traced(Tracer::Library(&LINKERS));
-
-/// Whether the process runs one of the programs `names`.
-pub(crate) fn is_among(process: &Process, names: &[&str]) -> bool {
-    let file = paths::name(&process.program);
-    let file = file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
-    names.iter().any(|name| file.strip_suffix(name).is_some_and(|target| target.is_empty() || target.ends_with('-')))
+#[derive(Clone, Debug)]
+pub struct Cuda {
+    pub toolkit: Toolkit,
+    /// Set if Cubinet installed it, and so can add libraries to it: its release, and any source that was asked for.
+    pub installed: Option<(Version, Option<Source>)>,
+    /// Set if its libraries are those of another machine.
+    pub cross: Option<Box<CrossCuda>>,
 }
 
-fn is_shell(process: &Process) -> bool {
-    is_among(process, &["sh", "dash", "bash", "ksh", "zsh", "busybox", "env"])
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub programs: HostCompiler,
+    /// `gcc`, `clang` or `msvc`.
+    pub family: &'static str,
+    pub version: Version,
+    /// The one that it builds for.
+    pub cpu: String,
+    /// Of the C library that it compiles against.
+    pub glibc_minor: u32,
+    /// Whether libstdc++ is linked statically, as the output must run on older systems.
+    pub static_runtime: bool,
+    pub cross: Option<Cross>,
 }
 
-pub(crate) fn reads_all_variables(process: &Process) -> bool {
-    match &process.args[..] {
-        // nvcc hands each of its commands to the shell.
-        [_, option, .., line] if option == "-c" && !process.is_first && is_shell(process) => {
-            line.replace("\\$", "").replace("$CICC_PATH", "").contains('$')
+impl Host {
+    /// Takes the C compiler of `CC`, unless the project chooses the compilers. Returns the flags in `CC` and in `CXX`.
+    pub fn follow_environment(&mut self, toolchain: &Toolchain, folder: &Path) -> Result<[Vec<String>; 2]> {
+        let is_free =
+            toolchain.glibc.is_none() && matches!(toolchain.host.as_ref().map_or(Wish::Any, Wish::of), Wish::Any);
+        // In a cross build, they count only if `CXX` has been taken, as they are often set for this machine alone.
+        let cxx = compiler_in_environment().and_then(|name| real_program(&name, folder));
+        if !is_free || self.is_msvc() || self.cross.is_some() && cxx.as_ref() != Some(&self.programs.cxx) {
+            return Ok(Default::default());
         }
-        _ => !is_among(process, &KNOWN),
+        let [c, cxx] = ["CC", "CXX"].map(EnvCompiler::of);
+        if let Some(c) = &c {
+            self.programs.c = c.program("CC", folder)?;
+        }
+        Ok([c, cxx].map(|compiler| compiler.map(|compiler| compiler.flags).unwrap_or_default()))
+    }
+
+    /// The one beside its archiver, which knows the target's CPU.
+    pub fn objcopy(&self) -> PathBuf {
+        let archiver = &self.programs.archiver;
+        archiver.with_file_name(paths::name(archiver).trim_end_matches("ar").to_owned() + "objcopy")
+    }
+
+    /// What every link is given, so that its output does not depend on where the compiler is installed.
+    pub fn runtime_flags(&self) -> impl Iterator<Item = String> {
+        // libgcc_s stays shared: an exception that passes from one copy of the unwinder to another aborts.
+        let runtime = if self.static_runtime { strings(["-static-libstdc++", HIDE_LIBSTDCXX]) } else { Vec::new() };
+        runtime
+            .into_iter()
+            .chain(self.programs.installed.iter().map(|(specs, _)| format!("-specs={}", specs.display())))
     }
 }
 
-fn reads_processor(process: &Process) -> bool {
-    let response_file = |name: &str| {
-        let path = process.paths.iter().find(|path| path.ends_with(name))?;
-        fs::read_to_string(path).ok()
-    };
-    process.args.iter().any(|arg| match arg.strip_prefix('@') {
-        Some(name) => response_file(name).is_some_and(|text| text.contains("=native")),
-        None => arg.contains("=native"),
-    })
+/// Refuses a toolkit by what is known of its release, before it is downloaded.
+pub type Precheck<'a> = &'a dyn Fn(&Toolkit) -> Result<()>;
+
+/// Under this name the lock file holds the release for a project that names none.
+pub const NO_CHOICE: &str = "default";
+
+impl Session<'_> {
+    pub fn system_toolkit(&self) -> Result<Toolkit> {
+        let nvcc = system_nvcc().ok_or_else(|| {
+            Diagnostic::usage("there is no nvcc on PATH, or in CUDACXX, CUDA_HOME or /usr/local/cuda")
+                .help(format!("name a version such as \"{DEFAULT_TOOLKIT}\", and it will be installed"))
+        })?;
+        let toolkit = Toolkit::query(self.engine, &nvcc)?;
+        let classic = self.home.classic_tree(toolkit.root(), toolkit.include_dirs.first(), &toolkit.library_dirs);
+        Ok(Toolkit { classic: classic.ok(), ..toolkit })
+    }
+
+    /// `None` if the system has no nvcc. One that does not answer is an error, as the user would expect it to be taken.
+    pub fn system_cuda_if_any(&self) -> Result<Option<Cuda>> {
+        if system_nvcc().is_none() {
+            return Ok(None);
+        }
+        let help = "repair the system's nvcc or take it off PATH; or run `cubinet toolkit install`, and give `--cuda` its version";
+        self.system_cuda()
+            .map(Some)
+            .map_err(|error| Diagnostic { help: error.help.clone().or(Some(help.to_owned())), ..error })
+    }
+
+    pub(crate) fn system_cuda(&self) -> Result<Cuda> {
+        let toolkit = self.system_toolkit()?;
+        let is_ours = self.home.has_installed(&toolkit.nvcc);
+        Ok(Cuda { installed: is_ours.then(|| (toolkit.version.release(), None)), toolkit, cross: None })
+    }
+
+    /// The lock file's toolkit; else one that Cubinet has installed, the system's, or a new one. With no `choice`, the
+    /// system's comes first.
+    pub fn cuda(
+        &self,
+        choice: Option<&CudaChoice>,
+        source: Option<Source>,
+        precheck: Precheck,
+    ) -> Result<Option<Cuda>> {
+        let (asked, range, pins) = match choice {
+            Some(CudaChoice::None) => return Ok(None),
+            Some(CudaChoice::System) => return self.system_cuda().map(Some),
+            Some(CudaChoice::Range(range)) => (range.to_string(), Some(range), &self.home.pins),
+            None => (NO_CHOICE.to_owned(), None, &self.home.pins),
+        };
+        let mut release = pins.toolkit(&asked);
+        if release.is_none() {
+            let prefers_own = source.is_some()
+                || range.is_some_and(|range| pins.is_thorough() || self.home.installed_toolkit(range).is_some());
+            let system = if prefers_own { None } else { self.system_cuda_if_any()? };
+            match system.filter(|system| range.is_none_or(|range| range.contains(&system.toolkit.version))) {
+                Some(system) if pins.is_thorough() => release = Some(system.toolkit.version.release()),
+                Some(system) => return Ok(Some(system)),
+                None => pins.allow_adding(format!("a toolkit for `{asked}`"))?,
+            }
+        }
+        let release = release
+            .map_or_else(|| range.map_or_else(|| DEFAULT_TOOLKIT.parse(), |range| self.home.release_for(range)), Ok)?;
+        if !self.home.has_toolkit(&release, source) {
+            precheck(&Toolkit::expected(&release))?;
+        }
+        let cuda = self.installed_cuda(release.clone(), source, &[])?;
+        pins.set_toolkit(&asked, &release);
+        Ok(Some(cuda))
+    }
+
+    fn installed_cuda(&self, release: Version, source: Option<Source>, parts: &[WantedPart]) -> Result<Cuda> {
+        let nvcc = self.home.toolkit_tree(&release, source, parts)?.nvcc();
+        Ok(Cuda { toolkit: Toolkit::query(self.engine, &nvcc)?, installed: Some((release, source)), cross: None })
+    }
+
+    /// The same toolkit with these libraries in it, if it is one that they can be added to.
+    pub fn with_parts(&self, cuda: Cuda, parts: &[WantedPart]) -> Result<Cuda> {
+        match (&cuda.cross, cuda.installed.clone().filter(|_| !parts.is_empty())) {
+            (Some(cross), Some(_)) => self.cross_cuda(cross, parts),
+            (None, Some((release, source))) => self.installed_cuda(release, source, parts),
+            (_, None) => Ok(cuda),
+        }
+    }
+
+    /// `folder` is where a relative path in `toolchain` starts.
+    pub fn host(&self, toolchain: &Toolchain, folder: &Path, cuda: Option<&Cuda>) -> Result<Host> {
+        let newest = cuda.and_then(|cuda| cuda.toolkit.newest_gcc).unwrap_or(u32::MAX);
+        let toolkit = cuda.map(|cuda| &cuda.toolkit);
+        let glibc = toolchain.glibc.as_ref();
+        let install = |major: u32| {
+            let programs = self
+                .home
+                .gcc(major, glibc.map(|glibc| &glibc.value), TargetPlatform::LOCAL)
+                .map_err(|error| error.at(glibc.map(|glibc| &glibc.place)))?;
+            Ok(Host { static_runtime: glibc.is_some(), ..self.identify(programs)? })
+        };
+        let place = toolchain.host.as_ref().map(|host| &host.place);
+        let named = match toolchain.host.as_ref().map_or(Wish::Any, Wish::of) {
+            Wish::Gcc(major) => {
+                check_gcc(toolkit, major).map_err(|error| error.at(place))?;
+                if glibc.is_none() {
+                    self.home.keep_gcc_in_reserve(major)?;
+                    for name in [format!("g++-{major}"), "g++".to_owned()] {
+                        if let Some(host) = self.system_compiler_if_any(&name, folder)?
+                            && host.family == "gcc"
+                            && host.version.major() == major
+                            && self.suits_glibc(&host, toolkit)?
+                        {
+                            return Ok(host);
+                        }
+                    }
+                }
+                return install(major).map_err(|error: Diagnostic| error.at(place));
+            }
+            Wish::Program(_) if glibc.is_some() => {
+                return Err(Diagnostic::usage("`glibc` needs a gcc that Cubinet installs")
+                    .at(place)
+                    .help("write `host = \"gcc 13\"`, or leave it out"));
+            }
+            Wish::Program(name) => Some(name),
+            Wish::Any if glibc.is_some() => return install(newest.min(DEFAULT_GCC)),
+            Wish::Any => compiler_in_environment(),
+        };
+        let check = |host: Host| {
+            check_gcc(toolkit.filter(|_| host.family == "gcc"), host.version.major())?;
+            if self.suits_glibc(&host, toolkit)? {
+                return Ok(host);
+            }
+            Err(Diagnostic::usage(format!("the toolkit cannot read the headers of glibc 2.{}", host.glibc_minor))
+                .help("name no compiler, and one is installed with older headers"))
+        };
+        if let Some(name) = named {
+            return self.system_compiler(&name, folder).and_then(check).map_err(|error| error.at(place));
+        }
+        self.home.keep_gcc_in_reserve(newest.min(DEFAULT_GCC))?;
+        match self.system_compiler_if_any("g++", folder)? {
+            Some(host)
+                if (host.family != "gcc" || host.version.major() <= newest) && self.suits_glibc(&host, toolkit)? =>
+            {
+                Ok(host)
+            }
+            _ => install(newest.min(DEFAULT_GCC)),
+        }
+    }
+
+    /// `None` if the system lacks it. One that does not answer is an error, and no reason to take another.
+    fn system_compiler_if_any(&self, name: &str, folder: &Path) -> Result<Option<Host>> {
+        if real_program(name, folder).is_none() || real_program("ar", folder).is_none() {
+            return Ok(None);
+        }
+        let help = format!("repair {name} or take it off PATH; or name another compiler in CXX");
+        self.system_compiler(name, folder)
+            .map(Some)
+            .map_err(|error| Diagnostic { help: error.help.clone().or(Some(help)), ..error })
+    }
+
+    /// From 2.41 on, glibc declares math functions that toolkits of its time declare otherwise.
+    fn suits_glibc(&self, host: &Host, toolkit: Option<&Toolkit>) -> Result<bool> {
+        let Some(toolkit) = toolkit.filter(|_| host.glibc_minor >= 41) else { return Ok(true) };
+        let args = strings(["-ccbin", &paths::text(&host.programs.cxx), "-arch=sm_80", "-ptx", "a.cu"]);
+        let probe = Probe { files: &[("a.cu", "#include <cmath>\n")], ..Probe::of(&toolkit.nvcc, args) };
+        self.ask(probe, |finished, _| {
+            let said = String::from_utf8_lossy(&finished.stderr);
+            if finished.status.is_success() || said.contains("): error") {
+                Ok(finished.status.is_success())
+            } else {
+                Err(complaint(&format!("nvcc could not try out {}", host.programs.cxx.display()), finished))
+            }
+        })
+    }
+
+    pub(crate) fn system_compiler(&self, name: &str, folder: &Path) -> Result<Host> {
+        let missing = |name: &str| {
+            Diagnostic::usage(format!("there is no program `{name}`")).help("install it, or give its full path")
+        };
+        let cxx = real_program(name, folder).ok_or_else(|| missing(name))?;
+        let c_name = paths::name(&cxx)
+            .replace("clang++", "clang")
+            .replace("g++", "gcc")
+            .replace("c++", "cc")
+            .replace("cxx", "cc");
+        let archiver = c_name.rsplit_once("gcc").map(|(start, _)| cxx.with_file_name(format!("{start}ar")));
+        let archiver = archiver.filter(|path| path.is_file());
+        let archiver = archiver.or_else(|| real_program("ar", folder)).ok_or_else(|| missing("ar"))?;
+        let c = cxx.with_file_name(c_name);
+        let c = if c != cxx && c.is_file() { c } else { real_program("cc", folder).unwrap_or(c) };
+        self.identify(HostCompiler { c, cxx, archiver, installed: None })
+    }
+
+    pub(crate) fn identify(&self, programs: HostCompiler) -> Result<Host> {
+        let probe = Probe::of(&programs.cxx, strings(["-E", "-dM", "-include", "limits.h", "-x", "c++", "/dev/null"]));
+        let ((is_clang, version), glibc_minor, cpu) = self.ask(probe, |finished, _| {
+            read_macros(&String::from_utf8_lossy(&finished.stdout)).ok_or_else(|| {
+                complaint(&format!("{} does not answer as gcc or clang does", programs.cxx.display()), finished)
+            })
+        })?;
+        Ok(Host {
+            programs,
+            family: if is_clang { "clang" } else { "gcc" },
+            version,
+            cpu,
+            glibc_minor,
+            static_runtime: false,
+            cross: None,
+        })
+    }
 }
 
-/// Whether `program` is something else than a compiler, whatever its name says: a script, or a link to ccache.
-pub fn is_wrapper(program: &Path) -> bool {
-    let mut magic = [0; 4];
-    let is_binary =
-        File::open(program).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF";
-    !is_binary || !program.canonicalize().is_ok_and(|real| crate::Family::named(&real).is_some())
+/// From a compiler's own macros: whether it is clang, its version, the minor number of glibc, and the CPU.
+fn read_macros(text: &str) -> Option<((bool, Version), u32, String)> {
+    let version = |names: [&str; 2]| {
+        let number = |name| text.lines().find_map(|line| line.strip_prefix(&format!("#define {name} "))?.parse().ok());
+        names.into_iter().map(number).collect::<Option<_>>().map(Version)
+    };
+    let clang = version(["__clang_major__", "__clang_minor__"]).map(|version| (true, version));
+    let found = clang.or_else(|| Some((false, version(["__GNUC__", "__GNUC_MINOR__"])?)))?;
+    let glibc = version(["__GLIBC__", "__GLIBC_MINOR__"]).map_or(0, |glibc| glibc.part(1));
+    let cpu = ["x86_64", "aarch64"].into_iter().find(|cpu| text.contains(&format!("#define __{cpu}__ ")));
+    Some((found, glibc, cpu.unwrap_or("another CPU").to_owned()))
+}
+
+pub(crate) fn compiler_in_environment() -> Option<String> {
+    EnvCompiler::of("CXX").map(|compiler| compiler.name)
+}
+
+pub(crate) fn check_gcc(toolkit: Option<&Toolkit>, major: u32) -> Result<()> {
+    let Some((toolkit, newest)) =
+        toolkit.and_then(|toolkit| Some((toolkit, toolkit.newest_gcc.filter(|newest| major > *newest)?)))
+    else {
+        return Ok(());
+    };
+    Err(Diagnostic::usage(format!(
+        "CUDA {} works with gcc {newest} and older, not with gcc {major}",
+        toolkit.version.release()
+    ))
+    .help(format!("set `host = \"gcc {newest}\"` under [toolchain], or name no compiler and one that suits is chosen")))
+}
+
+/// Refuses a gcc that the manifest names by its number, if the toolkit would.
+pub fn check_named_host(toolchain: &Toolchain, toolkit: &Toolkit) -> Result<()> {
+    match toolchain.host.as_ref().map(|host| (Wish::of(host), &host.place)) {
+        Some((Wish::Gcc(major), place)) => check_gcc(Some(toolkit), major).map_err(|error| error.at(place)),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) enum Wish {
+    Any,
+    Gcc(u32),
+    Program(String),
+}
+
+impl Wish {
+    pub fn of(host: &At<String>) -> Self {
+        match host.value.split_once(' ').map(|(name, version)| (name, Version::leading(version))) {
+            Some(("gcc", Some(version))) => Self::Gcc(version.major()),
+            Some(("clang", Some(version))) => Self::Program(format!("clang++-{}", version.major())),
+            _ if host.value == "gcc" => Self::Any,
+            _ if host.value == "clang" => Self::Program("clang++".to_owned()),
+            _ => Self::Program(host.value.clone()),
+        }
+    }
+}
+
+/// Passes over links to a launcher.
+pub fn real_program(name: &str, folder: &Path) -> Option<PathBuf> {
+    let mut found =
+        which::which_in_all(name, std::env::var_os("PATH"), folder).ok()?.map(cubinet_fetch::launchers::behind);
+    found.find(|path| path.canonicalize().is_ok_and(|real| !LAUNCHERS.contains(&paths::name(real).as_str())))
 }
 
 #[cfg(test)]
@@ -105,16 +351,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_known_programs_and_plain_shell_lines_ask_by_name() {
-        let reads_all = |program: &str, args: &[&str]| {
-            let args = args.iter().map(|arg| (*arg).to_owned()).collect();
-            reads_all_variables(&Process { program: program.to_owned(), args, ..Process::default() })
-        };
-        for known in ["/usr/bin/x86_64-linux-gnu-gcc-12", "/l/cc1", "/l/collect2", "/b/aarch64-linux-gnu-ld.bfd"] {
-            assert!(!reads_all(known, &[]), "{known}");
-        }
-        assert!(!reads_all("/bin/dash", &["sh", "-c", "--", "\"$CICC_PATH/cicc\" -DA=\\$B"]));
-        assert!(reads_all("/bin/dash", &["sh", "-c", "gcc -DA=$B"]));
-        assert!(reads_all("/bin/bash", &["bash", "/opt/bin/gcc"]) && reads_all("/bin/mpicc", &[]));
+    fn fuzz_a_compilers_macros() {
+        let sample = "#define __GNUC__ 13\n#define __GNUC_MINOR__ 3\n#define __x86_64__ 1\n#define __GLIBC__ 2\n#define __GLIBC_MINOR__ 39\n";
+        cubinet_fuzz::text(&[sample], |text| {
+            read_macros(text).inspect(|((is_clang, _), ..)| assert!(!is_clang)).is_some()
+        });
     }
 }

@@ -8,9 +8,10 @@ use crate::project::{Context, Kind};
 use crate::windows_line::windows_line;
 use crate::{timings, ui};
 use cubinet_base::{Diagnostic, Result, TargetPlatform};
-use cubinet_plan::foreign::Tool;
-use cubinet_plan::{Activity, LastBuild, Orders, Plan, Workspace};
-use cubinet_toolchain::Fallback;
+use cubinet_build::{Orders, Plan};
+use cubinet_compiler::Fallback;
+use cubinet_external::foreign::Tool;
+use cubinet_project::{Activity, LastBuild, Workspace};
 use serde_json::json;
 use std::time::Instant;
 
@@ -80,12 +81,13 @@ impl Context {
         self.lock(&plan.workspace.layout, &[])?;
         let started = Instant::now();
         self.save_lock();
-        let ran = plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify });
+        let ran =
+            plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify }, &self.progress);
         self.progress.end();
         self.set_activity(Activity::Using);
         let (build, succeeded) = ran?;
         if !build.steps.is_empty() {
-            plan.ptx_warnings().iter().for_each(ui::warn);
+            cubinet_build::ptx_warnings(plan.workspace, &self.engine.store).iter().for_each(ui::warn);
         }
         if succeeded && plan.is_for_package() {
             warn_of_plain_compiles(&build);
@@ -108,7 +110,7 @@ impl Context {
         flags: &BuildFlags,
     ) -> Result<()> {
         let count =
-            |test: fn(&cubinet_toolchain::Report) -> bool| build.steps.iter().filter(|step| test(&step.report)).count();
+            |test: fn(&cubinet_compiler::Report) -> bool| build.steps.iter().filter(|step| test(&step.report)).count();
         let (failed, cached) = (count(|report| report.failed), count(|report| report.hit));
         let steps = match build.steps.len() {
             0 => "nothing to do".to_owned(),
@@ -152,7 +154,7 @@ fn warn_of_plain_compiles(build: &LastBuild) {
 
 fn dry_run(plan: &Plan, goals: &[String], verbose: bool, platform: TargetPlatform, json: bool) -> Result<()> {
     let steps = plan.dry_run(goals)?;
-    let words = |step: &cubinet_plan::Step| step.command().map(|command| command.words());
+    let words = |step: &cubinet_build::Step| step.command().map(|command| command.words());
     if json {
         let steps: Vec<_> = steps
             .iter()

@@ -4,9 +4,9 @@ use crate::project::{self, Kind, Project};
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::Result;
+use cubinet_external::foreign::Tool;
 use cubinet_manifest::Profile;
-use cubinet_plan::clean::Cleaned;
-use cubinet_plan::foreign::Tool;
+use cubinet_project::clean::Cleaned;
 use std::path::PathBuf;
 
 const MOST_LISTED: usize = 20;

@@ -6,10 +6,11 @@ use crate::progress::command_line;
 use crate::project::Context;
 use crate::ui;
 use cubinet_base::{Digest, Result, paths};
-use cubinet_exec::Command;
-use cubinet_plan::cmake::CmakeProject;
-use cubinet_plan::foreign::{BuiltWith, Mark};
-use cubinet_plan::{Activity, Made, Runner};
+use cubinet_engine::Command;
+use cubinet_external::cmake::CmakeProject;
+use cubinet_external::foreign::{BuiltWith, Mark};
+use cubinet_project::{Activity, Made};
+use cubinet_toolchain::Runner;
 
 pub struct CmakeBuild<'a> {
     context: &'a Context,
@@ -21,7 +22,7 @@ pub struct CmakeBuild<'a> {
 impl<'a> CmakeBuild<'a> {
     /// With the words for CMake that `build` was last given.
     pub fn new(context: &'a Context, flags: &'a BuildFlags) -> Result<Self> {
-        Self::with_args(context, flags, &cubinet_plan::cmake::last_args(&context.layout))
+        Self::with_args(context, flags, &cubinet_external::cmake::last_args(&context.layout))
     }
 
     pub fn with_args(context: &'a Context, flags: &'a BuildFlags, tool_args: &[String]) -> Result<Self> {

@@ -6,7 +6,7 @@ use crate::project::{Context, Kind, Project};
 use crate::settings::Settings;
 use crate::{remote, ui};
 use cubinet_base::{IoContext, Result};
-use cubinet_plan::doctor::{self, Finding, Level};
+use cubinet_build::doctor::{self, Finding, Level};
 
 pub fn run(choices: &Choices, json: bool) -> Result<i32> {
     let here =
@@ -32,7 +32,7 @@ pub fn run(choices: &Choices, json: bool) -> Result<i32> {
     Ok(i32::from(findings.iter().any(|finding| finding.level == Level::Error)))
 }
 
-fn examine_server(config: &cubinet_remote::Config, engine: &cubinet_exec::Engine) -> Vec<Finding> {
+fn examine_server(config: &cubinet_remote::Config, engine: &cubinet_engine::Engine) -> Vec<Finding> {
     let client = remote::client(config, &engine.store, false).leading_build();
     let finding = |topic, outcome: Result<String>| match outcome {
         Ok(text) => Finding { level: Level::Ok, topic, text, fix: None },

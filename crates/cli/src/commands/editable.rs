@@ -4,9 +4,9 @@ use crate::args::BuildFlags;
 use crate::project::Context;
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result};
+use cubinet_dist::{Editable, Shipment};
 use cubinet_manifest::Manifest;
-use cubinet_plan::Workspace;
-use cubinet_plan::ship::{Editable, Shipment};
+use cubinet_project::Workspace;
 use std::path::Path;
 use std::process::Command;
 

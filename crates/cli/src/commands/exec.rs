@@ -6,9 +6,9 @@ use crate::progress::command_line;
 use crate::project::{Context, Kind, Project};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_plan::foreign::{Caller, ForeignCommand, Needs, SEPARATE_LIBRARIES, Setup, cannot_cross};
-use cubinet_provision::ToolkitPart;
-use cubinet_toolchain::rewrite::Yielding;
+use cubinet_compiler::rewrite::Yielding;
+use cubinet_external::foreign::{Caller, ForeignCommand, Needs, SEPARATE_LIBRARIES, Setup, cannot_cross};
+use cubinet_fetch::ToolkitPart;
 use std::collections::BTreeMap;
 
 #[derive(clap::Args)]

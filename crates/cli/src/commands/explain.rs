@@ -6,10 +6,10 @@ use crate::project::{Context, Kind, Project};
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{IoContext, Place, Result};
+use cubinet_compiler::{Report, history};
+use cubinet_external::foreign::Tool;
 use cubinet_manifest::{At, Texts};
-use cubinet_plan::foreign::Tool;
-use cubinet_plan::{StepReport, Unit};
-use cubinet_toolchain::{Report, history};
+use cubinet_project::{StepReport, Unit};
 use serde::Serialize;
 use std::collections::BTreeMap;
 

@@ -7,11 +7,11 @@ use crate::project::{Context, Kind, Project};
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_exec::INSIDE_VARIABLE;
+use cubinet_engine::INSIDE_VARIABLE;
+use cubinet_external::cmake::{self, CmakeProject};
+use cubinet_external::import::import;
 use cubinet_manifest::FILE_NAME;
-use cubinet_plan::Layout;
-use cubinet_plan::cmake::{self, CmakeProject};
-use cubinet_plan::import::import;
+use cubinet_project::Layout;
 
 #[derive(clap::Args)]
 #[command(mut_arg("profile", |arg| arg.hide(true)), mut_arg("arch", |arg| arg.help("GPU architectures, for a project that leaves them open")))]

@@ -5,7 +5,8 @@ use crate::args::{COMPONENTS, Install};
 use crate::project::{Context, Kind};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_plan::{Component, Plan};
+use cubinet_build::Plan;
+use cubinet_manifest::Component;
 use std::path::{Path, PathBuf};
 
 pub fn run(install: &Install, json: bool) -> Result<i32> {

@@ -5,7 +5,7 @@ use crate::args::BuildFlags;
 use crate::project::{Context, Kind};
 use crate::ui;
 use cubinet_base::{Result, lock};
-use cubinet_plan::{Plan, lint};
+use cubinet_build::{Plan, lint};
 use serde_json::json;
 use std::sync::Mutex;
 

@@ -6,10 +6,11 @@ use crate::project::{Context, Kind};
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Result, TargetPlatform};
-use cubinet_plan::cmake::CmakeProject;
-use cubinet_plan::ship::Shipment;
-use cubinet_plan::{NO_CHOICE, Request, Workspace};
-use cubinet_provision::{LOCK_FILE, LockMode, Pins, Platform};
+use cubinet_dist::Shipment;
+use cubinet_external::cmake::CmakeProject;
+use cubinet_fetch::{LOCK_FILE, LockMode, Pins, Platform};
+use cubinet_project::Workspace;
+use cubinet_toolchain::{NO_CHOICE, Request};
 
 pub fn run(update: bool, choices: &Choices, json: bool) -> Result<i32> {
     let mut context =

@@ -6,12 +6,14 @@ use crate::progress::command_line;
 use crate::project::{Context, say_waiting};
 use crate::ui;
 use cubinet_base::{Hasher, IoContext, Result, paths};
-use cubinet_plan::foreign::{
+use cubinet_project::layout::DIST;
+
+use cubinet_external::foreign::{
     BuiltWith, ForeignCommand, Generated, Makefiles, Mark, Needs, Orders, Recipe, Setup, Tool, compilers, lock_folder,
 };
-use cubinet_plan::ship::DIST;
-use cubinet_plan::{LastBuild, Made, Request, clean};
+use cubinet_project::{LastBuild, Made, clean};
 use cubinet_store::Stamp;
+use cubinet_toolchain::Request;
 use std::path::{Path, PathBuf};
 
 pub fn set_up(context: &Context, tool: Tool, request: &Request) -> Result<Setup> {

@@ -6,10 +6,11 @@ use crate::settings::parse_size;
 use crate::ui;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
-use cubinet_manifest::Manifest;
-use cubinet_plan::ship::{
-    BuildConfig, DIST, Format, Listed, Order, PYPROJECT, Packed, Purpose, Shipment, TorchSource, torch_source,
+use cubinet_dist::{
+    BuildConfig, Format, Listed, Order, PYPROJECT, Packed, Purpose, Shipment, TorchSource, torch_source,
 };
+use cubinet_manifest::Manifest;
+use cubinet_project::layout::DIST;
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -111,7 +112,7 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
     }
     let packed = if code == 0 { prepared.pack()? } else { Vec::new() };
     for package in &packed {
-        cubinet_plan::clean::note_package(&context.home, &context.project.folder, &package.path);
+        cubinet_project::clean::note_package(&context.home, &context.project.folder, &package.path);
         show(package);
     }
     if json {

@@ -5,8 +5,10 @@ use crate::args::BuildFlags;
 use crate::project::{Context, Kind};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
+use cubinet_build::Plan;
 use cubinet_manifest::Linkage;
-use cubinet_plan::{Activity, Plan, Runner};
+use cubinet_project::Activity;
+use cubinet_toolchain::Runner;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -33,7 +35,7 @@ pub fn run(target: Option<&str>, flags: &BuildFlags, args: &[OsString]) -> Resul
     lock.iter_mut().for_each(|lock| lock.set(Activity::Starting { until }));
     ui::status("Running", ui::short(&program));
     let words: Vec<PathBuf> = runner.words.iter().map(PathBuf::from).chain([program]).collect();
-    Err(cubinet_exec::process::give_way_to(std::process::Command::new(&words[0]).args(&words[1..]).args(args)))
+    Err(cubinet_engine::process::give_way_to(std::process::Command::new(&words[0]).args(&words[1..]).args(args)))
         .cannot("run", &words[0])
 }
 
@@ -62,7 +64,7 @@ fn with_cmake(context: &Context, target: Option<&str>, flags: &BuildFlags) -> Re
     if code != 0 || flags.dry_run {
         return Ok((code, Runner::default(), PathBuf::new()));
     }
-    let mut programs = cubinet_plan::cmake::programs(&context.layout);
+    let mut programs = cubinet_external::cmake::programs(&context.layout);
     programs.retain(|(name, _)| target.is_none_or(|target| name == target));
     Ok((0, cmake.runner()?, paths::fold(&the_one(programs, |(name, _)| name.clone())?.1)))
 }

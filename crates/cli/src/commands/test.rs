@@ -5,8 +5,8 @@ use crate::args::Test;
 use crate::project::{Context, Kind};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, lock, paths, temporary};
-use cubinet_plan::Plan;
-use cubinet_plan::testing::{TestOrders, TestResult, Verdict, junit};
+use cubinet_build::Plan;
+use cubinet_build::testing::{TestOrders, TestResult, Verdict, junit};
 use std::sync::Mutex;
 
 pub fn run(test: &Test, json: bool) -> Result<i32> {

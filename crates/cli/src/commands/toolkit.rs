@@ -5,8 +5,8 @@ use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Diagnostic, Result, VersionRange};
-use cubinet_plan::Session;
-use cubinet_provision::{DEFAULT_TOOLKIT, InstalledToolkit, Source, ToolkitPart};
+use cubinet_fetch::{DEFAULT_TOOLKIT, InstalledToolkit, Source, ToolkitPart};
+use cubinet_toolchain::Session;
 use serde_json::json;
 
 pub fn run(command: &Toolkit, json: bool) -> Result<i32> {

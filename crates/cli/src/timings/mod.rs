@@ -3,10 +3,10 @@
 mod page;
 
 use cubinet_base::{Result, paths};
-use cubinet_exec::Limits;
-use cubinet_exec::graph::Graph;
-use cubinet_plan::{LastBuild, Layout};
-use cubinet_toolchain::{Report, StageReport};
+use cubinet_compiler::{Report, StageReport};
+use cubinet_engine::Limits;
+use cubinet_engine::graph::Graph;
+use cubinet_project::{LastBuild, Layout};
 use serde_json::json;
 use std::path::PathBuf;
 

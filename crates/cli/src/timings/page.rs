@@ -2,7 +2,7 @@
 
 use super::Timeline;
 use crate::ui;
-use cubinet_exec::{Limits, RemoteUse};
+use cubinet_engine::{Limits, RemoteUse};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -206,7 +206,7 @@ fn rankings(timeline: &Timeline) -> String {
             (*cpu, *files) = (*cpu + share * reading, *files + 1);
         }
     }
-    let file = |report: &cubinet_toolchain::Report| {
+    let file = |report: &cubinet_compiler::Report| {
         [report.label.clone(), seconds(report.timing.cpu_seconds), ui::size(report.timing.memory)]
     };
     let files = costliest(reports().filter(|report| !report.hit), |report| report.timing.cpu_seconds, file);

@@ -3,17 +3,21 @@
 use crate::sandbox::{Sandbox, repository};
 
 /// Each crate, and all that it may use.
-const MAY_USE: [(&str, &str); 10] = [
+const MAY_USE: [(&str, &str); 14] = [
     ("base", ""),
     ("manifest", "base"),
     ("store", "base"),
-    ("provision", "base"),
+    ("fetch", "base"),
     ("inspect", "base"),
-    ("package", "base inspect"),
-    ("exec", "base store"),
-    ("toolchain", "base store exec"),
-    ("remote", "base store exec"),
-    ("plan", "base manifest store provision inspect package exec toolchain"),
+    ("formats", "base inspect"),
+    ("engine", "base store"),
+    ("compiler", "base store engine"),
+    ("remote", "base store engine"),
+    ("toolchain", "base manifest store fetch inspect engine compiler"),
+    ("project", "base manifest store fetch formats engine compiler toolchain"),
+    ("build", "base manifest store fetch inspect formats engine compiler toolchain project"),
+    ("dist", "base manifest fetch inspect formats engine compiler toolchain project build"),
+    ("external", "base manifest store fetch inspect formats engine compiler toolchain project build"),
 ];
 
 #[test]
@@ -30,7 +34,7 @@ fn crates_use_only_those_below_them_and_two_are_asynchronous() {
         for used in
             package["dependencies"].as_array().unwrap().iter().map(|dependency| dependency["name"].as_str().unwrap())
         {
-            assert!(used != "tokio" || ["cubinet-provision", "cubinet-remote"].contains(&name), "{name} uses tokio");
+            assert!(used != "tokio" || ["cubinet-fetch", "cubinet-remote"].contains(&name), "{name} uses tokio");
             if let (Some(user), Some(used)) = (name.strip_prefix("cubinet-"), used.strip_prefix("cubinet-"))
                 && used != "fuzz"
             {

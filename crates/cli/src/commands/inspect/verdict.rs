@@ -4,7 +4,7 @@ use crate::ui;
 use cubinet_base::arch::Arch;
 use cubinet_base::{Diagnostic, Result, Version};
 use cubinet_inspect::{Contents, Runs, Verdict};
-use cubinet_plan::Driver;
+use cubinet_toolchain::Driver;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fmt;

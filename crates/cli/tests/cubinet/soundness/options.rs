@@ -58,7 +58,7 @@ fn every_option_in_the_help_of_nvcc_is_known() {
     assert!(options.len() > 100);
     for option in options.iter().filter(|option| &option[1] != "--dependency-output") {
         let words = [option[1].to_owned(), "value".to_owned()];
-        let takes_value = cubinet_toolchain::options_of(&words, true).len() == 1;
+        let takes_value = cubinet_compiler::options_of(&words, true).len() == 1;
         assert_eq!(takes_value, option.get(2).is_some(), "{}", &option[1]);
     }
 }

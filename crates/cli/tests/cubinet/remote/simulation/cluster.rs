@@ -2,10 +2,10 @@
 //! and `placement`; only the cores, the network and the workers are made up.
 
 use super::recording::{Recording, Stage};
-use cubinet_exec::admission::{self, Claim, State};
-use cubinet_exec::graph::{Graph, Progress};
-use cubinet_exec::placement::{self, Urgency, Whereabouts};
-use cubinet_exec::{Limits, Workers};
+use cubinet_engine::admission::{self, Claim, State};
+use cubinet_engine::graph::{Graph, Progress};
+use cubinet_engine::placement::{self, Urgency, Whereabouts};
+use cubinet_engine::{Limits, Workers};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 

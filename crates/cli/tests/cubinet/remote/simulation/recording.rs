@@ -1,6 +1,6 @@
 //! Stage times as `python3 -m bench.remote record` wrote them down.
 
-use cubinet_exec::graph::Graph;
+use cubinet_engine::graph::Graph;
 use serde::Deserialize;
 
 #[derive(Deserialize)]

@@ -1,0 +1,266 @@
+//! The files by which `find_package` finds an installed project.
+//!
+//! A library's target is defined only if all that it needs is found, and the package counts as found only with the
+//! libraries that were asked for. Other packages' files run in the same scope, so each variable has the project's name.
+
+use super::cmake_text::{Script, literal};
+use super::{Content, Export, Installation};
+use crate::Plan;
+use cubinet_base::{Result, Version, unique};
+use cubinet_manifest::{Component, Linkage};
+use cubinet_project::packages::CudaLibrary;
+
+/// A config file that is being written.
+pub(super) struct Config<'a> {
+    pub plan: &'a Plan<'a>,
+    pub project: &'a str,
+    /// The variable that holds the prefix, as it is read.
+    pub prefix: String,
+    pub script: Script,
+    pub files: &'a mut Installation,
+}
+
+impl Plan<'_> {
+    pub(super) fn add_cmake_files(&self, exports: &[Export], files: &mut Installation) -> Result<()> {
+        let project = &self.workspace.projects[self.workspace.root()];
+        let name = project.about.name.as_str();
+        let prefix = format!("${{_{name}_prefix}}");
+        let mut config = Config { plan: self, project: name, prefix, script: Script::default(), files };
+        config.write(exports)?;
+
+        let version = Version::leading(&project.facts.project_version).unwrap_or(Version(vec![0]));
+        let mut of_version = Script::default();
+        of_version.line(format!("set(PACKAGE_VERSION {version})\n{}", include_str!("version.cmake").trim_end()));
+        // CMake knows only numbers, and a pre-release is not the release that they name.
+        if cubinet_formats::debian_version(&project.facts.project_version).contains('~') {
+            of_version.line("set(PACKAGE_VERSION_EXACT FALSE)".to_owned());
+        }
+        if exports.iter().any(|export| export.kind.is_some()) {
+            of_version.line_if("CMAKE_SIZEOF_VOID_P EQUAL 4", "set(PACKAGE_VERSION_UNSUITABLE TRUE)");
+        }
+        for (ending, script) in [("", config.script), ("Version", of_version)] {
+            files.add(
+                format!("lib/cmake/{name}/{name}Config{ending}.cmake"),
+                Component::Dev,
+                Content::Text(script.text),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn kind_ending(kind: Linkage) -> &'static str {
+    if kind == Linkage::Static { "_static" } else { "_shared" }
+}
+
+/// CMake has no target for some of the toolkit's libraries, and names the others in its own way.
+fn cuda_targets(library: &CudaLibrary, kind: Linkage) -> impl Iterator<Item = String> {
+    library.members(kind).map(move |member| match (member, kind) {
+        ("cuda", _) => "CUDA::cuda_driver".to_owned(),
+        ("nvidia-ml", _) => "CUDA::nvml".to_owned(),
+        ("cudadevrt", _) => "${CUDAToolkit_LIBRARY_DIR}/libcudadevrt.a".to_owned(),
+        ("culibos", _) => "$<TARGET_NAME_IF_EXISTS:CUDA::culibos>".to_owned(),
+        (_, Linkage::Static) => format!("$<TARGET_NAME_IF_EXISTS:CUDA::{member}_static>"),
+        (_, Linkage::Shared) => format!("CUDA::{member}"),
+    })
+}
+
+fn link_only(target: &str) -> String {
+    format!("$<LINK_ONLY:{target}>")
+}
+
+impl Config<'_> {
+    fn write(&mut self, exports: &[Export]) -> Result<()> {
+        let (name, prefix) = (self.project, self.prefix.clone());
+        self.script.line("cmake_policy(VERSION 3.12...3.31)");
+        // `/lib` is a link to `/usr/lib` on most systems, and `/include` is none.
+        self.script
+            .line(format!("get_filename_component(_{name}_prefix \"${{CMAKE_CURRENT_LIST_DIR}}/../../..\" ABSOLUTE)"));
+        self.script
+            .line_if(format!("_{name}_prefix STREQUAL \"/\" AND IS_SYMLINK /lib"), format!("set(_{name}_prefix /usr)"));
+        self.script.line(format!("set(_{name}_lacks \"\")"));
+        self.script.begin_if(format!("NOT TARGET {name}::_prefix"));
+        self.script.line(format!("add_library({name}::_prefix INTERFACE IMPORTED)"));
+        self.script.begin_if(format!("EXISTS \"{prefix}/include\""));
+        self.script.append(&format!("{name}::_prefix"), "INTERFACE_INCLUDE_DIRECTORIES", [format!("{prefix}/include")]);
+        self.script.end_if();
+        self.script.end_if();
+
+        self.find_toolkit(exports)?;
+        for package in unique(exports.iter().flat_map(|export| export.closure.packages.iter().copied())) {
+            self.find_package(package, exports.iter().any(|export| export.packages.contains(&package)))?;
+        }
+        for export in exports {
+            self.library_target(export)?;
+        }
+        self.judge(exports);
+        Ok(())
+    }
+
+    fn target(&self, library: usize, kind: Linkage) -> String {
+        format!("{}::{}{}", self.project, self.plan.workspace.units[library].name(), kind_ending(kind))
+    }
+
+    /// What must hold for the library's target to be defined.
+    fn conditions(&self, export: &Export) -> Vec<String> {
+        let (closure, mut conditions) = (&export.closure, Vec::new());
+        if let Some(cuda) = &self.plan.workspace.cuda
+            && export.needs_toolkit()
+        {
+            conditions.push("CUDAToolkit_FOUND".to_owned());
+            if self.plan.links_device_code(export) {
+                conditions.push(format!("CUDAToolkit_VERSION_MAJOR EQUAL {}", cuda.toolkit.version.major()));
+            }
+        }
+        conditions.extend(closure.packages.iter().map(|package| format!("TARGET {}", self.package_target(*package))));
+        conditions
+    }
+
+    fn library_target(&mut self, export: &Export) -> Result<()> {
+        let (plan, project, closure) = (self.plan, self.project, &export.closure);
+        let plain = format!("{project}::{}", export.unit.name());
+        let target = match export.kind {
+            Some(kind) if !export.is_default => self.target(export.index, kind),
+            _ => plain,
+        };
+        self.script.line("");
+        let conditions = [vec![format!("NOT TARGET {target}")], self.conditions(export)].concat();
+        self.script.begin_if(conditions.join(" AND "));
+        // CMake puts the libraries that a project names first, in its order, and only then sorts the rest. An archive
+        // with a device link must come after all that use it, so it stands behind a target that has no file.
+        let is_behind = export.kind == Some(Linkage::Static) && plan.standalone_archives.contains_key(&export.index);
+        let with_file = if is_behind { format!("{project}::_{}_archive", export.unit.name()) } else { target.clone() };
+        let kind = match export.kind {
+            Some(Linkage::Static) => "STATIC",
+            Some(Linkage::Shared) => "SHARED",
+            None => "INTERFACE",
+        };
+        self.script.line(format!("add_library({with_file} {kind} IMPORTED)"));
+        if let Some(kind) = export.kind {
+            let file = format!("{}/{}", self.prefix, literal(&plan.exported_file(export.index, kind)));
+            self.script.append(&with_file, "IMPORTED_LOCATION", [file]);
+            let (property, value) = match kind {
+                Linkage::Static if plan.links_cxx(export) => ("IMPORTED_LINK_INTERFACE_LANGUAGES", "CXX".to_owned()),
+                Linkage::Static => ("IMPORTED_LINK_INTERFACE_LANGUAGES", "C".to_owned()),
+                Linkage::Shared => ("IMPORTED_SONAME", literal(&plan.shared_names(export.unit)[1])),
+            };
+            self.script.append(&with_file, property, [value]);
+        }
+
+        let own = plan.linked_libraries(closure).into_iter().filter(|(library, _)| *library != export.index);
+        let mut libraries: Vec<String> = own.map(|(library, kind)| link_only(&self.target(library, kind))).collect();
+        libraries.push(format!("{project}::_prefix"));
+        for package in &closure.packages {
+            let target = self.package_target(*package);
+            libraries.push(if export.packages.contains(package) { target } else { link_only(&target) });
+        }
+        if export.sees_cuda && plan.workspace.cuda.is_some() {
+            libraries.push("CUDA::toolkit".to_owned());
+        }
+        libraries.extend(closure.cuda.iter().flat_map(|(library, kind)| cuda_targets(library, *kind)));
+        libraries.extend(plan.told_words(&closure.flags, &self.prefix, literal));
+        if !closure.archives.is_empty() {
+            libraries.push("m".to_owned());
+        }
+        self.script.append(&with_file, "INTERFACE_LINK_LIBRARIES", libraries);
+        if plan.links_cxx(export) {
+            self.script.begin_if("NOT CMAKE_CXX_COMPILER_LOADED");
+            self.script.append(&with_file, "INTERFACE_LINK_LIBRARIES", ["stdc++"]);
+            self.script.end_if();
+        }
+        self.compile_settings(&with_file, export);
+        self.libraries_of_shared_ones(&with_file, export)?;
+
+        let mut alias = |name: &str, of: &str| {
+            self.script.line(format!("add_library({name} INTERFACE IMPORTED)"));
+            self.script.append(name, "INTERFACE_LINK_LIBRARIES", [of]);
+        };
+        if is_behind {
+            alias(&target, &with_file);
+        }
+        if let (true, Some(kind)) = (export.is_default, export.kind) {
+            alias(&format!("{target}{}", kind_ending(kind)), &target);
+        }
+        self.script.end_if();
+        Ok(())
+    }
+
+    /// What the library's headers, and those that they include, must be compiled with.
+    fn compile_settings(&mut self, target: &str, export: &Export) {
+        self.script.append(
+            target,
+            "INTERFACE_COMPILE_DEFINITIONS",
+            export.defines.iter().map(|define| literal(define)),
+        );
+        let packages = || export.packages.iter().map(|package| &self.plan.workspace.packages[*package]);
+        let for_languages = |languages: &str, flag: &str| format!("$<$<COMPILE_LANGUAGE:{languages}>:{flag}>");
+        let mut options = Vec::new();
+        for flag in
+            unique(packages().flat_map(|package| &package.host_flags)).into_iter().filter(|flag| super::is_switch(flag))
+        {
+            options.push(format!("$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:{flag}>"));
+            options.push(for_languages("CUDA", &format!("-Xcompiler={flag}")));
+        }
+        let of_nvcc = unique(packages().flat_map(|package| &package.cuda_flags));
+        options
+            .extend(of_nvcc.into_iter().filter(|flag| super::is_switch(flag)).map(|flag| for_languages("CUDA", flag)));
+        let standard = packages().filter_map(|package| package.std).max();
+        self.script.append(target, "INTERFACE_COMPILE_OPTIONS", options);
+        if let Some(year) = standard {
+            self.script.begin_if("CMAKE_CXX_COMPILER_LOADED");
+            self.script.append(target, "INTERFACE_COMPILE_FEATURES", [format!("cxx_std_{year}")]);
+            self.script.end_if();
+        }
+    }
+
+    /// The linker checks a shared library's symbols against those that it loads, and so has to find them.
+    fn libraries_of_shared_ones(&mut self, target: &str, export: &Export) -> Result<()> {
+        for (package, runtime) in &export.loaded.runtimes {
+            let file = self.through_link(*package, runtime)?;
+            self.script.begin_if(format!("EXISTS \"{file}\""));
+            self.script.append(target, "INTERFACE_LINK_LIBRARIES", [file]);
+            self.script.end_if();
+        }
+        if !export.loaded.needs_toolkit() {
+            return Ok(());
+        }
+        self.script.begin_if("CUDAToolkit_FOUND");
+        let stubs = export.loaded.drivers.iter().flat_map(|library| cuda_targets(library, Linkage::Shared));
+        self.script.append(
+            target,
+            "INTERFACE_LINK_LIBRARIES",
+            stubs.map(|stub| link_only(&format!("$<TARGET_NAME_IF_EXISTS:{stub}>"))),
+        );
+        if export.loaded.lacks_run_path {
+            self.script.append(target, "INTERFACE_LINK_OPTIONS", ["LINKER:-rpath-link,${CUDAToolkit_LIBRARY_DIR}"]);
+        }
+        self.script.end_if();
+        Ok(())
+    }
+
+    /// Each library is a component. With none named, all are asked for, each in its first kind.
+    fn judge(&mut self, exports: &[Export]) {
+        let name = self.project;
+        let defaults = exports.iter().filter(|export| export.is_default).map(|export| literal(export.unit.name()));
+        let all = super::cmake_text::list(defaults);
+        let text = format!(
+            r#"
+set(_{name}_wanted "${{{name}_FIND_COMPONENTS}}")
+if(NOT _{name}_wanted)
+  set(_{name}_wanted {all})
+endif()
+foreach(_{name}_library IN LISTS _{name}_wanted)
+  if(TARGET {name}::${{_{name}_library}})
+    set({name}_${{_{name}_library}}_FOUND TRUE)
+  else()
+    set({name}_${{_{name}_library}}_FOUND FALSE)
+    if(NOT {name}_FIND_COMPONENTS OR {name}_FIND_REQUIRED_${{_{name}_library}})
+      set({name}_FOUND FALSE)
+      set({name}_NOT_FOUND_MESSAGE "There is no usable library ${{_{name}_library}}.${{_{name}_lacks}}")
+    endif()
+  endif()
+endforeach()"#
+        );
+        self.script.line(text);
+    }
+}

@@ -1,0 +1,84 @@
+//! Writes an installation's files, and repairs whatever differs from them: content, mode, target or type.
+
+use super::{Content, Installation};
+use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary, unique};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::path::Path;
+
+impl Installation {
+    pub fn write(&self, prefix: &Path) -> Result<()> {
+        for folder in unique(self.files.keys().filter_map(|place| Path::new(place).parent())) {
+            create_folder(prefix, folder)?;
+            temporary::sweep(&prefix.join(folder));
+        }
+        for (place, (_, content)) in &self.files {
+            let path = prefix.join(place);
+            remove_empty_folder(&path)?;
+            match content {
+                Content::Copy(file) | Content::Bundle(file) => {
+                    let source = Path::new(file);
+                    let is_executable = paths::is_executable(&source.metadata().cannot("read", source)?);
+                    let digest = Digest::of_file(source).cannot("read", source)?;
+                    put(&path, digest, is_executable, |new| io::copy(&mut File::open(source)?, new).map(drop))
+                }
+                Content::Text(text) => put(&path, Digest::of(text), false, |new| new.write_all(text.as_bytes())),
+                Content::Link(target) => paths::link(target.as_ref(), &path),
+            }
+            .cannot("write", &path)?;
+        }
+        Ok(())
+    }
+}
+
+/// A link to a folder serves as one. A link to nothing gives way.
+fn create_folder(prefix: &Path, folder: &Path) -> Result<()> {
+    let mut path = prefix.to_owned();
+    for part in folder {
+        path.push(part);
+        if path.is_symlink() && !path.exists() {
+            fs::remove_file(&path).cannot("remove", &path)?;
+        } else if path.is_file() {
+            return Err(Diagnostic::failure(format!(
+                "{} is a file, where a folder is to be installed",
+                path.display()
+            ))
+            .help("move it away, or choose another prefix"));
+        }
+    }
+    fs::create_dir_all(&path).cannot("create", &path)
+}
+
+/// A folder with anything in it is the user's.
+fn remove_empty_folder(path: &Path) -> Result<()> {
+    if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        return Ok(());
+    }
+    fs::remove_dir(path).map_err(|error| {
+        Diagnostic::failure(format!("cannot install {} in the place of a folder: {error}", path.display()))
+            .help("move the folder away, or choose another prefix")
+    })
+}
+
+/// A file that is right already keeps its time, so that its users do not rebuild.
+fn put(
+    path: &Path,
+    digest: Digest,
+    is_executable: bool,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let mode = if is_executable { 0o755 } else { 0o644 };
+    let is_right_kind = path.symlink_metadata().is_ok_and(|old| old.is_file() && has_mode(&old, mode));
+    if is_right_kind && Digest::of_file(path).is_ok_and(|old| old == digest) {
+        return Ok(());
+    }
+    paths::replace_with(path, is_executable, |new, _| {
+        // A prefix is for all users, whatever the umask of the one who installs.
+        new.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+        fill(new)
+    })
+}
+
+fn has_mode(metadata: &Metadata, mode: u32) -> bool {
+    std::os::unix::fs::MetadataExt::mode(metadata) & 0o7777 == mode
+}

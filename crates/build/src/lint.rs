@@ -1,0 +1,73 @@
+//! Runs clang-tidy over a project's sources.
+
+use crate::editor::{DATABASE, read_database};
+use cubinet_base::{Diagnostic, IoContext, Result, escaped, lock, paths, strings, unique};
+use cubinet_engine::graph::{Graph, OnFailure};
+use cubinet_engine::{Command, Cost, Job, Streams};
+use cubinet_project::Layout;
+use cubinet_toolchain::Session;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+/// For a project without a `.clang-tidy`: checks that find bugs and seldom cry wolf.
+const DEFAULT_CHECKS: &str = "clang-analyzer-*,-clang-analyzer-security.insecureAPI.*,-clang-analyzer-optin.*,\
+    bugprone-use-after-move,bugprone-integer-division,bugprone-sizeof-expression,bugprone-infinite-loop,\
+    bugprone-dangling-handle,bugprone-suspicious-semicolon,bugprone-suspicious-memset-usage,misc-redundant-expression";
+
+pub struct Linted {
+    pub file: String,
+    pub is_clean: bool,
+    pub output: String,
+}
+
+/// Reads the database that a build has left. `extra` goes to clang-tidy, and `report` is told of each file as it ends.
+pub fn run(
+    session: &Session,
+    layout: &Layout,
+    extra: &[String],
+    report: impl Fn(&Linted) + Sync,
+) -> Result<Vec<Linted>> {
+    let entries = read_database(&layout.shared(DATABASE))?;
+    let is_own = |file: &PathBuf| file.starts_with(&layout.root) && !file.starts_with(layout.shared(""));
+    let files = unique(entries.iter().map(|entry| paths::tidy(&entry.directory.join(&entry.file))).filter(is_own));
+    // The `clang` package holds the headers that come with the compiler, which must be of the same release.
+    let installed = || {
+        Ok::<_, Diagnostic>(
+            session.home.packages("clang-tidy", &strings(["clang-tools=22", "clang=22"]))?.join("bin/clang-tidy"),
+        )
+    };
+    let program = which::which("clang-tidy").or_else(|_| installed())?;
+    let headers = format!("--header-filter=^({}/|\\./)?[^/.]", escaped(&paths::text(&layout.root), r"()^$|*+?.[]\{}"));
+    let lint = |file: &Path| {
+        let mut args =
+            strings(["--quiet", "-p", "build", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]);
+        if !file.ancestors().any(|folder| folder.join(".clang-tidy").is_file()) {
+            args.extend([format!("--checks={DEFAULT_CHECKS}"), headers.clone()]);
+        }
+        args.extend(extra.iter().cloned().chain([paths::text(file)]));
+        let command = Command { program: program.clone(), args, cwd: layout.root.clone(), env: Vec::new() };
+        let finished = session
+            .engine
+            .run(&Job::new(command, Streams::Captured, Cost { millis: 5000, memory: 600 << 20 }))
+            .cannot("run", &program)?;
+        let is_clean = finished.status.is_success();
+        // On success, standard error only counts the warnings that were held back.
+        let output = if is_clean { finished.stdout } else { [finished.stdout, finished.stderr].concat() };
+        let linted = Linted {
+            file: layout.short(&paths::text(file)),
+            is_clean,
+            output: String::from_utf8_lossy(&output).into_owned(),
+        };
+        report(&linted);
+        Ok(linted)
+    };
+    let results = Mutex::new(Vec::new());
+    // Fixes to one header from two runs at once would garble it.
+    let threads = if extra.iter().any(|arg| arg.contains("-fix")) { 1 } else { session.engine.limits().jobs };
+    Graph::independent(files.len()).run(&vec![1; files.len()], threads, OnFailure::KeepGoing, |index, _| {
+        let linted = lint(&files[index]);
+        lock(&results).push(linted);
+        true
+    });
+    std::mem::take(&mut *lock(&results)).into_iter().collect()
+}

@@ -1,0 +1,263 @@
+//! What each step last ran with, and so whether it must run again.
+//!
+//! Steps share most of their words and facts. Each is stored once and checked once, which is what makes a no-op quick.
+
+use crate::steps::Work;
+use crate::{Plan, Step};
+use cubinet_base::{Digest, Hasher, IoContext, OrLog, Result, lock, paths};
+use cubinet_compiler::{Reason, Report};
+use cubinet_engine::{Engine, Fact, Inputs, surely_absent};
+use cubinet_project::Layout;
+use cubinet_store::{Stamp, seal, unseal};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    words: Vec<u32>,
+    /// The facts within the project, then the others. Empty if they are not known.
+    sets: Vec<u32>,
+    outputs: Vec<(String, Option<Stamp>)>,
+    millis: u64,
+}
+
+/// The file's content. Numbers are indices into the lists.
+#[derive(Default, Serialize, Deserialize)]
+struct Tables {
+    words: Vec<String>,
+    facts: Vec<(String, Fact)>,
+    sets: Vec<Vec<u32>>,
+    records: Vec<Record>,
+}
+
+struct Numbered<T>(HashMap<T, u32>);
+
+impl<T> Default for Numbered<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T: Eq + Hash> Numbered<T> {
+    fn number(&mut self, item: T) -> u32 {
+        let next = self.0.len() as u32;
+        *self.0.entry(item).or_insert(next)
+    }
+
+    fn into_list(self) -> Vec<T> {
+        let mut items: Vec<(T, u32)> = self.0.into_iter().collect();
+        items.sort_by_key(|(_, number)| *number);
+        items.into_iter().map(|(item, _)| item).collect()
+    }
+}
+
+/// The next file's content, as it grows.
+#[derive(Default)]
+struct Next {
+    words: Numbered<String>,
+    facts: Numbered<(String, Fact)>,
+    sets: Numbered<Vec<u32>>,
+    /// By first output.
+    records: BTreeMap<String, Record>,
+}
+
+pub struct BuildState<'a> {
+    engine: &'a Engine,
+    layout: &'a Layout,
+    old: Tables,
+    by_output: HashMap<String, usize>,
+    /// Each fact as it stands today, or `None` if it no longer holds.
+    confirmed: Vec<OnceLock<Option<Fact>>>,
+    /// For each set, its first fact that no longer holds.
+    broken: Vec<OnceLock<Option<u32>>>,
+    /// A generator may write anywhere, and a link may lead to its files, so what was confirmed before it no longer counts. This holds
+    /// what has been since.
+    reconfirmed: Mutex<Option<HashMap<u32, bool>>>,
+    next: Mutex<Next>,
+}
+
+/// A state from another version, or from a folder that has since been moved, is not read.
+fn key(layout: &Layout) -> Digest {
+    Hasher::new("build state 3").field(env!("CARGO_PKG_VERSION")).field(paths::text(&layout.root)).finish()
+}
+
+fn words(step: &Step) -> impl Iterator<Item = &str> {
+    let text = match &step.work {
+        Work::Write(text) => text,
+        Work::Check(check) => &check.text,
+        _ => "",
+    };
+    let command = step.command().into_iter().flat_map(|command| {
+        [&command.cwd, &command.program]
+            .into_iter()
+            .filter_map(|path| path.to_str())
+            .chain(command.args.iter().map(String::as_str))
+    });
+    // The inputs and outputs of a generator or a check need not stand in its command.
+    let files = step
+        .inputs
+        .iter()
+        .chain(&step.outputs)
+        .chain(&step.variables)
+        .filter(|_| matches!(step.work, Work::Generate(..) | Work::Check(_) | Work::ListStubs));
+    text.lines().chain(command).chain(files.map(String::as_str))
+}
+
+impl<'a> BuildState<'a> {
+    pub fn load(engine: &'a Engine, layout: &'a Layout) -> Self {
+        let old: Tables =
+            std::fs::read(layout.own("state")).ok().and_then(|bytes| unseal(&key(layout), &bytes)).unwrap_or_default();
+        Self {
+            engine,
+            layout,
+            by_output: old
+                .records
+                .iter()
+                .enumerate()
+                .map(|(index, record)| (record.outputs[0].0.clone(), index))
+                .collect(),
+            confirmed: old.facts.iter().map(|_| OnceLock::new()).collect(),
+            broken: old.sets.iter().map(|_| OnceLock::new()).collect(),
+            old,
+            reconfirmed: Mutex::default(),
+            next: Mutex::default(),
+        }
+    }
+
+    fn old_record(&self, step: &Step) -> Option<&Record> {
+        self.by_output.get(&step.outputs[0]).map(|index| &self.old.records[*index])
+    }
+
+    pub fn millis(&self, step: &Step) -> Option<u64> {
+        self.old_record(step).map(|record| record.millis).filter(|millis| *millis > 0)
+    }
+
+    /// `None` if the step is up to date. Ask only once the steps that it needs are done.
+    pub fn reason_to_run(&self, step: &Step) -> Option<Reason> {
+        let Some(record) = self.old_record(step) else { return Some(Reason::FirstRun) };
+        let old_words = || record.words.iter().map(|word| self.old.words[*word as usize].as_str());
+        if !old_words().eq(words(step)) {
+            return Reason::between_flags(
+                &old_words().map(str::to_owned).collect::<Vec<_>>(),
+                &words(step).map(str::to_owned).collect::<Vec<_>>(),
+            );
+        }
+        let altered =
+            || record.outputs.iter().find(|(path, stamp)| stamp.is_none() || Stamp::of_file(path.as_ref()) != *stamp);
+        if record.sets.is_empty() {
+            return Some(Reason::Unrecorded);
+        }
+        if let Some(broken) = record.sets.iter().find_map(|set| self.first_broken(*set)) {
+            let (subject, fact) = &self.old.facts[broken as usize];
+            return Some(Reason::of_fact(subject, fact, |path| self.layout.short(path)));
+        }
+        altered().map(|(path, _)| Reason::OutputChanged { path: self.layout.short(path) })
+    }
+
+    fn holds(&self, index: usize) -> bool {
+        let (path, fact) = &self.old.facts[index];
+        self.confirmed[index].get_or_init(|| self.engine.confirm(path, fact.clone())).is_some()
+    }
+
+    /// Runs `work` while another thread checks the facts that no step can change, last first to meet it halfway.
+    pub fn with_help<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (is_done, output) = (AtomicBool::new(false), paths::text(&self.layout.output));
+        let outside = || {
+            let facts = self.old.facts.iter().enumerate();
+            facts.filter(|(_, (path, _))| !path.starts_with(&output) && !path.contains("/../"))
+        };
+        let help = || {
+            let facts = outside().rev().take_while(|_| !is_done.load(Ordering::Relaxed));
+            facts.filter(|(_, (_, fact))| *fact != Fact::Absent).for_each(|(index, _)| _ = self.holds(index));
+        };
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, help).or_log("start a thread");
+            let lookups = outside().filter(|(_, (_, fact))| *fact == Fact::Absent);
+            for index in surely_absent(lookups.map(|(index, (path, _))| (index, path.as_str()))) {
+                _ = self.confirmed[index].set(Some(Fact::Absent));
+            }
+            let result = work();
+            is_done.store(true, Ordering::Relaxed);
+            result
+        })
+    }
+
+    fn first_broken(&self, set: u32) -> Option<u32> {
+        if let Some(known) = &mut *lock(&self.reconfirmed) {
+            let holds_now = |index: u32| {
+                let (subject, fact) = &self.old.facts[index as usize];
+                self.engine.confirm(subject, fact.clone()).is_some()
+            };
+            let mut facts = self.old.sets[set as usize].iter().copied();
+            return facts.find(|index| !*known.entry(*index).or_insert_with(|| holds_now(*index)));
+        }
+        let is_broken = |index: &u32| !self.holds(*index as usize);
+        *self.broken[set as usize].get_or_init(|| self.old.sets[set as usize].iter().copied().find(is_broken))
+    }
+
+    /// Notes a step that ran. Without `inputs` it will run again.
+    pub fn record(&self, step: &Step, inputs: Option<Inputs>, report: &Report) {
+        if matches!(step.work, Work::Generate(..) | Work::Write(_)) {
+            *lock(&self.reconfirmed) = Some(HashMap::new());
+        }
+        let outputs = step.outputs.iter().map(|output| (output.clone(), Stamp::of_file(output.as_ref()))).collect();
+        let root = paths::text(&self.layout.root);
+        let next = &mut *lock(&self.next);
+        let parts = inputs
+            .map(|inputs| <[Vec<_>; 2]>::from(inputs.0.into_iter().partition(|(path, _)| path.starts_with(&root))));
+        let mut set = |facts: Vec<_>| next.sets.number(facts.into_iter().map(|fact| next.facts.number(fact)).collect());
+        let record = Record {
+            sets: parts.into_iter().flatten().map(&mut set).collect(),
+            words: words(step).map(|word| next.words.number(word.to_owned())).collect(),
+            outputs,
+            millis: ((report.timing.cpu_seconds * 1e3) as u64).max(self.millis(step).unwrap_or(0)),
+        };
+        next.records.insert(step.outputs[0].clone(), record);
+    }
+
+    pub fn save(self, plan: &Plan) -> Result<()> {
+        let mut next = std::mem::take(&mut *lock(&self.next));
+        let today =
+            |index: usize| self.confirmed[index].get().and_then(Option::as_ref).unwrap_or(&self.old.facts[index].1);
+        let is_planned = |record: &&Record| plan.keeps(&record.outputs[0].0);
+        let is_unchanged = next.records.is_empty() && self.old.records.iter().all(|record| is_planned(&record));
+        // A file that was only touched has a new stamp, and keeping that spares hashing it next time.
+        if is_unchanged && self.old.facts.iter().enumerate().all(|(index, (_, fact))| today(index) == fact) {
+            // Freeing it piece by piece would be a tenth of a build with nothing to do.
+            std::mem::forget(self);
+            return Ok(());
+        }
+        let mut moved_sets = vec![None; self.old.sets.len()];
+        for old in self.old.records.iter().filter(is_planned) {
+            let name = &old.outputs[0].0;
+            if next.records.contains_key(name) {
+                continue;
+            }
+            let mut moved = |set: &u32| {
+                *moved_sets[*set as usize].get_or_insert_with(|| {
+                    let facts = self.old.sets[*set as usize]
+                        .iter()
+                        .map(|fact| (self.old.facts[*fact as usize].0.clone(), today(*fact as usize).clone()));
+                    next.sets.number(facts.map(|fact| next.facts.number(fact)).collect())
+                })
+            };
+            let record = Record {
+                sets: old.sets.iter().map(&mut moved).collect(),
+                words: old.words.iter().map(|word| next.words.number(self.old.words[*word as usize].clone())).collect(),
+                ..old.clone()
+            };
+            next.records.insert(name.clone(), record);
+        }
+        let tables = Tables {
+            words: next.words.into_list(),
+            facts: next.facts.into_list(),
+            sets: next.sets.into_list(),
+            records: next.records.into_values().collect(),
+        };
+        let path = self.layout.own("state");
+        seal(&key(self.layout), &tables).and_then(|bytes| paths::write_atomically(&path, &bytes)).cannot("write", &path)
+    }
+}

@@ -1,0 +1,111 @@
+//! Reads lists of nvcc's options just far enough to tell an option from its value.
+
+use cubinet_compiler::quote;
+
+/// An option, with its value if that is a word of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NvccOption<'a>(pub &'a [String]);
+
+impl<'a> NvccOption<'a> {
+    /// A list of flags holds no inputs, so a word without a dash is a value.
+    pub fn all(mut words: &'a [String]) -> Vec<Self> {
+        let mut options = Vec::new();
+        while let Some(word) = words.first() {
+            let is_for_a_tool = word.starts_with("-X") || word.starts_with("--") && word.ends_with("-options");
+            let has_value = words.get(1).is_some_and(|next| is_for_a_tool || !next.starts_with('-'));
+            let (option, rest) = words.split_at(if has_value && !word.contains('=') { 2 } else { 1 });
+            options.push(Self(option));
+            words = rest;
+        }
+        options
+    }
+
+    /// Without a value that is joined to it: `-O` for `-O2`, and `-I` for `-Iinclude`.
+    pub fn name(self) -> &'a str {
+        let name = self.0[0].split(['=', ' ']).next().unwrap_or_default();
+        match name.get(..2) {
+            Some(short @ ("-D" | "-U" | "-I")) => short,
+            Some("-O") if name[2..].bytes().all(|byte| byte.is_ascii_digit()) => "-O",
+            _ => name,
+        }
+    }
+
+    pub fn is(self, names: &[&str]) -> bool {
+        names.contains(&self.name())
+    }
+
+    pub fn value(self) -> &'a str {
+        match self.0 {
+            [_, value] => value,
+            _ => self.0[0][self.name().len()..].trim_start_matches(['=', ' ']),
+        }
+    }
+}
+
+pub const FOR_HOST: [&str; 2] = ["-Xcompiler", "--compiler-options"];
+
+/// The words that `flags` hand to the host compiler.
+pub fn host_words(flags: &[String]) -> Vec<String> {
+    let values = NvccOption::all(flags).into_iter().filter(|option| option.is(&FOR_HOST)).map(NvccOption::value);
+    values.flat_map(|value| value.split([',', ' '])).map(|word| word.trim_matches(['"', '\'']).to_owned()).collect()
+}
+
+/// A C preprocessor's options, as nvcc takes them.
+pub fn from_preprocessor(flags: &[String]) -> Vec<String> {
+    let (mut words, mut args) = (flags.iter(), Vec::new());
+    while let Some(word) = words.next() {
+        let (name, joined) = word.split_at_checked(2).unwrap_or((word, ""));
+        match name {
+            // nvcc runs the host compiler on its own output too, which would then include the file twice.
+            _ if word == "-include" => args.extend([word].into_iter().chain(words.next()).cloned()),
+            // Handed to the host compiler, these would come before the project's own.
+            "-D" | "-U" | "-I" => {
+                let value = if joined.is_empty() { words.next().map_or("", String::as_str) } else { joined };
+                match name {
+                    "-D" => args.push(quote::define(value)),
+                    "-I" => args.extend(quote::folders(name, &[value.to_owned()])),
+                    _ => args.push(format!("-U{value}")),
+                }
+            }
+            _ => args.push(quote::for_host(word)),
+        }
+    }
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(line: &str) -> Vec<String> {
+        line.split(' ').map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn values_stay_with_their_options() {
+        let words = split("-Xptxas -O1 -O2 -Ofc=max --maxrregcount 24 -DA=1 -G -Xcompiler=-mavx,-g --ptxas-options -v");
+        let found: Vec<_> = NvccOption::all(&words).iter().map(|option| (option.name(), option.value())).collect();
+        let wanted = [
+            ("-Xptxas", "-O1"),
+            ("-O", "2"),
+            ("-Ofc", "max"),
+            ("--maxrregcount", "24"),
+            ("-D", "A=1"),
+            ("-G", ""),
+            ("-Xcompiler", "-mavx,-g"),
+            ("--ptxas-options", "-v"),
+        ];
+        assert_eq!(found, wanted);
+        assert_eq!(host_words(&words), ["-mavx", "-g"]);
+    }
+
+    #[test]
+    fn fuzz_options() {
+        cubinet_fuzz::text(&["-Xptxas -O1 -Ié -Xcompiler -g,-O2 --x=y"], |line| {
+            let words = split(line);
+            let options = NvccOption::all(&words);
+            assert_eq!(options.iter().flat_map(|option| option.0).count(), words.len());
+            options.iter().all(|option| option.value().len() <= line.len()) && host_words(&words).len() == 2
+        });
+    }
+}

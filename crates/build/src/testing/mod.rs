@@ -1,0 +1,244 @@
+//! Runs built tests, each case in a process of its own.
+
+mod gpus;
+pub mod junit;
+
+use crate::Plan;
+use cubinet_base::{lock, paths};
+use cubinet_engine::graph::{Graph, OnFailure};
+use cubinet_engine::{Command, Status};
+use cubinet_manifest::{Linkage, TargetKind, Test};
+use cubinet_toolchain::Runner;
+use gpus::GpuPool;
+use serde::Serialize;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+/// The exit code by which a plain test skips, as in Automake.
+const SKIP_CODE: i32 = 77;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Skipped,
+    TimedOut,
+}
+
+impl Verdict {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TestResult {
+    pub target: String,
+    /// The target's name, then for GoogleTest `::Suite.Case`.
+    pub name: String,
+    pub verdict: Verdict,
+    /// Why it failed or was skipped.
+    pub detail: String,
+    pub seconds: f64,
+    pub output: String,
+}
+
+#[derive(Default)]
+pub struct TestOrders<'a> {
+    /// A part of the names to run, in which `*` stands for any text.
+    pub filter: Option<&'a str>,
+    pub args: &'a [String],
+    /// Replaces the manifest's.
+    pub timeout_seconds: Option<u64>,
+    pub runner: Runner,
+}
+
+struct Case<'a> {
+    target: &'a str,
+    name: String,
+    command: Command,
+    test: &'a Test,
+    /// Whether it is a program that could not list its cases, which fails however it ends.
+    is_unlisted: bool,
+}
+
+fn matches(filter: &str, name: &str) -> bool {
+    filter.split('*').try_fold(name, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+}
+
+/// Reads the output of `--gtest_list_tests`: each suite, then its cases indented, with comments after `#`.
+fn gtest_cases(listing: &str) -> Vec<String> {
+    let (mut suite, mut cases) = ("", Vec::new());
+    for line in listing.lines().map(|line| line.split("  #").next().unwrap_or(line).trim_end()) {
+        match line.strip_prefix("  ") {
+            Some(case) if !suite.is_empty() => cases.push(format!("{suite}{case}")),
+            _ => suite = if line.ends_with('.') && !line.contains(' ') { line } else { "" },
+        }
+    }
+    cases
+}
+
+impl Plan<'_> {
+    /// The tests that may have a case that `filter` matches.
+    pub fn tests(&self, filter: Option<&str>) -> Vec<usize> {
+        let may_match =
+            |name: &str, test: &Test| test.gtest.is_some() || filter.is_none_or(|filter| matches(filter, name));
+        let tests = self
+            .workspace
+            .own_units()
+            .filter(|(_, unit)| matches!(&unit.target.kind, TargetKind::Test(test) if may_match(unit.name(), test)));
+        tests.map(|(index, _)| index).collect()
+    }
+
+    fn cases(&self, index: usize, orders: &TestOrders) -> Vec<Case<'_>> {
+        let unit = &self.workspace.units[index];
+        let TargetKind::Test(test) = &unit.target.kind else { return Vec::new() };
+        let (root, libraries) = (&self.workspace.layout.root, self.workspace.layout.output.join("lib"));
+        let own =
+            || Command { program: self.product(unit, Linkage::Static).into(), cwd: root.clone(), ..Command::default() };
+        let mut command = self.test_commands.get(&index).cloned().unwrap_or_else(own);
+        command.args.extend(test.args.iter().map(|arg| arg.value.clone()).chain(orders.args.iter().cloned()));
+        let given = test.env.iter().filter(|(name, _)| name == "PYTHONPATH").map(|(_, value)| value.clone());
+        let search: Vec<String> =
+            [paths::text(libraries)].into_iter().chain(given).chain(cubinet_base::variable("PYTHONPATH")).collect();
+        command.env = test.env.iter().cloned().chain([("PYTHONPATH".to_owned(), search.join(":"))]).collect();
+        let runner = &orders.runner.words;
+        if let Some((program, args)) = runner.split_first() {
+            // A script of the user's runs here, and is told how to run what it tests.
+            let line = shlex::try_join(runner.iter().map(String::as_str)).unwrap_or_default();
+            command.env.push(("CUBINET_RUNNER".to_owned(), line));
+            let is_targets = cubinet_toolchain::cross::cpu_of(&command.program) == Some(&self.workspace.host.cpu);
+            if is_targets {
+                command.args = [args, &command.words()].concat();
+                command.program = program.into();
+            }
+        }
+        let case = |name: String, extra: Option<String>, is_unlisted| {
+            let command = Command { args: command.args.iter().cloned().chain(extra).collect(), ..command.clone() };
+            Case { target: unit.name(), name, command, test, is_unlisted }
+        };
+        if test.gtest.is_none() {
+            return vec![case(unit.name().to_owned(), None, false)];
+        }
+        let lister = case(unit.name().to_owned(), Some("--gtest_list_tests".to_owned()), true);
+        match self.session.engine.run_within(&lister.command, Duration::from_secs(test.timeout_seconds)) {
+            Ok(listed) if listed.status.is_success() => {
+                let names = gtest_cases(&String::from_utf8_lossy(&listed.stdout));
+                names
+                    .iter()
+                    .map(|name| case(format!("{}::{name}", unit.name()), Some(format!("--gtest_filter={name}")), false))
+                    .collect()
+            }
+            _ => vec![lister],
+        }
+    }
+
+    /// `report` is told of each result as it comes. They are returned in the order of the manifest.
+    pub fn run_tests(
+        &self,
+        tests: &[usize],
+        orders: &TestOrders,
+        report: impl Fn(&TestResult) + Sync,
+    ) -> Vec<TestResult> {
+        let mut cases: Vec<Case> = tests.iter().flat_map(|test| self.cases(*test, orders)).collect();
+        cases.retain(|case| {
+            orders.filter.is_none_or(|filter| matches(filter, &case.name) || case.is_unlisted && case.test.gpus == 0)
+        });
+        let (gpus, results) = (LazyLock::new(GpuPool::of_this_machine), Mutex::new(vec![None; cases.len()]));
+        let engine = self.session.engine;
+        Graph::independent(cases.len()).run(
+            &vec![1; cases.len()],
+            engine.limits().jobs,
+            OnFailure::KeepGoing,
+            |index, _| {
+                let (case, wanted) = (&cases[index], cases[index].test.gpus);
+                let mut result = TestResult {
+                    target: case.target.to_owned(),
+                    name: case.name.clone(),
+                    verdict: Verdict::Skipped,
+                    detail: String::new(),
+                    seconds: 0.0,
+                    output: String::new(),
+                };
+                let limit = orders.timeout_seconds.unwrap_or(case.test.timeout_seconds);
+                if case.name.contains("DISABLED_") && case.test.gtest.is_some() {
+                    result.detail = "it is disabled".to_owned();
+                } else if wanted == 0 || orders.runner.is_named {
+                    judge(case, engine.run_within(&case.command, Duration::from_secs(limit)), limit, &mut result);
+                } else if !orders.runner.words.is_empty() {
+                    result.detail = "it needs a GPU, and runs under an emulator".to_owned();
+                } else if wanted > gpus.total {
+                    result.detail = format!(
+                        "it needs {wanted} GPU{}, and this machine has {}",
+                        if wanted == 1 { "" } else { "s" },
+                        gpus.total
+                    );
+                } else {
+                    gpus.with(wanted, |taken| {
+                        let mut command = case.command.clone();
+                        command.env.push(("CUDA_VISIBLE_DEVICES".to_owned(), taken.join(",")));
+                        judge(case, engine.run_within(&command, Duration::from_secs(limit)), limit, &mut result);
+                    });
+                }
+                report(&result);
+                lock(&results)[index] = Some(result);
+                true
+            },
+        );
+        std::mem::take(&mut *lock(&results)).into_iter().flatten().collect()
+    }
+}
+
+fn judge(case: &Case, run: std::io::Result<cubinet_engine::Finished>, limit: u64, result: &mut TestResult) {
+    let finished = match run {
+        Ok(finished) => finished,
+        Err(error) => {
+            return (result.verdict, result.detail) = (Verdict::Failed, format!("it cannot be started: {error}"));
+        }
+    };
+    result.seconds = finished.timing.seconds;
+    result.output = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned();
+    let is_gtest = case.test.gtest.is_some();
+    (result.verdict, result.detail) = match finished.status {
+        _ if finished.was_stopped => (Verdict::TimedOut, format!("it ran for more than {limit} s")),
+        Status::Exited(0) if case.is_unlisted => (Verdict::Failed, "it did not list its cases".to_owned()),
+        Status::Exited(0) if is_gtest && result.output.contains("[  SKIPPED ]") => {
+            (Verdict::Skipped, "it skipped itself".to_owned())
+        }
+        Status::Exited(0) if is_gtest && !result.output.contains("[  PASSED  ] 1 test") => {
+            (Verdict::Failed, "it ended before the case did".to_owned())
+        }
+        Status::Exited(0) => (Verdict::Passed, String::new()),
+        Status::Exited(SKIP_CODE) => (Verdict::Skipped, "it skipped itself".to_owned()),
+        Status::Exited(code) => (Verdict::Failed, format!("exit code {code}")),
+        Status::Signalled(signal) => (Verdict::Failed, format!("signal {signal}")),
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_gives_full_names() {
+        let listing = "Running main() from gtest_main.cc\nSum.\n  Empty\n  Large\nSizes/Scan/0.  # TypeParam = int\n  Works/1  # GetParam() = 4\nbye now.\n  junk\n";
+        assert_eq!(gtest_cases(listing), ["Sum.Empty", "Sum.Large", "Sizes/Scan/0.Works/1"]);
+    }
+
+    #[test]
+    fn a_filter_is_a_part_of_the_name() {
+        assert!(["", "Sum", "unit::*.Large", "*"].iter().all(|filter| matches(filter, "unit::Sum.Large")));
+        assert!(!matches("Large*Sum", "unit::Sum.Large"));
+    }
+
+    #[test]
+    fn fuzz_lists_of_cases() {
+        cubinet_fuzz::text(
+            &["Running main()\nSum.\n  Small\nTyped/0.  # TypeParam = int\n  Large/1  # GetParam() = 4\n"],
+            |text| {
+                gtest_cases(text).iter().inspect(|case| assert!(case.contains('.') && matches(case, case))).count() > 0
+            },
+        );
+    }
+}

@@ -1,0 +1,207 @@
+//! A C or C++ compile in two stages: preprocessing gives the key, and the compiler then reads the source itself.
+
+use super::flags::{self, Sight};
+use super::stage_keys;
+use crate::launch::Context;
+use crate::scan::{Mode, Scan};
+use crate::whole_file::{Built, Note, Stop};
+use crate::wrapper::RealCommand;
+use crate::{Fallback, Family, Report, StageReport, soundness, tools, travel};
+use cubinet_base::{Hasher, paths};
+use cubinet_engine::{Action, Cost, Finished, Inputs, Job, Keys, Portable, Process, Terms, Trace};
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::path::Path;
+
+const DEPFILE_TARGET: &str = "target";
+
+/// The arguments of the second stage, but for its output.
+pub fn compile_args(args: &[String]) -> Vec<String> {
+    flags::grouped(args).filter(|flag| !flag[0].starts_with("-M")).flatten().cloned().collect()
+}
+
+pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<Built, Stop> {
+    let Context { engine, compile, request, roots, wrapper, .. } = *context;
+    let [text, depfile, object] = ["unit.ii", "unit.d", "unit.o"].map(|name| scratch.join(name));
+    let begun = report.timing.start;
+    let job = |stage: &str, args: Vec<String>, guess: Cost| {
+        let identity =
+            Hasher::new(stage).field(roots.hide_path(&paths::text(compile.cwd.join(&request.source)))).finish();
+        let command = Context::in_scratch(compile.command_with(args), scratch);
+        Job { identity, begun, ..Job::new(command, tools::COMPILE, guess) }
+    };
+    let mut args = compile_args(&request.args);
+    let host_args = wrapper.map_or(&args[..], RealCommand::args).to_vec();
+    let family = wrapper.and_then(|real| Family::named(real.program())).unwrap_or(context.family);
+    let sight = flags::sight(family, &host_args);
+    if sight == Sight::Paths || host_args.iter().any(|arg| arg.starts_with("-M")) {
+        return Err(Fallback::UnknownOption.into());
+    }
+
+    let mut to_text: Vec<String> =
+        flags::grouped(&request.args).filter(|flag| flag[0] != "-c").flatten().cloned().collect();
+    to_text.extend(["-E".to_owned(), "-o".to_owned(), paths::text(&text)]);
+    if family == Family::Gcc {
+        // Looks for precompiled headers, as a compile does.
+        to_text.push("-fpch-preprocess".to_owned());
+    }
+    if sight == Sight::Tokens {
+        // Prints the macros that are used.
+        to_text.push("-dU".to_owned());
+    }
+    if request.depfile.is_some() {
+        to_text.extend(["-MF", &paths::text(&depfile), "-MT", DEPFILE_TARGET].map(str::to_owned));
+    }
+    let guess = Cost { millis: 200, memory: 100 << 20 };
+    let preprocessed = engine.run(&Job { followed_by: 2000, ..job("preprocess", to_text.clone(), guess) })?;
+    report.stages.push(StageReport::ran("preprocess", preprocessed.timing));
+    if !preprocessed.status.is_success() {
+        // The compiler proper may have more to say than its preprocessor.
+        return Err(Fallback::StageFailed.into());
+    }
+    let trace = preprocessed.trace.as_ref().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
+    let trace = trace.ok_or(Fallback::Untraced)?;
+    let mut inputs = engine.observe(Some(trace), &[scratch.to_owned()])?;
+    let written = [text.clone(), depfile.clone()];
+    if soundness::has_side_files(trace, scratch, &written) || inputs.side_outputs().next().is_some() {
+        return Err(Fallback::StrayOutput.into());
+    }
+    if !is_called_alike(trace, &to_text, wrapper) {
+        return Err(Fallback::Wrapper.into());
+    }
+    wrapper.inspect(|real| real.explain_environment(trace, &mut inputs));
+    let scan = Scan::of(File::open(&text)?, Mode::Layout, roots)?;
+    report.headers = scan.largest_headers();
+
+    let mut keys = Keys::exact(stage_keys::exact(context, &args, &scan, &inputs)?);
+    if sight == Sight::Tokens && !scan.sees_positions && !scan.pragmas.has_unknown && preprocessed.is_silent() {
+        keys.loose = stage_keys::loose(context, &args, &scan).ok();
+    }
+    args.extend(["-o".to_owned(), paths::text(&object)]);
+    let (outputs, surprise) = ([object.clone()], Cell::new(None));
+    let judge = |trace: &Trace, seen: &mut Inputs| {
+        wrapper.inspect(|real| real.explain_environment(trace, seen));
+        if soundness::has_side_files(trace, scratch, &outputs) {
+            surprise.set(Some(Fallback::StrayOutput));
+        } else if soundness::sees_more(trace, sight) {
+            surprise.set(Some(Fallback::UnknownOption));
+        } else if !is_called_alike(trace, &args, wrapper) {
+            surprise.set(Some(Fallback::Wrapper));
+        }
+        // The keys stand for all that preprocessing read, provided that the compiler saw the same.
+        if surprise.get().is_some() || inputs.clone().merge(seen.clone()).is_err() {
+            return None;
+        }
+        Some(terms(context, trace, seen, &inputs))
+    };
+    let guess = Cost { millis: 300 + scan.bytes / 800, memory: (100 << 20) + scan.bytes * 100 };
+    let rehearsal = |folder: &Path| {
+        let [source, output] =
+            [paths::name(&request.source), paths::name(&object)].map(|name| paths::text(folder.join(name)));
+        fs::write(&source, "")?;
+        let replace = |arg: &String| match arg {
+            _ if *arg == request.source => source.clone(),
+            _ if Path::new(arg) == object => output.clone(),
+            _ => arg.clone(),
+        };
+        Ok(Context::in_scratch(compile.command_with(args.iter().map(replace).collect()), scratch))
+    };
+    let files;
+    let mut portable = None;
+    if engine.has_workers() && !scan.shows_clock && !travel::sees_machine(&host_args) {
+        files = trace.inputs();
+        portable = Some(Portable { tool: "host", inputs: &files, outputs: &outputs, scratch, rehearsal: &rehearsal });
+    }
+    let action = Action::new(job("host", args.clone(), guess), roots, keys.exact, &outputs, scratch);
+    let compiled = engine.perform(&Action { keys, portable, judge: &judge, ..action })?;
+    report.stages.push(StageReport::of("host", &compiled));
+    if !compiled.finished.status.is_success() {
+        return Err(stop_for(compiled.finished));
+    }
+    if let Some(reason) = surprise.get() {
+        return Err(reason.into());
+    }
+
+    let depfile_body = match request.depfile {
+        Some(_) => {
+            fs::read(&depfile)?.strip_prefix(DEPFILE_TARGET.as_bytes()).ok_or(Fallback::UnsupportedOption)?.to_vec()
+        }
+        None => Vec::new(),
+    };
+    let is_shown = |root: &&str| {
+        scan.sees_positions && !soundness::is_renamed(&host_args, root)
+            || scan.shown_roots.iter().any(|shown| shown == root)
+    };
+    Ok(Built {
+        output: object,
+        stdout: compiled.finished.stdout,
+        stderr: compiled.finished.stderr,
+        inputs: compiled.inputs.and_then(|seen| inputs.merge(seen)).map(|()| inputs).map_err(Fallback::from),
+        sight,
+        shown_roots: roots.folders().filter(is_shown).map(str::to_owned).collect(),
+        shows_clock: scan.shows_clock,
+        note: Note { depfile_body, oracle_args: Some(Vec::new()), archs: Vec::new() },
+        host_args,
+    })
+}
+
+fn is_front_end(process: &Process) -> bool {
+    paths::name(&process.program).starts_with("cc1")
+}
+
+/// Whether the real compiler was given `args`, and whatever a wrapper adds to the user's own command, and nothing else.
+fn is_called_alike(trace: &Trace, args: &[String], wrapper: Option<&RealCommand>) -> bool {
+    let is_driver = |process: &&Process| {
+        Family::named(process.program.as_ref()).is_some()
+            && !is_front_end(process)
+            && process.args.iter().any(|arg| arg == "-E" || arg == "-c")
+            && !process.args.iter().any(|arg| arg == "-cc1")
+    };
+    let Some(driver) = trace.processes.iter().rfind(is_driver) else { return false };
+    let additions: Vec<&String> = driver.args.iter().skip(1).filter(|arg| !args.contains(arg)).collect();
+    additions == wrapper.map(RealCommand::additions).unwrap_or_default()
+}
+
+/// Of the compile's facts, those that its keys do not stand for.
+fn terms(context: &Context, trace: &Trace, seen: &Inputs, preprocessed: &Inputs) -> Terms {
+    let source = paths::text(context.compile.cwd.join(&context.request.source));
+    let mut of_tools: Vec<&String> = Vec::new();
+    for process in &trace.processes {
+        of_tools.extend([&process.program].into_iter().chain(&process.libraries));
+        if !is_front_end(process) {
+            of_tools.extend(process.paths.iter().filter(|path| **path != source));
+        }
+    }
+    // With `.incbin` or `.include`, the assembler reads files by their bytes, and searches the `-I` folders for them.
+    let mut assemblers = trace.processes.iter().filter(|process| tools::is_among(process, &["as"]));
+    let embeds = assemblers.any(|process| {
+        // The first is the assembler itself, as it was spelled.
+        process.paths.iter().any(|path| *path != process.paths[0] && seen.digest(path).is_some())
+    });
+    let is_kept = |subject: &String| {
+        embeds
+            || !subject.starts_with('/')
+            || !preprocessed.0.contains_key(subject)
+            || of_tools.iter().any(|path| path.starts_with(subject))
+    };
+    let facts = seen.0.iter().filter(|(subject, _)| is_kept(subject));
+    let facts = Inputs(facts.map(|(subject, fact)| (subject.clone(), fact.clone())).collect());
+    Terms { facts, pinned: Vec::new(), is_loose: !embeds }
+}
+
+/// A failed stage's messages are the compiler's own, unless our working folder is to blame.
+pub fn stop_for(finished: Finished) -> Stop {
+    let text = String::from_utf8_lossy(&finished.stderr);
+    let is_ours = [
+        "No space left",
+        "quota exceeded",
+        "size limit",
+        "File too large",
+        "internal compiler error",
+        "error while writing",
+    ]
+    .iter()
+    .any(|words| text.contains(words));
+    let is_reported = matches!(finished.status, cubinet_engine::Status::Exited(1..=4)) && text.contains("error");
+    if is_reported && !is_ours { Stop::Error(Box::new(finished)) } else { Fallback::StageFailed.into() }
+}

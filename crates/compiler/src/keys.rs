@@ -1,0 +1,114 @@
+//! What the key of a whole compile holds, and why.
+//!
+//! - The arguments and options files, less the outputs' names: two targets may share one compile.
+//! - The working folder, since relative paths start there.
+//! - The compiler's path and, if it is a script, the real command that it starts.
+//! - The version of a torch whose headers are searched, with its CUDA version.
+//!
+//! Roots stand in for the folders of the project, the build, the toolkit and Python environments. Every file and
+//! variable that the tools then read, the tools included, is traced and stored with the result as facts that must still hold.
+
+use crate::launch::Context;
+use crate::request::Request;
+use crate::{Compile, Family};
+use cubinet_base::{Digest, Hasher, paths};
+use cubinet_engine::{Roots, alias_of};
+use std::path::Path;
+
+/// Files that mark the top of a checkout or of an unpacked source package.
+const PROJECT_MARKS: [&str; 3] = [".git", "cubinet.toml", "PKG-INFO"];
+
+/// The roots' letters for Python environments, in the order in which the arguments name them.
+const ENVIRONMENT_LETTERS: [u8; 3] = *b"123";
+
+pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
+    let source = paths::tidy(&compile.cwd.join(&request.source));
+    let found = || {
+        let marked =
+            source.ancestors().skip(1).find(|folder| PROJECT_MARKS.iter().any(|mark| folder.join(mark).exists()));
+        marked.or_else(|| source.ancestors().skip(1).filter(|folder| folder.join("CMakeLists.txt").exists()).last())
+    };
+    let mut roots = Roots::default();
+    if let Some(project) = compile.project.as_deref().or_else(found) {
+        // CMake's Makefiles compile in folders below the build's top.
+        let build = compile.cwd.ancestors().find(|folder| folder.join("CMakeCache.txt").exists());
+        // scikit-build-core keeps the wheel's files, generated sources among them, beside the build.
+        let with_wheel = build.and_then(Path::parent).filter(|top| top.join("wheel/platlib").is_dir());
+        let tops = with_wheel.into_iter().chain(build).chain([compile.cwd.as_path()]);
+        roots = tops.fold(roots.with(b'p', project), |roots, top| roots.with(b'b', top));
+    }
+    if let Some(toolkit) = compile.compiler.parent().and_then(Path::parent).filter(|_| family == Family::Nvcc) {
+        roots = roots.with(b't', toolkit);
+    }
+    let mut environments: Vec<&Path> = Vec::new();
+    for folder in named_folders(request).filter_map(python_environment) {
+        environments.extend((!environments.contains(&folder)).then_some(folder));
+    }
+    ENVIRONMENT_LETTERS.into_iter().zip(environments).fold(roots, |roots, (letter, folder)| roots.with(letter, folder))
+}
+
+/// The absolute paths that the arguments end in.
+fn named_folders(request: &Request) -> impl Iterator<Item = &str> {
+    let path = |word: &'_ String| {
+        let start = word.find('/')?;
+        ["", "-I", "-isystem", "-isystem="].contains(&&word[..start]).then_some(start)
+    };
+    request.words().filter_map(move |word| Some(&word[path(word)?..]))
+}
+
+/// The Python environment that a folder of headers is in. pip and uv make a new one for each build.
+fn python_environment(folder: &str) -> Option<&Path> {
+    let of_package = folder.split_once("/site-packages").and_then(|(library, _)| library.rsplit_once("/lib"));
+    let is_virtual = |prefix: &&str| Path::new(prefix).join("pyvenv.cfg").exists();
+    of_package.map(|(prefix, _)| prefix).or_else(|| folder.strip_suffix("/include").filter(is_virtual)).map(Path::new)
+}
+
+/// Hides the roots in `words`, except in macros' values, which the program can see.
+pub fn portable<'a>(words: impl IntoIterator<Item = &'a String>, roots: &Roots) -> Vec<String> {
+    let mut defines_next = false;
+    let hide = |word: &String| {
+        let is_define = |piece: &str| piece.starts_with("-D") || piece.starts_with("--define-macro");
+        let defines = defines_next || word.split([',', '=', ' ']).any(is_define);
+        defines_next = word == "-D" || word == "--define-macro";
+        if defines { word.clone() } else { roots.hide(word) }
+    };
+    words.into_iter().map(hide).collect()
+}
+
+pub fn start(purpose: &str) -> Hasher {
+    let mut key = Hasher::new(purpose);
+    key.field(env!("CARGO_PKG_VERSION"));
+    key
+}
+
+/// The working folder by each name that debug information may have for it.
+pub fn working_folder(compile: &Compile) -> Vec<String> {
+    [compile.cwd.clone()].into_iter().chain(alias_of(&compile.cwd)).map(paths::text).collect()
+}
+
+/// Tells two compiles of the same tokens apart whose objects may be linked together.
+pub fn label(compile: &Compile, request: &Request, roots: &Roots) -> String {
+    let words: Vec<&String> = request.words().collect();
+    let is_define = |index: &usize| words[*index].starts_with("-D") || *index > 0 && words[*index - 1] == "-D";
+    let defines = (0..words.len()).filter(is_define).map(|index| roots.hide(words[index]));
+    let output = paths::text(compile.cwd.join(&request.output));
+    let output = if compile.has_unique_output { roots.hide_path(&output) } else { output };
+    Hasher::new("label").field(output).list(defines).finish().to_string()
+}
+
+pub fn whole_file(context: &Context) -> Digest {
+    let Context { compile, request, roots, wrapper, .. } = *context;
+    let mut key = start("whole file");
+    key.field(roots.hide_path(&paths::text(&compile.compiler))).field(roots.hide_path(&paths::text(&compile.cwd)));
+    key.list(portable(request.words(), roots)).list(request.option_files.iter().map(|file| roots.hide(&file.text)));
+    key.list(wrapper.map(|real| real.digest(roots)));
+    let torches = named_folders(request).filter_map(|folder| folder.strip_suffix("/torch/include"));
+    key.list(torches.filter_map(|packages| std::fs::read(format!("{packages}/torch/version.py")).ok()));
+    compile.temporary_roots.iter().for_each(|(root, _)| _ = key.field(roots.hide_path(root)));
+    key.field([u8::from(request.depfile.is_some())]).finish()
+}
+
+/// For a run of the compiler that is cached as it is, and holds in no other folder.
+pub fn unstaged(compile: &Compile) -> Digest {
+    start("unstaged").list(compile.command().words()).field(paths::text(&compile.cwd)).finish()
+}

@@ -1,0 +1,36 @@
+//! Compiles one file as nvcc, gcc or clang would, doing as little of the work as possible.
+//!
+//! [`compile`] is the way in. `launch` holds the three levels: the whole file, its stages, and the fallbacks.
+
+mod depfile;
+mod fallback;
+mod family;
+mod gnu;
+pub mod history;
+mod keys;
+mod launch;
+mod nvcc;
+mod report;
+mod request;
+pub mod rewrite;
+mod scan;
+mod scratch;
+mod search;
+mod soundness;
+pub mod tools;
+mod travel;
+mod verify;
+mod whole_file;
+mod wrapper;
+
+pub use fallback::Fallback;
+pub use family::Family;
+pub use keys::portable;
+pub use launch::{Compile, Outcome, compile};
+pub use nvcc::toolkit::Toolkit;
+pub use nvcc::{editor, quote};
+pub use report::{Reason, Report, StageReport};
+pub use request::options_of;
+pub use scratch::scratch_for;
+pub use search::holds_text;
+pub use travel::is_probe;

@@ -1,0 +1,188 @@
+//! Runs the stages of one compile side by side.
+
+use super::module_id;
+use super::runner::{Orders, Runner};
+use super::stage::Kind;
+use crate::gnu::flags::Sight;
+use crate::{Fallback, StageReport};
+use cubinet_base::{OrLog, lock};
+use cubinet_engine::graph::{Graph, OnFailure};
+use cubinet_engine::{Origin, Performed};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io};
+
+/// The stages of one compile as they run. It makes two bets, and goes round again if it loses one: that the
+/// module id is what it was last time, and that no stage has anything to say about text from other positions.
+pub struct Build<'a> {
+    runner: &'a Runner<'a>,
+    /// The stage that makes the module id, and the name by which others read it.
+    module: Option<(usize, String)>,
+    guessed_id: Option<String>,
+    /// Stages whose output must have today's positions.
+    exact: BTreeSet<usize>,
+    done: Mutex<Vec<Option<Performed>>>,
+    reports: Mutex<Vec<Option<StageReport>>>,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(runner: &'a Runner<'a>, module: Option<(usize, String)>, host_sight: Sight) -> Self {
+        let stages = &runner.plan.stages;
+        let mut build = Self {
+            guessed_id: runner
+                .context
+                .engine
+                .store
+                .record::<Option<String>>(&module_id::guess_key(runner.plan))
+                .flatten()
+                .filter(|_| module.is_some()),
+            runner,
+            module,
+            exact: (0..stages.len()).filter(|_| runner.has_device_positions).collect(),
+            done: Mutex::new(stages.iter().map(|_| None).collect()),
+            reports: Mutex::new(vec![None; stages.len()]),
+        };
+        for last in [Kind::Host, Kind::Assemble]
+            .into_iter()
+            .filter_map(|kind| runner.plan.find(kind))
+            .filter(|_| host_sight > Sight::Tokens)
+        {
+            build.exact.extend(build.upstream(last).into_iter().chain([last]));
+        }
+        build
+    }
+
+    /// The stages whose record of positions reaches `stage`.
+    fn upstream(&self, stage: usize) -> Vec<usize> {
+        let (stages, needs) = (&self.runner.plan.stages, self.runner.plan.needs());
+        let (mut found, mut next) = (vec![stage], 0);
+        while let Some(&index) = found.get(next) {
+            found.extend(needs[index].iter().filter(|_| !stages[index].kind.is_past_positions()));
+            next += 1;
+        }
+        found.split_off(1)
+    }
+
+    /// Each stage's result; `None` for those that an earlier stage's failure made pointless.
+    pub fn run(&mut self) -> Result<Vec<Option<Performed>>, Fallback> {
+        loop {
+            let was_guess_right = self.attempt()?;
+            let mut done = lock(&self.done);
+            let has_spoken = |index: &usize| {
+                done[*index]
+                    .as_ref()
+                    .is_some_and(|done| !done.finished.is_silent() || !done.finished.status.is_success())
+            };
+            let is_loose = |index: &usize| done[*index].as_ref().is_some_and(|done| done.origin == Origin::Loose);
+            let stale: Vec<usize> =
+                (0..done.len()).filter(has_spoken).flat_map(|index| self.upstream(index)).filter(is_loose).collect();
+            if was_guess_right && stale.is_empty() {
+                return Ok(std::mem::take(&mut *done));
+            }
+            for (done, stage) in done.iter_mut().zip(&self.runner.plan.stages) {
+                done.take_if(|_| stage.kind != Kind::Preprocess);
+            }
+            self.exact.extend(stale);
+            self.guessed_id.take_if(|_| !was_guess_right);
+        }
+    }
+
+    /// A report for each stage that was reached, with the longest chain marked.
+    pub fn reports(&self) -> Vec<StageReport> {
+        let (mut reports, needs) = (lock(&self.reports).clone(), self.runner.plan.needs());
+        let micros =
+            |report: &Option<StageReport>| report.as_ref().map_or(0, |report| (report.timing.seconds * 1e6) as u64);
+        let costs: Vec<u64> = reports.iter().map(micros).collect();
+        let chain =
+            Graph::new(needs.iter().map(Vec::as_slice)).map(|graph| graph.longest_chain(&costs)).unwrap_or_default();
+        for (index, report) in reports.iter_mut().enumerate() {
+            report.iter_mut().for_each(|report| report.critical = chain.contains(&index));
+        }
+        reports.into_iter().flatten().collect()
+    }
+
+    /// Runs the stages that are not done. Returns false if the module id was guessed wrong.
+    fn attempt(&self) -> Result<bool, Fallback> {
+        let (runner, stages) = (self.runner, &self.runner.plan.stages);
+        let mut needs = runner.plan.needs();
+        match (&self.module, &self.guessed_id) {
+            (Some((_, name)), Some(id)) => fs::write(runner.scratch.join(name), id)?,
+            (Some((generator, name)), None) => {
+                needs
+                    .iter_mut()
+                    .zip(stages)
+                    .filter(|(_, stage)| stage.reads.contains(name))
+                    .for_each(|(needs, _)| needs.push(*generator));
+            }
+            (None, _) => {}
+        }
+        let graph = Graph::new(needs.iter().map(Vec::as_slice)).map_err(|_| Fallback::UnknownPlan)?;
+        let engine = runner.context.engine;
+        let costs: Vec<u64> = stages
+            .iter()
+            .map(|stage| {
+                engine
+                    .known_cost(&runner.identity(stage))
+                    .unwrap_or(stage.kind.guess(stage.kind.typical_bytes()))
+                    .millis
+            })
+            .collect();
+
+        // nvcc stops at its first failure, so stages after one are called off and those before it go on.
+        let (wanted, was_guess_right) = (AtomicUsize::new(stages.len()), Mutex::new(true));
+        let generator = self.module.as_ref().map(|(generator, _)| *generator);
+        // One more thread would hold a claim for a lesser stage, and take the core that the longest path is about to need.
+        let threads = if engine.has_workers() { graph.width() } else { engine.limits().jobs };
+        graph.run(&costs, threads, OnFailure::KeepGoing, |index, followed_by| {
+            if let Some(done) = &lock(&self.done)[index] {
+                return done.finished.status.is_success();
+            }
+            let is_cancelled = || index >= wanted.load(Ordering::Relaxed);
+            let orders =
+                Orders { followed_by, accepts_loose: !self.exact.contains(&index), is_cancelled: &is_cancelled };
+            let performed = Some(())
+                .filter(|()| !is_cancelled())
+                .and_then(|()| runner.run(&stages[index], &orders).or_log("run a stage"));
+            let mut succeeded = performed.as_ref().is_some_and(|performed| performed.finished.status.is_success());
+            if succeeded && Some(index) == generator {
+                let outcome = self.publish_module_id(index);
+                succeeded = matches!(outcome, Ok(true));
+                *lock(&was_guess_right) = !matches!(outcome, Ok(false));
+            }
+            if !succeeded {
+                wanted.fetch_min(index + 1, Ordering::Relaxed);
+            }
+            if let Some(performed) = &performed {
+                let report = StageReport {
+                    arch: stages[index].arch.clone(),
+                    ..StageReport::of(stages[index].kind.name(), performed)
+                };
+                let earlier = &mut lock(&self.reports)[index];
+                *earlier = earlier.take().filter(|earlier| !earlier.hit && report.hit).or(Some(report));
+            }
+            lock(&self.done)[index] = performed;
+            succeeded
+        });
+        Ok(*lock(&was_guess_right))
+    }
+
+    /// Hands the generated id to the other stages, and says whether any guess was right.
+    fn publish_module_id(&self, generator: usize) -> io::Result<bool> {
+        let Runner { context, plan, scratch, .. } = self.runner;
+        let id = fs::read_to_string(scratch.join(module_id::GENERATED))?;
+        if self.guessed_id.as_ref() == Some(&id) {
+            return Ok(true);
+        }
+        let is_stable = !module_id::is_unstable(&id, self.runner.seed(&plan.stages[generator]).as_deref());
+        context
+            .engine
+            .store
+            .put_record(&module_id::guess_key(plan), &is_stable.then_some(&id))
+            .or_log("keep a module id");
+        match (&self.module, &self.guessed_id) {
+            (Some((_, name)), None) => fs::write(scratch.join(name), id).map(|()| true),
+            _ => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! Runs one stage of a plan, or takes its result from the cache.
+
+use super::listing::Listing;
+use super::plan::Plan;
+use super::stage::{Kind, SCRATCH, Stage};
+use super::stage_keys::{self, Intermediate};
+use super::{fatbin, line_tables, module_id};
+use crate::gnu::flags::Sight;
+use crate::launch::Context;
+use crate::scan::{Mode, Scan};
+use crate::wrapper::RealCommand;
+use crate::{soundness, tools, travel};
+use cubinet_base::{Digest, Hasher, lock, paths};
+use cubinet_engine::{
+    Action, Command, Fact, Finished, Inputs, Job, Keys, Lookup, Performed, Portable, Status, Terms, Trace,
+};
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub struct Runner<'a> {
+    pub context: &'a Context<'a>,
+    pub listing: &'a Listing,
+    pub plan: &'a Plan,
+    pub scratch: &'a Path,
+    pub has_device_positions: bool,
+    pub line_names: &'a line_tables::Names,
+    /// What the preprocessors wrote, by file name.
+    pub scans: Mutex<HashMap<String, Scan>>,
+    /// What they read. Compilers open it again to quote it, and for debug information.
+    pub sources: Mutex<BTreeSet<PathBuf>>,
+    pub begun: f64,
+    pub sight: Sight,
+    /// Set once a tool has used files that are named after our intermediates, or options that the plan does not show.
+    pub has_side_files: AtomicBool,
+}
+
+/// How one stage is to be run.
+pub struct Orders<'a> {
+    pub followed_by: u64,
+    /// Whether the output may come from the same tokens in other positions.
+    pub accepts_loose: bool,
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+/// The stage's command, and the facts that lead to its program through the `PATH` that nvcc sets.
+pub fn locate(context: &Context, listing: &Listing, stage: &Stage, scratch: &Path) -> io::Result<(Command, Inputs)> {
+    let (cwd, mut facts) = (&context.compile.cwd, Inputs::default());
+    let mut program = stage.program.contains('/').then(|| cwd.join(&stage.program));
+    let inherited = std::env::var("PATH").unwrap_or_default();
+    let added = listing.variable("PATH").map(|path| path.strip_suffix(&inherited).unwrap_or(path)).unwrap_or_default();
+    for folder in added.split(':').filter(|folder| !folder.is_empty()) {
+        let candidate = cwd.join(folder).join(&stage.program);
+        if program.is_none() && !candidate.exists() {
+            facts.0.insert(paths::text(&candidate), Fact::Absent);
+        } else {
+            program.get_or_insert(candidate);
+        }
+    }
+    if program.is_none() {
+        facts.look_up(Lookup::Program, &stage.program);
+    }
+    let program = program.map_or_else(|| which::which(&stage.program).map_err(io::Error::other), Ok)?;
+    facts.0.extend(context.engine.declare(&[paths::text(&program)])?.0);
+    let folder = format!("{}/", scratch.display());
+    let args = stage.args.iter().map(|arg| arg.replace(SCRATCH, &folder)).collect();
+    let env = context.wrapper.iter().flat_map(|real| real.settings()).chain(listing.environment.clone()).collect();
+    Ok((Context::in_scratch(Command { program, args, cwd: cwd.clone(), env }, scratch), facts))
+}
+
+impl Runner<'_> {
+    /// The same for this stage of this source from one edit to the next.
+    pub fn identity(&self, stage: &Stage) -> Digest {
+        let Context { compile, request, roots, .. } = self.context;
+        let source = roots.hide_path(&paths::text(compile.cwd.join(&request.source)));
+        Hasher::new(stage.kind.name()).field(source).list(&stage.arch).finish()
+    }
+
+    /// The option that seeds the module id, once the stage's input is preprocessed.
+    pub fn seed(&self, stage: &Stage) -> Option<String> {
+        let tokens = stage.reads.iter().find_map(|name| Some(lock(&self.scans).get(name)?.tokens))?;
+        module_id::seed(self.plan, stage, tokens, self.context.roots)
+    }
+
+    pub fn run(&self, stage: &Stage, orders: &Orders) -> io::Result<Performed> {
+        let Context { engine, roots, .. } = *self.context;
+        let source = &self.context.request.source;
+        let _span =
+            tracing::debug_span!(parent: None, "stage", source, tool = stage.kind.name(), arch = stage.arch).entered();
+        let inputs = stage.reads.iter().map(|name| self.intermediate(name)).collect::<io::Result<Vec<_>>>()?;
+        let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
+        outputs.iter().try_for_each(|output| paths::remove(output))?;
+        self.prepare(stage)?;
+
+        let (mut command, mut facts) = locate(self.context, self.listing, stage, self.scratch)?;
+        // Second, as the first word may choose a half of `cicc`. It follows from the input, so the keys leave it out.
+        let seed = self.seed(stage);
+        command.args.splice(1..1, seed.clone());
+        let job = Job {
+            command: command.clone(),
+            streams: tools::COMPILE,
+            identity: self.identity(stage),
+            guess: stage.kind.guess(inputs.iter().map(|input| input.bytes).sum()),
+            followed_by: orders.followed_by,
+            begun: self.begun,
+            is_cancelled: orders.is_cancelled,
+        };
+        let mut performed = if stage.kind == Kind::Preprocess {
+            self.preprocess(stage, &job)?
+        } else {
+            let mut wrapper = None;
+            if stage.kind.is_hosts() {
+                let real = RealCommand::of(engine, &command, &paths::text(self.scratch), &paths::text(self.scratch));
+                wrapper = real.map_err(|reason| io::Error::other(reason.meaning()))?;
+            }
+            let tool = stage_keys::tool(self.context, &command, wrapper.as_ref())?;
+            let exact = stage_keys::exact(self.context, stage, tool, &inputs, self.has_device_positions);
+            let loose = stage_keys::loose(self.context, stage, tool, &inputs);
+            let judge = |trace: &Trace, inputs: &mut Inputs| {
+                wrapper.as_ref().inspect(|real| real.explain_environment(trace, inputs));
+                // The other tools also write files that their commands name, and that nothing reads.
+                let named = stage.args.iter().filter_map(|arg| Some(self.scratch.join(arg.split_once(SCRATCH)?.1)));
+                let expected: Vec<PathBuf> = if stage.kind.is_hosts() { outputs.clone() } else { named.collect() };
+                if self.note_side_files(trace, &expected) {
+                    return None;
+                }
+                let pinned = module_id::pin(stage, self.scratch, seed.as_deref(), roots).into_iter().collect();
+                Some(Terms { pinned, ..Terms::of(inputs) })
+            };
+            let (files, rehearsal) =
+                (self.files_for_worker(stage), |folder: &Path| self.rehearsal(stage, &command, folder));
+            let portable = files.as_deref().map(|inputs| Portable {
+                tool: stage.kind.name(),
+                inputs,
+                outputs: &outputs,
+                scratch: self.scratch,
+                rehearsal: &rehearsal,
+            });
+            let performed = engine.perform(&Action {
+                portable,
+                keys: Keys { loose, accepts_loose: orders.accepts_loose, ..Keys::exact(exact) },
+                finish: &|finished| self.finish(stage, finished),
+                judge: &judge,
+                ..Action::new(job, roots, exact, &outputs, self.scratch)
+            })?;
+            facts.0.extend(wrapper.into_iter().flat_map(|real| real.inputs.0));
+            performed
+        };
+        if performed.finished.status.is_success() {
+            line_tables::rename_in_ptx(stage, self.scratch, self.line_names)?;
+        }
+        performed.inputs = performed.inputs.and_then(|mut inputs| inputs.merge(facts).map(|()| inputs));
+        Ok(performed)
+    }
+
+    /// `None` if the stage stays here.
+    fn files_for_worker(&self, stage: &Stage) -> Option<Vec<PathBuf>> {
+        let reads_dates = stage.kind == Kind::Ptxas && self.has_device_positions;
+        if !self.context.engine.has_workers()
+            || !stage.kind.travels()
+            || reads_dates
+            || travel::sees_machine(&stage.args)
+        {
+            return None;
+        }
+        let stub = self.plan.stub.iter().filter(|_| stage.kind == Kind::Host).map(|(included, _)| included);
+        let mut files: Vec<PathBuf> = stage.reads.iter().chain(stub).map(|name| self.scratch.join(name)).collect();
+        if stage.kind == Kind::Host || self.has_device_positions {
+            files.extend(lock(&self.sources).iter().cloned());
+        } else {
+            files.extend(self.quotable_sources(stage));
+        }
+        Some(files)
+    }
+
+    /// The user's own files, which a front end opens to quote them in a warning.
+    fn quotable_sources(&self, stage: &Stage) -> Vec<PathBuf> {
+        let (Context { compile, request, .. }, scans) = (self.context, lock(&self.scans));
+        let toolkit = compile.compiler.ancestors().nth(2).unwrap_or(&compile.compiler);
+        let of_scan = |scan: &Scan| {
+            let headers = scan.headers.iter().filter(|header| !header.is_system).map(|header| &header.path);
+            headers.chain([&request.source]).map(|path| compile.cwd.join(path)).collect::<Vec<_>>()
+        };
+        let read = stage.reads.iter().filter_map(|name| scans.get(name)).flat_map(of_scan);
+        read.filter(|path| !path.starts_with(toolkit)).collect()
+    }
+
+    /// The stage's command, with next to nothing to compile in `folder`.
+    fn rehearsal(&self, stage: &Stage, command: &Command, folder: &Path) -> io::Result<Command> {
+        let scratch = paths::text(self.scratch);
+        let mut args: Vec<String> =
+            command.args.iter().map(|arg| arg.replace(&scratch, &paths::text(folder))).collect();
+        if stage.kind == Kind::Host {
+            // The kernels' stubs include headers that no preprocessor has read so far.
+            args.clone_from(&command.args);
+            args.iter_mut()
+                .skip_while(|arg| *arg != "-o")
+                .nth(1)
+                .into_iter()
+                .for_each(|output| *output = paths::text(folder.join("text")));
+            args.push("-E".to_owned());
+        }
+        stage.reads.iter().try_for_each(|name| fs::write(folder.join(name), ""))?;
+        Ok(Command { args, ..command.clone() })
+    }
+
+    fn intermediate(&self, name: &str) -> io::Result<Intermediate> {
+        let scanned = lock(&self.scans).get(name).map(Intermediate::from);
+        scanned.map_or_else(|| Intermediate::read(&self.scratch.join(name), self.context.roots), Ok)
+    }
+
+    /// Preprocessing is never cached: its result is large, and any edit that gets this far changes it.
+    fn preprocess(&self, stage: &Stage, job: &Job) -> io::Result<Performed> {
+        let Context { engine, compile, request, roots, .. } = *self.context;
+        let mut finished = engine.run(job)?;
+        for name in stage.writes.iter().filter(|_| finished.status.is_success()) {
+            let scan = Scan::of(File::open(self.scratch.join(name))?, Mode::Tokens, roots)?;
+            lock(&self.scans).insert(name.clone(), scan);
+        }
+        // A trace without the source comes from a compiler that the preloaded library cannot see into.
+        let trace = finished.trace.take().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
+        let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
+        trace.as_ref().inspect(|trace| _ = self.note_side_files(trace, &outputs));
+        lock(&self.sources).extend(trace.iter().filter(|_| engine.has_workers()).flat_map(|trace| trace.inputs()));
+        Ok(Performed::ran(finished, engine.observe(trace.as_ref(), &[self.scratch.to_owned()])))
+    }
+
+    fn note_side_files(&self, trace: &Trace, outputs: &[PathBuf]) -> bool {
+        let has_some =
+            soundness::has_side_files(trace, self.scratch, outputs) || soundness::sees_more(trace, self.sight);
+        self.has_side_files.fetch_or(has_some, Ordering::Relaxed);
+        has_some
+    }
+
+    fn prepare(&self, stage: &Stage) -> io::Result<()> {
+        match (stage.kind, &self.plan.stub, &stage.reads[..]) {
+            (Kind::Host, Some((included, stub)), _) => {
+                fs::copy(self.scratch.join(stub), self.scratch.join(included)).map(drop)
+            }
+            (Kind::Assemble, _, [.., full, compiled])
+                if fs::read(self.scratch.join(full))? != fs::read(self.scratch.join(compiled))? =>
+            {
+                Err(io::Error::other("the fat binary's wrapper is not the one that was compiled"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the working folder's name out of a run, and finishes the outputs that we reshape.
+    fn finish(&self, stage: &Stage, finished: &mut Finished) -> io::Result<()> {
+        let folder = format!("{}/", self.scratch.display());
+        for stream in [&mut finished.stdout, &mut finished.stderr] {
+            *stream = without(stream, &folder);
+        }
+        // A line table holds each source's time and size, by which debuggers tell that it has changed.
+        if stage.kind == Kind::Ptxas && self.has_device_positions {
+            finished.trace.iter_mut().for_each(|trace| trace.note_dates());
+        }
+        // On its own, the front end exits with 0 after errors.
+        let is_missing = |name: &String| !self.scratch.join(name).exists();
+        if stage.kind == Kind::DeviceFrontEnd
+            && (stage.writes.iter().any(is_missing)
+                || String::from_utf8_lossy(&finished.stderr).contains(" detected in "))
+        {
+            finished.status = Status::Exited(1);
+        }
+        for name in stage.writes.iter().filter(|_| finished.status.is_success()) {
+            let path = self.scratch.join(name);
+            match stage.kind {
+                Kind::FatbinWrapper => fatbin::extract(&path, io::sink())?,
+                Kind::Fatbinary if name == fatbin::FULL_TEXT => {
+                    fatbin::extract(&path, File::create(self.scratch.join(fatbin::BINARY))?)?
+                }
+                _ if name.ends_with(".stub.c") => remove_from_file(&path, &folder)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn without(text: &[u8], unwanted: &str) -> Vec<u8> {
+    let (mut kept, mut done) = (Vec::new(), 0);
+    for start in memchr::memmem::find_iter(text, unwanted) {
+        kept.extend_from_slice(&text[done..start]);
+        done = start + unwanted.len();
+    }
+    kept.extend_from_slice(&text[done..]);
+    kept
+}
+
+fn remove_from_file(path: &Path, unwanted: &str) -> io::Result<()> {
+    let lines = BufReader::new(File::open(path)?).split(b'\n');
+    paths::replace_with(path, false, |file, _| {
+        let mut file = BufWriter::new(file);
+        for line in lines {
+            file.write_all(&without(&line?, unwanted))?;
+            file.write_all(b"\n")?;
+        }
+        file.flush()
+    })
+}

@@ -1,0 +1,119 @@
+//! What a command line asks for, whichever compiler it is meant for.
+
+use crate::depfile::Depfile;
+use crate::{Compile, Fallback};
+use cubinet_base::Digest;
+use cubinet_engine::environment;
+use std::path::{Path, PathBuf};
+
+/// Options files that name further ones are followed this deep.
+const MOST_OPTION_FILES: usize = 64;
+
+/// A compile of one source to one output.
+#[derive(Debug, Default)]
+pub struct Request {
+    pub source: String,
+    pub output: String,
+    pub depfile: Option<Depfile>,
+    /// The arguments, less those that name the output, the depfile and its target.
+    pub args: Vec<String>,
+    pub option_files: Vec<OptionFile>,
+    /// Set if the arguments alone show that there will be no stages.
+    pub unstaged: Option<Fallback>,
+}
+
+#[derive(Debug)]
+pub struct OptionFile {
+    pub path: PathBuf,
+    pub text: String,
+    pub words: Vec<String>,
+}
+
+impl OptionFile {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.text)
+    }
+}
+
+impl Request {
+    /// Reads an options file, and returns its words.
+    pub fn read_option_file(&mut self, path: PathBuf) -> Result<Vec<String>, Fallback> {
+        // A pipe could not be read a second time, by the compiler.
+        if !path.is_file() {
+            return Err(Fallback::UnsupportedOption);
+        }
+        let text = std::fs::read_to_string(&path).map_err(|_| Fallback::UnsupportedOption)?;
+        let words = shlex::split(&text.replace('\r', " "))
+            .filter(|_| self.option_files.len() < MOST_OPTION_FILES)
+            .ok_or(Fallback::UnsupportedOption)?;
+        self.option_files.push(OptionFile { path, text, words: words.clone() });
+        Ok(words)
+    }
+
+    /// The arguments and the words of the options files.
+    pub fn words(&self) -> impl Iterator<Item = &String> {
+        self.args.iter().chain(self.option_files.iter().flat_map(|file| &file.words))
+    }
+
+    /// The output, then the depfile.
+    pub fn outputs(&self, compile: &Compile) -> Vec<PathBuf> {
+        [&self.output]
+            .into_iter()
+            .chain(self.depfile.as_ref().map(|depfile| &depfile.path))
+            .map(|path| compile.cwd.join(path))
+            .collect()
+    }
+
+    /// A stage has neither this process's descriptors, nor a name for a file to which gcc may add its dependencies.
+    pub fn check_inputs(&self) -> Result<(), Fallback> {
+        let is_descriptor =
+            |word: &str| ["/dev/stdin", "/dev/fd/", "/proc/self/fd/"].iter().any(|name| word.contains(name));
+        if self.words().any(|word| is_descriptor(word)) {
+            return Err(Fallback::UnsupportedSource);
+        }
+        if ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"].iter().any(|name| environment::value(name).is_some()) {
+            return Err(Fallback::UnsupportedOption);
+        }
+        Ok(())
+    }
+
+    /// A rename would replace a device or a link, where the compiler writes through it.
+    pub fn check_outputs(&self, compile: &Compile) -> Result<(), Fallback> {
+        let is_plain = |path: &PathBuf| match path.symlink_metadata() {
+            Ok(metadata) => metadata.is_file(),
+            Err(_) => !path.ends_with("-") && path.parent().is_some_and(Path::is_dir),
+        };
+        let is_source = |path: &PathBuf| {
+            path.canonicalize()
+                .is_ok_and(|path| compile.cwd.join(&self.source).canonicalize().is_ok_and(|source| source == path))
+        };
+        if self.outputs(compile).iter().all(|path| is_plain(path) && !is_source(path)) {
+            Ok(())
+        } else {
+            Err(Fallback::UnsupportedOutput)
+        }
+    }
+}
+
+pub fn extension(path: &str) -> &str {
+    Path::new(path).extension().and_then(|extension| extension.to_str()).unwrap_or("")
+}
+
+/// The output's name when none is given: the source's, in the working folder.
+pub fn default_output(source: &str, extension: &str) -> String {
+    with_extension(&cubinet_base::paths::name(source), extension)
+}
+
+pub fn with_extension(path: &str, extension: &str) -> String {
+    cubinet_base::paths::text(Path::new(path).with_extension(extension))
+}
+
+pub const HOST_EXTENSIONS: [&str; 7] = ["c", "cc", "cpp", "cxx", "c++", "C", "CPP"];
+
+/// Groups each option of nvcc, or else of gcc or clang, with the word that holds its value.
+pub fn options_of(words: &[String], is_nvcc: bool) -> Vec<&[String]> {
+    match is_nvcc {
+        true => crate::nvcc::args::grouped(words).map(|argument| argument.words).collect(),
+        false => crate::gnu::flags::grouped(words).collect(),
+    }
+}

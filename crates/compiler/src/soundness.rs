@@ -1,0 +1,116 @@
+//! Decides whether a compile may be stored, and whether it holds in other checkouts.
+
+use crate::gnu::flags::{self, Sight};
+use crate::launch::Context;
+use crate::request::Request;
+use crate::search::{found_in_output, found_in_text, mentions};
+use crate::whole_file::Built;
+use crate::{Fallback, Family};
+use cubinet_base::{Digest, paths};
+use cubinet_engine::{Fact, Inputs, Roots, Trace, environment};
+use cubinet_store::Stamp;
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Fails if the output may hold the time of the compile.
+pub fn check_clock(request: &Request, inputs: &Inputs) -> Result<(), Fallback> {
+    let is_fixed = environment::value("SOURCE_DATE_EPOCH").is_some();
+    let macros: &[&str] = if is_fixed { &["__TIMESTAMP__"] } else { &["__TIMESTAMP__", "__DATE__", "__TIME__"] };
+    // gcc asks for the variable just when it expands one of the macros, however that was spelled. clang always does.
+    let is_by_gcc = inputs.files().any(|(path, _)| paths::name(path).starts_with("cc1"));
+    let has_asked = is_by_gcc && !is_fixed && inputs.0.contains_key("$SOURCE_DATE_EPOCH");
+    if has_asked || mentions_macro(request, inputs, macros) { Err(Fallback::ClockMacro) } else { Ok(()) }
+}
+
+fn mentions_macro(request: &Request, inputs: &Inputs, macros: &[&str]) -> bool {
+    words(request, inputs).any(|word| macros.iter().any(|name| word.contains(name)))
+        || inputs.files().any(|(path, _)| mentions(path, macros))
+}
+
+/// The arguments, and the values of the variables that the compile has read.
+fn words<'a>(request: &'a Request, inputs: &'a Inputs) -> impl Iterator<Item = &'a str> {
+    request.words().map(String::as_str).chain(inputs.variables().map(|(_, value)| -> &str { value }))
+}
+
+/// Whether the host compiler, which was to write `outputs` in `scratch`, has used a file that is named after one of them
+/// or has left another. Those would have other names, in another place, with the user's own output.
+pub fn has_side_files(trace: &Trace, scratch: &Path, outputs: &[PathBuf]) -> bool {
+    let is_other = |path: &&Path| path.starts_with(scratch) && !outputs.iter().any(|output| output == path);
+    let is_named_after = |path: &Path| {
+        let mut stems = outputs.iter().filter_map(|output| output.file_stem()).map(paths::text);
+        stems.any(|stem| paths::name(path).starts_with(&(stem + ".")))
+    };
+    trace.files_written().filter(is_other).any(Path::exists)
+        || trace.failed_lookups().filter(is_other).any(is_named_after)
+}
+
+/// Whether gcc has handed its parts options that see more than `sight`, as a specs file can make it do.
+pub fn sees_more(trace: &Trace, sight: Sight) -> bool {
+    let parts = trace.processes.iter().filter(|process| paths::name(&process.program).starts_with("cc1"));
+    let mut sights =
+        parts.flat_map(|process| flags::grouped(&process.args)).map(|flag| flags::sight(Family::Gcc, flag));
+    // They also get options of the driver's own, which are not known here.
+    sights.any(|seen| seen > sight && seen != Sight::Paths)
+}
+
+/// Adds the times of the files whose times gcc looks at.
+pub fn add_dates(request: &Request, inputs: &mut Inputs, shows_clock: bool) {
+    let has_timestamp = shows_clock && mentions_macro(request, inputs, &["__TIMESTAMP__"]);
+    // Equal headers with `#pragma once` count as one if their times are equal too.
+    let mut files: HashMap<Digest, HashSet<Stamp>> = HashMap::new();
+    for fact in inputs.0.values() {
+        if let Fact::Content(digest, stamp) = fact {
+            files.entry(*digest).or_default().insert(*stamp);
+        }
+    }
+    inputs.add_dates(|path, digest| has_timestamp || files[digest].len() > 1 && mentions(path, &["pragma once"]));
+}
+
+/// The roots that the result would differ without.
+pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Result<Vec<String>> {
+    let Context { compile, request, roots, .. } = *context;
+    let folders: Vec<&str> = roots.folders().collect();
+    let mut pinned = found_in_output(&built.output, &folders)?;
+    // Debug information and LTO code may hold a path in pieces, or in a form that no search finds.
+    if built.sight >= Sight::Debug {
+        let renamed = flags::renamed_folders(&built.host_args, "-fdebug-prefix-map=");
+        let used = || inputs.files().map(|(path, _)| Path::new(path)).chain([compile.cwd.as_path()]);
+        let is_named = |root: &str| {
+            let is_renamed = |path: &Path| renamed.iter().any(|old| old.starts_with(root) && path.starts_with(old));
+            used().any(|path| path.starts_with(root) && !is_renamed(path))
+        };
+        pinned.extend(folders.iter().filter(|root| built.sight == Sight::Paths || is_named(root)));
+    }
+    // An absolute `#include` keeps pointing at this checkout from a copy of it.
+    let toolkit =
+        compile.compiler.parent().and_then(Path::parent).filter(|toolkit| folders.contains(&&*paths::text(toolkit)));
+    // A package's files name their own folder, wherever it is installed.
+    let packages = roots.lettered().find(|(letter, _)| *letter == Roots::PACKAGES).map(|(_, root)| Path::new(root));
+    let is_users = |path: &&str| {
+        !path.starts_with("/usr/include/")
+            && !toolkit.iter().chain(&packages).any(|top| Path::new(path).starts_with(top))
+    };
+    for path in inputs.files().map(|(path, _)| path).filter(is_users) {
+        pinned.extend(found_in_text(Path::new(path), &folders)?);
+    }
+    // So does a search that starts above a root and goes down into it by name.
+    for word in words(request, inputs) {
+        for piece in word.split([',', '=', ':']).filter_map(|piece| piece.find('/').map(|start| piece.split_at(start)))
+        {
+            let (option, folder) = (piece.0, paths::tidy(Path::new(piece.1)));
+            let is_absolute = option.is_empty() || option.starts_with('-') && !option.ends_with('.');
+            pinned.extend(
+                folders
+                    .iter()
+                    .filter(|root| is_absolute && Path::new(root) != folder && Path::new(root).starts_with(&folder)),
+            );
+        }
+    }
+    Ok(pinned.into_iter().map(str::to_owned).collect())
+}
+
+/// Whether the host compiler is told to write another name for `root` in macros and built-ins.
+pub fn is_renamed(host_args: &[String], root: &str) -> bool {
+    flags::renamed_folders(host_args, "-fmacro-prefix-map=").contains(&Path::new(root))
+}

@@ -1,0 +1,155 @@
+//! A compile as one result: a hit for the whole file, or else its stages.
+
+use crate::depfile::roots_in_depfile;
+use crate::gnu::flags::Sight;
+use crate::launch::{Context, Outcome};
+use crate::{Fallback, Family, Report, gnu, keys, nvcc, search, soundness};
+use cubinet_base::{Digest, paths};
+use cubinet_engine::{Fact, Finished, Hit, Inputs, Keys, Lookup, Miss, Saved, Status};
+use cubinet_store::{Moment, Stamp};
+use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
+use std::io;
+use std::path::PathBuf;
+
+/// What the stages made.
+pub struct Built {
+    pub output: PathBuf,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub inputs: Result<Inputs, Fallback>,
+    pub sight: Sight,
+    /// What the host compiler was really given.
+    pub host_args: Vec<String>,
+    /// The roots that show in the code itself.
+    pub shown_roots: Vec<String>,
+    pub shows_clock: bool,
+    pub note: Note,
+}
+
+/// Stored with a whole file's result.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Note {
+    /// The depfile from its colon on.
+    pub depfile_body: Vec<u8>,
+    /// Added to a plain run, these make it name file-local symbols as we did. `None` if nothing can.
+    pub oracle_args: Option<Vec<String>>,
+    /// As in [`Report::archs`].
+    pub archs: Vec<String>,
+}
+
+/// Why the stages made nothing.
+pub enum Stop {
+    /// The source has an error; this is what the compiler would have said.
+    Error(Box<Finished>),
+    Fallback(Fallback),
+}
+
+impl<T: Into<Fallback>> From<T> for Stop {
+    fn from(reason: T) -> Self {
+        Self::Fallback(reason.into())
+    }
+}
+
+pub fn compile(context: &Context, report: &mut Report) -> Result<(Outcome, Note), Stop> {
+    let (keys, report) = (Keys::exact(keys::whole_file(context)), RefCell::new(report));
+    let (mut outcome, note) = context.engine.cached(
+        keys,
+        context.roots,
+        |hit| restore(context, hit, &mut report.borrow_mut()),
+        |miss| build(context, &miss, &mut report.borrow_mut()),
+    )?;
+    outcome.inputs = outcome.inputs.and_then(|inputs| with_keyed_inputs(context, inputs));
+    Ok((outcome, note))
+}
+
+/// Adds what the key has stood for, as a build folder's state has no key.
+fn with_keyed_inputs(context: &Context, mut inputs: Inputs) -> Option<Inputs> {
+    for file in &context.request.option_files {
+        // No file has this stamp, so the content is compared.
+        inputs.0.insert(paths::text(&file.path), Fact::Content(file.digest(), Stamp::default()));
+    }
+    if let Some(wrapper) = context.wrapper {
+        inputs.merge(wrapper.inputs.clone()).ok()?;
+    }
+    Some(inputs)
+}
+
+fn restore(context: &Context, hit: Hit, report: &mut Report) -> Option<(Outcome, Note)> {
+    let Context { engine, compile, request, roots, family, .. } = *context;
+    let note: Note = postcard::from_bytes(&hit.saved.note).ok()?;
+    write_depfile(context, &roots_in_depfile(roots, family).reveal_bytes(&note.depfile_body)).ok()?;
+    engine.restore_outputs(&hit.saved, &[compile.cwd.join(&request.output)]).ok()?;
+    (report.hit, report.remote, report.saved_seconds) = (true, hit.remote, hit.saved.millis as f64 / 1e3);
+    // The time until then is that of an identical compile.
+    report.timing.start = hit.waited_until.unwrap_or(report.timing.start);
+    let finished = Finished { stdout: hit.saved.stdout, stderr: hit.saved.stderr, ..Finished::with(Status::Exited(0)) };
+    Some((Outcome::of(finished, Some(hit.inputs)), note))
+}
+
+fn build(context: &Context, miss: &Miss, report: &mut Report) -> Result<(Outcome, Note), Stop> {
+    let Context { engine, compile, request, .. } = *context;
+    report.remote = miss.remote;
+    let scratch = engine.store.scratch()?;
+    // A file written a moment ago must not look like one that changed during the compile.
+    Moment::next();
+    let staged = match context.family {
+        Family::Nvcc => nvcc::run::stages(context, scratch.path(), report),
+        Family::Gcc | Family::Clang => gnu::run::stages(context, scratch.path(), report),
+    };
+    let mut built = match staged {
+        // The error is no fault of the source if the cache was deleted meanwhile.
+        Err(Stop::Error(_)) if !scratch.path().exists() => return Err(Fallback::CacheUnusable.into()),
+        other => other?,
+    };
+    if built.inputs.as_ref().is_ok_and(|inputs| inputs.side_outputs().next().is_some()) {
+        return Err(Fallback::StrayOutput.into());
+    }
+    // Debug information of nvcc's own has the names of temporary files too.
+    if context.family != Family::Nvcc && search::holds_text(&built.output, &paths::name(scratch.path())) {
+        return Err(Fallback::StrayOutput.into());
+    }
+    if let Ok(inputs) = &mut built.inputs {
+        soundness::add_dates(request, inputs, built.shows_clock);
+        if built.sight > Sight::Tokens {
+            inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
+        }
+    }
+    write_depfile(context, &built.note.depfile_body)?;
+    paths::copy_atomically(&built.output, &compile.cwd.join(&request.output))?;
+    if report.fallback.is_none() {
+        report.fallback = store(context, miss, &built, report.uncached_millis()).err();
+    }
+    report.fallback.inspect(|reason| tracing::debug!("not stored whole: {}", reason.meaning()));
+    let finished = Finished { stdout: built.stdout, stderr: built.stderr, ..Finished::with(Status::Exited(0)) };
+    Ok((Outcome::of(finished, built.inputs.ok()), built.note))
+}
+
+fn store(context: &Context, miss: &Miss, built: &Built, millis: u64) -> Result<(), Fallback> {
+    let Context { engine, request, roots, family, .. } = *context;
+    let mut inputs = built.inputs.clone()?;
+    if built.shows_clock {
+        soundness::check_clock(request, &inputs)?;
+    }
+    // Options files are in the key, where their paths can move with the roots.
+    for file in &request.option_files {
+        inputs.0.remove(&paths::text(&file.path));
+        if Digest::of_file(&file.path)? != file.digest() {
+            return Err(Fallback::InputChanged);
+        }
+    }
+    let mut pinned = soundness::pinned_roots(context, built, &inputs)?;
+    pinned.extend_from_slice(&built.shown_roots);
+    pinned.sort();
+    pinned.dedup();
+    let depfile_body = roots_in_depfile(roots, family).hide_bytes(&built.note.depfile_body);
+    let note = postcard::to_stdvec(&Note { depfile_body, ..built.note.clone() }).map_err(io::Error::other)?;
+    let outputs = engine.store_outputs(std::slice::from_ref(&built.output))?;
+    let saved = Saved { outputs, stdout: built.stdout.clone(), stderr: built.stderr.clone(), pinned, note, millis };
+    Ok(miss.store(saved, &inputs, false)?)
+}
+
+fn write_depfile(context: &Context, body: &[u8]) -> io::Result<()> {
+    let Some(depfile) = &context.request.depfile else { return Ok(()) };
+    paths::write_atomically(&context.compile.cwd.join(&depfile.path), &depfile.text(body, context.family))
+}

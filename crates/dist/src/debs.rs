@@ -1,0 +1,267 @@
+//! Debian packages of what `install` would write below `/usr`.
+
+use super::sizes::code_of;
+use super::staging::{Target, Variant, debug_files};
+use crate::{Format, Listed, Packed, deb_python};
+use cubinet_base::{Diagnostic, IoContext, Result, Version, unique};
+use cubinet_formats::deb::{self, Control};
+use cubinet_formats::{Binary, DebDepends, Destination, Files};
+use cubinet_manifest::{At, Component, Deb};
+use std::collections::HashMap;
+use std::path::Path;
+
+/// Where Debian's Python finds packages, below the prefix.
+const PYTHON_FOLDER: &str = "lib/python3/dist-packages/";
+
+/// The manifest's, checked; with none, one for each component that has files.
+fn described(variant: &Variant) -> Result<Vec<Deb>> {
+    let (manifest, project) = (&variant.shipment.manifest, &variant.shipment.about.project);
+    let (mut debs, installed) = (manifest.debs(variant.facts())?, variant.installed(&Component::ALL)?);
+    let has_files = |component: &Component| installed.iter().any(|(_, known, _)| known == component);
+    if !manifest.has_section(Format::Deb.name()) {
+        let plain = project.name.to_lowercase().replace('_', "-");
+        let names = [plain.clone(), format!("{plain}-dev"), format!("python3-{plain}")];
+        let named = |(name, component)| Deb::named(At { value: name, place: project.name_place.clone() }, component);
+        debs.extend(names.into_iter().zip(Component::ALL).filter(|(_, component)| has_files(component)).map(named));
+    }
+    let maintainer = project.maintainer.as_ref().ok_or_else(|| {
+        Diagnostic::usage("a deb needs a maintainer")
+            .at(&project.name_place)
+            .help("add `maintainer = \"Name <name@example.org>\"` under [project]")
+    })?;
+    let placed = |text: &At<String>, checked: Result<()>| checked.map_err(|error| error.at(&text.place));
+    placed(maintainer, deb::check_maintainer(&maintainer.value))?;
+    for (index, one) in debs.iter().enumerate() {
+        placed(&one.name, deb::check_name(&one.name.value))?;
+        one.revision.iter().try_for_each(|text| placed(text, deb::check_word(&text.value, ".+~")))?;
+        one.section.iter().try_for_each(|text| placed(text, deb::check_word(&text.value, "-/")))?;
+        for (field, entries) in &one.relations {
+            entries.iter().try_for_each(|text| placed(text, deb::check_relation(field, &text.value)))?;
+        }
+        if !one.components.iter().any(has_files) {
+            return Err(one
+                .name
+                .error(format!("`{}` would be empty", one.name.value))
+                .help("check its `component`, or give it an `only`"));
+        }
+        if let Some(other) =
+            debs[..index].iter().find(|other| other.components.iter().any(|known| one.components.contains(known)))
+        {
+            let error =
+                one.name.error(format!("`{}` and `{}` would hold the same files", other.name.value, one.name.value));
+            return Err(error.help(format!("give each its own `component`: {}", Component::NAMES.join(", "))));
+        }
+    }
+    if debs.is_empty() {
+        return Err(Diagnostic::usage("this build has nothing to put in a deb").help("check each `only` and `install`"));
+    }
+    Ok(debs)
+}
+
+pub fn components(variant: &Variant) -> Result<Vec<Component>> {
+    Ok(described(variant)?.into_iter().flat_map(|deb| deb.components).collect())
+}
+
+fn place_in_deb(below_prefix: &str, component: Component) -> String {
+    match component {
+        Component::Python => format!("usr/{}", below_prefix.replacen("lib/", PYTHON_FOLDER, 1)),
+        _ => format!("usr/{below_prefix}"),
+    }
+}
+
+pub fn list(variant: &Variant) -> Result<Vec<Listed>> {
+    let installed = variant.installed(&components(variant)?)?;
+    let scripts =
+        if components(variant)?.contains(&Component::Python) { deb_python::scripts(variant)? } else { Vec::new() };
+    let list = |deb: Deb| {
+        let scripts = if deb.components.contains(&Component::Python) { &scripts[..] } else { &[] };
+        let own = installed.iter().filter(|(_, component, _)| deb.components.contains(component));
+        let files = own
+            .map(|(place, component, _)| place_in_deb(place, *component))
+            .chain(scripts.iter().map(|(place, _)| place.clone()));
+        Listed {
+            format: Format::Deb,
+            files: files.chain(deb::documents(&deb.name.value)).collect(),
+            name: deb.name.value,
+        }
+    };
+    Ok(described(variant)?.into_iter().map(list).collect())
+}
+
+/// The files of all debs together.
+struct Tree<'a> {
+    variant: &'a Variant<'a>,
+    debs: Vec<Deb>,
+    files: Files,
+    components: HashMap<String, Component>,
+    binaries: Vec<Binary>,
+}
+
+pub fn pack<'a>(variant: &'a Variant<'a>, scratch: &Path) -> Result<Vec<Packed>> {
+    let (mut files, mut known) = (Files::default(), HashMap::new());
+    for (place, component, content) in variant.installed(&components(variant)?)? {
+        let place = place_in_deb(&place, component);
+        files.add(&place, variant.entry(&content)?)?;
+        known.insert(place, component);
+    }
+    if components(variant)?.contains(&Component::Python) {
+        for (place, script) in deb_python::scripts(variant)? {
+            files.add(&place, script)?;
+            known.insert(place, Component::Python);
+        }
+    }
+    let target = Target {
+        destination: Destination::Deb,
+        bundle_folder: format!("usr/{}", variant.plan.bundle_folder()),
+        bundles_cuda: false,
+    };
+    let binaries = variant.relocate(&mut files, target, scratch)?;
+    // A bundled library goes with the programs if there are any, and else with the first deb.
+    let debs = described(variant)?;
+    let held: Vec<Component> = debs.iter().flat_map(|deb| deb.components.clone()).collect();
+    for (place, _) in files.iter() {
+        known.entry(place.clone()).or_insert(if held.contains(&Component::Runtime) {
+            Component::Runtime
+        } else {
+            held[0]
+        });
+    }
+    let tree = Tree { variant, debs, files, components: known, binaries };
+    Ok(tree.debs.iter().map(|deb| tree.write(deb, scratch)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+impl Tree<'_> {
+    fn version_of(&self, deb: &Deb) -> String {
+        let revision = deb.revision.as_ref().map_or("1", |revision| &revision.value);
+        let label = self.variant.label().map(|label| format!("+{label}")).unwrap_or_default();
+        deb::version(&self.variant.shipment.about.version, revision) + &label
+    }
+
+    fn exactly(&self, deb: &Deb) -> String {
+        format!("{} (= {})", deb.name.value, self.version_of(deb))
+    }
+
+    /// The deb, and that of its debug symbols if they are split off.
+    fn write(&self, deb: &Deb, scratch: &Path) -> Result<Vec<Packed>> {
+        let (shipment, project) = (self.variant.shipment, &self.variant.shipment.about.project);
+        let files = self.files.part(|place| deb.components.contains(&self.components[place]));
+        let binaries: Vec<&Binary> = self.binaries.iter().filter(|binary| files.get(&binary.place).is_some()).collect();
+        let code = code_of(&files, &self.binaries);
+        let is_for_any_cpu = self.binaries.is_empty() && !files.iter().any(|(place, _)| place.ends_with(".a"));
+        let has_programs = binaries.iter().any(|binary| binary.place.starts_with("usr/bin/"));
+        let has_libraries = binaries.iter().any(|binary| Path::new(&binary.place).parent() == Some("usr/lib".as_ref()));
+        let (section, holds) = match deb.components[0] {
+            Component::Runtime if has_programs && has_libraries => ("misc", "the programs and the shared libraries"),
+            Component::Runtime if has_programs => ("misc", "the programs"),
+            Component::Runtime => ("libs", "the shared libraries"),
+            Component::Dev => ("libdevel", "the files for building with it"),
+            Component::Python => ("python", "the Python modules"),
+        };
+        let description = deb
+            .description
+            .as_ref()
+            .or(project.description.as_ref())
+            .map(|text| text.trim())
+            .filter(|text| !text.is_empty());
+        let read = |file: &Path| {
+            std::fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).cannot("read", file)
+        };
+        let mut control = Control {
+            name: deb.name.value.clone(),
+            source: project.name.to_lowercase(),
+            version: self.version_of(deb),
+            architecture: deb::architecture(Some(self.variant.cpu(&self.binaries)?).filter(|_| !is_for_any_cpu)),
+            maintainer: project.maintainer.as_ref().map(|text| text.value.clone()).unwrap_or_default(),
+            section: deb.section.as_ref().map_or(section, |section| &section.value).to_owned(),
+            homepage: project.homepage.clone(),
+            description: match description {
+                Some(text) if text.contains('\n') => text.to_owned(),
+                line => format!(
+                    "{}\nOf {}, this package holds {holds}.",
+                    line.unwrap_or(&format!("{} for CUDA", project.name)),
+                    project.name
+                ),
+            },
+            relations: Vec::new(),
+            license: project.license.as_ref().map(|text| text.value.clone()),
+            license_texts: shipment
+                .about
+                .licenses
+                .iter()
+                .filter_map(|(_, entry)| entry.path())
+                .map(read)
+                .collect::<Result<_>>()?,
+        };
+        let (depends, recommends) = self.needs(deb, &binaries, !binaries.is_empty() && !code.is_empty())?;
+        for (field, listed) in &deb.relations {
+            let found =
+                [("Depends", &depends), ("Recommends", &recommends)].into_iter().filter(|(name, _)| name == field);
+            let entries = found
+                .flat_map(|(_, entries)| entries.clone())
+                .chain(listed.iter().map(|entry| entry.value.trim().to_owned()));
+            control.relations.push((field, unique(entries)));
+        }
+        let path = scratch.join(control.file_name());
+        control.write(files, &binaries, shipment.time, &path)?;
+        let mut packed = vec![Packed::of(Format::Deb, path, code)?.within(shipment, deb.size_limit.as_ref())?];
+
+        let symbols = debug_files(binaries, "usr/lib/debug")?;
+        if !symbols.is_empty() {
+            control.description =
+                format!("debug symbols for {0}\nWith these, a debugger shows the source lines of {0}.", control.name);
+            (control.name, control.section) = (format!("{}-dbgsym", control.name), "debug".to_owned());
+            control.relations = vec![("Depends", vec![self.exactly(deb)])];
+            let path = scratch.join(control.file_name());
+            control.write(symbols, &[], shipment.time, &path)?;
+            packed.push(Packed::of(Format::Deb, path, Vec::new())?);
+        }
+        Ok(packed)
+    }
+
+    /// What it depends on, and what it recommends.
+    fn needs(&self, deb: &Deb, binaries: &[&Binary], has_kernels: bool) -> Result<(Vec<String>, Vec<String>)> {
+        let (plan, has) = (&self.variant.plan, |component: Component| deb.components.contains(&component));
+        let DebDepends { entries: mut depends, unknown } = DebDepends::of(binaries, self.variant.cuda());
+        let names_depends = deb.relations.iter().any(|(field, listed)| *field == "Depends" && !listed.is_empty());
+        if let Some(soname) = unknown.first()
+            && !names_depends
+        {
+            let warning = deb.name.error(format!("`{}` needs {soname}, whose package is not known", deb.name.value));
+            plan.session.observer.warn(&warning.help("name it in `depends`"));
+        }
+        // The CUDA runtime opens the driver only when it is first called.
+        let mut recommends =
+            Vec::from_iter(has_kernels.then(DebDepends::driver).filter(|driver| !depends.contains(driver)));
+        let has_runtime = self.components.values().any(|component| *component == Component::Runtime);
+        let loaded = binaries.iter().flat_map(|binary| &binary.inside).map(|place| self.components[place]);
+        for component in loaded
+            .chain((has(Component::Dev) && has_runtime).then_some(Component::Runtime))
+            .filter(|other| !has(*other))
+        {
+            let other = self.debs.iter().find(|other| other.components.contains(&component)).ok_or_else(|| {
+                let error = deb.name.error(format!(
+                    "`{}` needs the component `{}`, which no deb holds",
+                    deb.name.value,
+                    component.name()
+                ));
+                error.help("add a deb for it, or list both in `component`")
+            })?;
+            depends.push(self.exactly(other));
+        }
+        if let Some(cuda) = self.variant.cuda().filter(|_| has(Component::Dev)) {
+            let installation = plan.installation()?;
+            depends.extend(installation.headers_need_cuda.then(|| DebDepends::to_build_with("cudart", cuda)));
+            let linked = installation.cuda_libraries.iter().map(|library| DebDepends::to_build_with(library, cuda));
+            recommends.extend(linked.filter(|entry| !depends.contains(entry)));
+        }
+        let python = plan.workspace.python.as_ref().and_then(|python| Version::leading(&python.version));
+        if let Some(minor) = python.filter(|_| has(Component::Python)).map(|version| version.part(1)) {
+            depends.extend([format!("python3 (>= 3.{minor}~)"), format!("python3 (<< 3.{})", minor + 1)]);
+            // Debian's names are a guess, which the project's own list replaces.
+            if !names_depends {
+                depends.extend(deb_python::depends(self.variant, &format!("3.{minor}.0"))?);
+            }
+        }
+        Ok((depends, recommends))
+    }
+}

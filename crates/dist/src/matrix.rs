@@ -1,0 +1,184 @@
+//! The variants that a project is built in for packages.
+
+use super::{Purpose, Shipment, pythons};
+use cubinet_base::{Diagnostic, Place, Result, Version, paths, unique};
+use cubinet_compiler::Toolkit;
+use cubinet_formats::wheel::python_tag;
+use cubinet_manifest::{At, Binding, CudaChoice, Profile, Pythons, Wheel};
+use cubinet_project::Workspace;
+use cubinet_toolchain::Request;
+
+/// In a profile's folder.
+const FOLDER: &str = cubinet_project::layout::PACKAGE_FOLDER;
+
+/// The first Python whose stable ABI each binding can use. pybind11 and torch use more than any has.
+fn first_stable(binding: Binding) -> Option<Version> {
+    match binding {
+        Binding::C | Binding::Cython => Some(Version(vec![3, 7])),
+        Binding::Nanobind => Some(Version(vec![3, 12])),
+        Binding::Pybind11 | Binding::Torch => None,
+    }
+}
+
+/// The newest gcc that every listed toolkit takes. With one compiler, what needs no CUDA is the same step for all.
+pub(crate) fn common_gcc(toolkits: &[At<CudaChoice>]) -> Option<u32> {
+    let newest = |choice: &At<CudaChoice>| match &choice.value {
+        CudaChoice::Range(range) => {
+            let release: Version = range.to_string().parse().ok()?;
+            // A major version alone stands for a late release of it.
+            Toolkit::expected(&Version(vec![release.major(), release.0.get(1).copied().unwrap_or(9)])).newest_gcc
+        }
+        _ => None,
+    };
+    toolkits.iter().filter_map(newest).min()
+}
+
+impl Shipment<'_> {
+    /// Unless `has_wheels`, only generators will run, and one Python does for all.
+    pub(crate) fn load_matrix(&self, request: &Request, has_wheels: bool) -> Result<Vec<Workspace>> {
+        let (wheel, is_release) = (self.manifest.wheel(&self.facts)?, self.order.purpose == Purpose::Release);
+        let (mut toolkits, mut pythons) = (Vec::new(), Vec::new());
+        if is_release {
+            toolkits.extend(wheel.cuda.iter().filter(|_| request.cuda.is_none()).map(Some));
+            pythons = if has_wheels { self.pythons(&wheel)? } else { Vec::new() };
+        }
+        toolkits.resize(toolkits.len().max(1), None);
+        pythons.resize(pythons.len().max(1), (None, None));
+        let mut workspaces = Vec::new();
+        for toolkit in toolkits {
+            let mut stable_since = None;
+            for (name, place) in &pythons {
+                let is_covered = |version: &Version| stable_since.as_ref().is_some_and(|since| version >= since);
+                if name.as_ref().and_then(|name| name.parse().ok()).is_some_and(|version| is_covered(&version)) {
+                    continue;
+                }
+                let cuda = toolkit.map(|choice| choice.value.clone()).or(request.cuda.clone());
+                let request = Request { cuda, target_python: name.clone(), ..request.clone() };
+                let mut workspace = Workspace::load(&self.session, self.folder(), &request)
+                    .map_err(|error| error.at(toolkit.map(|choice| &choice.place).or(place.as_ref())))?;
+                let python = workspace.python.as_ref().filter(|_| workspace.extensions().next().is_some());
+                let Some(version) = python.and_then(|python| Version::leading(&python.version)) else {
+                    workspaces.push(self.as_wheel(workspace));
+                    break;
+                };
+                if has_wheels && !self.about.pyproject.metadata.allows_python(&version.to_string()) {
+                    return Err(Diagnostic::usage(format!(
+                        "`requires-python` in pyproject.toml rules out Python {version}"
+                    ))
+                    .at(place.as_ref())
+                    .help("change one of the two"));
+                }
+                if wheel.abi3 && self.order.purpose != Purpose::Edit && has_stable_abi(&workspace, &version) {
+                    if is_covered(&version) {
+                        continue;
+                    }
+                    keep_to_stable_abi(&mut workspace, stable_since.insert(version.release()));
+                }
+                workspaces.push(self.as_wheel(workspace));
+            }
+        }
+        let summary = summary(&workspaces);
+        workspaces.iter_mut().take(1).for_each(|first| first.summary = summary.clone());
+        Ok(workspaces)
+    }
+
+    /// Those named by their version come oldest first.
+    fn pythons(&self, wheel: &Wheel) -> Result<Vec<(Option<String>, Option<Place>)>> {
+        let placed = |name: &At<String>| (Some(name.value.clone()), Some(name.place.clone()));
+        let mut pythons: Vec<_> = match &wheel.pythons {
+            _ if !self.order.pythons.is_empty() => {
+                self.order.pythons.iter().map(|name| (Some(name.clone()), None)).collect()
+            }
+            Pythons::Named(names) => names.iter().map(placed).collect(),
+            Pythons::Installed(range) => {
+                let is_allowed = |version: &str| self.about.pyproject.metadata.allows_python(version);
+                pythons::installed(self.session, self.folder(), range, is_allowed)?.iter().map(placed).collect()
+            }
+        };
+        pythons.sort_by_key(|(name, _)| name.as_ref().and_then(|name| name.parse::<Version>().ok()));
+        Ok(pythons)
+    }
+
+    /// An editable wheel's files are linked as an ordinary build's are, to run where they lie.
+    fn as_wheel(&self, workspace: Workspace) -> Workspace {
+        let cuda =
+            workspace.cuda.as_ref().map_or("cpu".to_owned(), |cuda| format!("cuda{}", cuda.toolkit.version.release()));
+        let name = format!(
+            "{cuda}-{}",
+            python_tag_of(&workspace).split('-').rfind(|part| *part != "none").unwrap_or_default()
+        );
+        if self.order.purpose == Purpose::Edit { workspace } else { self.as_variant(workspace, name) }
+    }
+
+    /// Gives it a folder of its own, and keeps this machine's paths out of what it compiles.
+    pub(crate) fn as_variant(&self, mut workspace: Workspace, name: String) -> Workspace {
+        workspace.layout.output.push(FOLDER);
+        // Within the variant's folder, the steps for this machine are shared as all others are.
+        if let Some(native) = &mut workspace.native {
+            (native.layout, native.variant) = (workspace.layout.clone(), Some(format!("{name}/native")));
+        }
+        workspace.variant = Some(name);
+        let (home, debug_symbols) = (&self.session.home.folder, self.order.debug_symbols);
+        let has_debug_info = debug_symbols || matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo);
+        for package in workspace.packages.iter_mut().filter(|_| has_debug_info) {
+            let flags = package.hiding_flags("debug", home);
+            package.host_flags.extend(flags);
+        }
+        for index in 0..workspace.units.len() {
+            let unit = &workspace.units[index];
+            let folder = &workspace.projects[unit.project].folder;
+            let mut flags = Vec::from_iter(debug_symbols.then(|| "-g".to_owned()));
+            if has_debug_info {
+                flags.extend(
+                    [(home, "cubinet"), (folder, ".")]
+                        .map(|(old, new)| format!("-fdebug-prefix-map={}={new}", old.display())),
+                );
+            }
+            // A wheel is then the same whichever others it is built with.
+            let is_generated = workspace
+                .visible(unit.uses())
+                .iter()
+                .any(|used| matches!(used, cubinet_project::uses::Use::Generator(_)));
+            if is_generated || unit.sources.iter().any(|source| source.value.ends_with(".pyx")) {
+                flags.push(format!(
+                    "-ffile-prefix-map={}/=build/",
+                    paths::relative(folder, &workspace.output()).display()
+                ));
+            }
+            let target = &mut workspace.units[index].target;
+            target.settings.flags.host.extend(flags.into_iter().map(|flag| target.name.with(flag)));
+        }
+        workspace
+    }
+}
+
+/// Such as "CUDA 11.8, 12.9 × Python 3.11, 3.12". `None` for one alone.
+fn summary(workspaces: &[Workspace]) -> Option<String> {
+    let list = |of: fn(&Workspace) -> Option<Version>| {
+        let shown = |workspace| of(workspace).map_or("none".to_owned(), |version| version.release().to_string());
+        unique(workspaces.iter().map(shown)).join(", ")
+    };
+    let cuda = list(|workspace| Some(workspace.cuda.as_ref()?.toolkit.version.clone()));
+    let python = list(|workspace| Version::leading(&workspace.python.as_ref()?.version));
+    (workspaces.len() > 1).then(|| format!("CUDA {cuda} × Python {python}"))
+}
+
+/// Such as `cp312-cp312`.
+pub(crate) fn python_tag_of(workspace: &Workspace) -> String {
+    let python = workspace.python.as_ref().filter(|_| workspace.extensions().next().is_some());
+    python.map_or("py3-none".to_owned(), |python| python_tag(&python.version, &python.suffix))
+}
+
+/// Python without the global lock has none, and neither has PyPy.
+fn has_stable_abi(workspace: &Workspace, python: &Version) -> bool {
+    python_tag_of(workspace) == format!("cp{0}{1}-cp{0}{1}", python.major(), python.part(1))
+        && workspace.extensions().all(|(_, binding)| first_stable(binding).is_some_and(|first| *python >= first))
+}
+
+fn keep_to_stable_abi(workspace: &mut Workspace, since: &Version) {
+    workspace.python.iter_mut().for_each(|python| python.suffix = ".abi3.so".to_owned());
+    let limit = format!("Py_LIMITED_API=0x{:02X}{:02X}0000", since.major(), since.part(1));
+    for package in workspace.packages.iter_mut().filter(|package| package.is_for_python) {
+        package.defines.extend([limit.clone(), "CYTHON_LIMITED_API=1".to_owned()]);
+    }
+}

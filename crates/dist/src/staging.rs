@@ -1,0 +1,149 @@
+//! From the built files of one variant to the files of a package.
+
+use super::Shipment;
+use cubinet_base::paths::is_of_system;
+use cubinet_base::{Diagnostic, Result, TargetPlatform, Version, paths, unique};
+use cubinet_build::Plan;
+use cubinet_build::export::Content;
+use cubinet_build::steps::Shipped;
+use cubinet_formats::{self as package, Binary, Destination, Entry, Files, Origin, Relocator};
+use cubinet_manifest::{Component, Facts, Profile};
+use cubinet_project::Workspace;
+use std::path::Path;
+
+pub const PATCHELF: &str = "patchelf";
+
+pub struct Variant<'a> {
+    pub shipment: &'a Shipment<'a>,
+    pub plan: Plan<'a>,
+    shipped: Shipped,
+}
+
+/// Where the files are to go.
+pub struct Target {
+    pub destination: Destination,
+    pub bundle_folder: String,
+    pub bundles_cuda: bool,
+}
+
+impl<'a> Variant<'a> {
+    pub fn new(shipment: &'a Shipment<'a>, workspace: &'a Workspace) -> Result<Self> {
+        let mut plan = Plan::new(shipment.session, workspace)?;
+        let shipped = if workspace.variant.is_some() { plan.link_for_packages()? } else { Shipped::new() };
+        Ok(Self { shipment, plan, shipped })
+    }
+
+    pub fn facts(&self) -> &'a Facts {
+        &self.plan.workspace.projects[self.plan.workspace.root()].facts
+    }
+
+    pub fn cuda(&self) -> Option<&'a Version> {
+        self.facts().cuda.as_ref()
+    }
+
+    /// What sets its packages apart from those for Arm servers, whose CPU is the same.
+    pub fn label(&self) -> Option<&'static str> {
+        (self.facts().platform == TargetPlatform::Jetson).then_some("jetson")
+    }
+
+    /// Whether it takes JetPack's CUDA libraries, which no wheel has.
+    pub fn is_tegra(&self) -> bool {
+        self.cuda().is_some_and(|cuda| self.facts().platform.is_tegra(cuda.major()))
+    }
+
+    /// The CPU of the binaries, or with none that of the build's target.
+    pub fn cpu<'b>(&self, binaries: &'b [Binary]) -> Result<&'b str> {
+        Ok(package::cpu_of(binaries)?.unwrap_or(self.facts().platform.cpu()))
+    }
+
+    /// What `install` would copy of these components, with the libraries that they cannot run without.
+    pub fn installed(&self, components: &[Component]) -> Result<Vec<(String, Component, Content)>> {
+        let mut installation = self.plan.installation()?;
+        installation.keep_only(&[components, &[Component::Runtime]].concat());
+        Ok(installation.into_entries().collect())
+    }
+
+    pub fn goals<'c>(&self, contents: impl Iterator<Item = &'c Content>) -> Vec<String> {
+        let file = |content: &Content| match content {
+            Content::Copy(file) => Some(self.shipped.get(file).map_or(file, |(shipped, _)| shipped).clone()),
+            _ => None,
+        };
+        contents.filter_map(file).collect()
+    }
+
+    /// Ask only after the build.
+    pub fn entry(&self, content: &Content) -> Result<Entry> {
+        if let Content::Copy(file) = content
+            && let Some((shipped, link)) = self.shipped.get(file)
+        {
+            return Ok(Entry { origin: Origin::Built(link.clone()), ..Entry::file(shipped)? });
+        }
+        entry_of(content)
+    }
+
+    pub fn relocate(&self, files: &mut Files, target: Target, scratch: &Path) -> Result<Vec<Binary>> {
+        let (session, workspace, splits_debug) =
+            (self.plan.session, self.plan.workspace, self.shipment.order.debug_symbols);
+        let find = |soname: &str| session.compilers_file(&workspace.host, soname).ok()?.filter(|path| path.is_file());
+        let linker: Vec<String> =
+            [paths::text(&workspace.host.programs.cxx)].into_iter().chain(workspace.host.runtime_flags()).collect();
+        let named = self.shipment.manifest.wheel(self.facts())?.uses;
+        let named: Vec<String> = named.iter().map(|name| name.value.trim_start_matches("lib.").to_owned()).collect();
+        let relocator = Relocator {
+            destination: target.destination,
+            bundle_folder: target.bundle_folder,
+            bundles_cuda: target.bundles_cuda,
+            system_has_cuda: self.is_tegra(),
+            external: &self.shipment.manifest.packaging(self.facts()).external,
+            cuda: self.cuda(),
+            strips: splits_debug || !matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo),
+            splits_debug,
+            objcopy: &workspace.host.objcopy(),
+            linker: &linker,
+            named_libraries: &named,
+            patchelf: &|| session.home.tool(PATCHELF, PATCHELF),
+            find: &find,
+            scratch,
+        };
+        let binaries = relocator.relocate(files)?;
+        self.warn_of_private_paths(files);
+        Ok(binaries)
+    }
+
+    /// Cubinet puts none in, but a project's own flags and generators can.
+    fn warn_of_private_paths(&self, files: &Files) {
+        let (session, workspace) = (self.plan.session, self.plan.workspace);
+        let packages = workspace.packages.iter().filter_map(|package| package.prefix.as_ref());
+        let folders = [&workspace.layout.root, &session.home.folder].into_iter().chain(packages).map(paths::text);
+        let folders = unique(folders.filter(|folder| !is_of_system(folder) && folder.matches('/').count() > 1));
+        for (place, entry) in files.iter().filter(|(_, entry)| entry.origin != Origin::Bundled) {
+            let holds = |folder: &&String| entry.path().is_some_and(|file| cubinet_compiler::holds_text(file, folder));
+            if let Some(folder) = folders.iter().find(holds) {
+                let warning = Diagnostic::usage(format!("{place} holds a path of this machine, {folder}"));
+                session.observer.warn(
+                    &warning.help(
+                        "look for it in `defines` and in generated files; `-lineinfo` and `-G` put it in GPU code",
+                    ),
+                );
+            }
+        }
+    }
+}
+
+pub fn entry_of(content: &Content) -> Result<Entry> {
+    Ok(match content {
+        Content::Copy(file) => Entry::file(file)?,
+        Content::Bundle(file) => Entry { origin: Origin::Bundled, ..Entry::file(file)? },
+        Content::Link(target) => Entry::of(package::Content::Link(target.clone())),
+        Content::Text(text) => Entry::bytes(text.as_str()),
+    })
+}
+
+/// The debug symbols of `binaries`, below `folder`.
+pub fn debug_files<'b>(binaries: impl IntoIterator<Item = &'b Binary>, folder: &str) -> Result<Files> {
+    let mut files = Files::default();
+    for (file, place) in binaries.into_iter().filter_map(|binary| binary.debug.as_ref()) {
+        files.add(format!("{folder}/{place}"), Entry { is_executable: false, ..Entry::file(file)? })?;
+    }
+    Ok(files)
+}

@@ -1,0 +1,375 @@
+//! One wheel for each variant.
+
+use super::about::at;
+use super::editable::Modules;
+use super::sizes::{Packed, code_of};
+use super::staging::{Target, Variant, debug_files};
+use crate::matrix::python_tag_of;
+use crate::{Format, Listed, Purpose, side_by_side};
+use cubinet_base::{Diagnostic, Result, paths};
+use cubinet_build::Plan;
+use cubinet_build::contents::{PythonFiles, Selection};
+use cubinet_build::export::Content;
+use cubinet_formats::wheel::{Wheel, dist_info};
+use cubinet_formats::{Compression, Destination, Files, Metadata, Requirement, platform_tag, write_tarball};
+use cubinet_manifest::{self as manifest, At, Linkage, TargetKind};
+use cubinet_project::uses::Use;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// The folders that a wheel's data can be installed to.
+const DATA_FOLDERS: [&str; 3] = ["data", "headers", "scripts"];
+
+/// A wheel, as far as it is known before the build.
+pub struct Planned<'a> {
+    pub variant: Variant<'a>,
+    settings: manifest::Wheel,
+    metadata: Metadata,
+    /// Where its shared libraries go.
+    library_folder: String,
+    /// Whether it is one of several that can be installed together.
+    is_apart: bool,
+    contents: Vec<(String, Content)>,
+    modules: Modules,
+    /// The files of the data folder, each with its path from there.
+    data: Vec<(String, String)>,
+}
+
+pub struct Made {
+    name: String,
+    python_tag: String,
+    /// Empty unless it can be installed beside its variants.
+    files: Files,
+    pub packed: Vec<Packed>,
+}
+
+/// What the build makes for a wheel. Each has its place, and its file.
+#[derive(Default)]
+struct Products {
+    modules: Vec<(String, String)>,
+    libraries: Vec<(String, String)>,
+    programs: Vec<(String, String)>,
+    /// The targets among all these.
+    units: Vec<usize>,
+}
+
+impl Products {
+    fn of(variant: &Variant, uses: &[At<String>]) -> Result<Self> {
+        let (plan, workspace, mut products) = (&variant.plan, variant.plan.workspace, Self::default());
+        let (names, mut loaded) = (&workspace.projects[workspace.root()].names, Vec::new());
+        for (unit, _) in workspace.extensions() {
+            let file = plan.product(unit, Linkage::Shared);
+            products.modules.push((paths::text(paths::relative(&workspace.output().join("lib"), file.as_ref())), file));
+            loaded.extend(unit.uses());
+        }
+        let is_extension = |unit: &cubinet_project::Unit| unit.section() == "extension" && unit.target.install;
+        products.units.extend(workspace.own_units().filter(|(_, unit)| is_extension(unit)).map(|(index, _)| index));
+        products.modules.extend(plan.generated_modules(uses));
+        for name in uses {
+            if name.value.starts_with("generate.") && names.contains_key(&name.value) {
+                continue;
+            }
+            for index in workspace.named(&name.value).map_err(|error| error.at(&name.place))? {
+                let unit = &workspace.units[index];
+                match &unit.target.kind {
+                    TargetKind::Library(library) if library.kinds.contains(&Linkage::Shared) => {
+                        loaded.push(Use::Library(index, Linkage::Shared))
+                    }
+                    TargetKind::Program => {
+                        products.units.push(index);
+                        products.programs.push((unit.name().to_owned(), plan.product(unit, Linkage::Shared)));
+                        loaded.extend(unit.uses());
+                    }
+                    _ => {
+                        let error = name.error(format!("`{}` is no generator, program or shared library", name.value));
+                        return Err(error.help("take it out; extensions and what they link are in the wheel unasked"));
+                    }
+                }
+            }
+        }
+        for used in workspace.needed(loaded.iter()) {
+            if let Use::Library(index, Linkage::Shared) = used
+                && !plan.objects[index].all.is_empty()
+            {
+                let unit = &workspace.units[index];
+                products.units.push(index);
+                products.libraries.push((plan.shared_names(unit)[1].clone(), plan.product(unit, Linkage::Shared)));
+            }
+        }
+        Ok(products)
+    }
+}
+
+/// The Python files, unless one of them would hide an extension.
+fn python_files(variant: &Variant, selection: &Selection, named: Option<&At<String>>) -> Result<PythonFiles> {
+    let (workspace, about) = (variant.plan.workspace, &variant.shipment.about);
+    let found = PythonFiles::find(selection, workspace, named, &about.folder, &about.pyproject.metadata)?;
+    for (unit, _) in workspace.extensions() {
+        if let Some(file) = found.twin_of(unit.name()) {
+            let cause = format!("two files would be the module `{}`: this one, and {file}", unit.name());
+            return Err(unit.target.name.error(cause).help("remove that file, which another build has left"));
+        }
+    }
+    Ok(found)
+}
+
+/// The files of the folder that `data` names, each with its path from there.
+fn data_files(variant: &Variant, selection: &Selection) -> Result<Vec<(String, String)>> {
+    let about = &variant.shipment.about;
+    let Some(name) = about.pyproject.data.as_ref().map(at) else { return Ok(Vec::new()) };
+    let top = PathBuf::from(Plan::folders(&about.folder, std::slice::from_ref(&name))?.remove(0));
+    let mut data = Vec::new();
+    for file in selection.files_in(&top)? {
+        let place = paths::text(paths::relative(&top, &file));
+        if place.split_once('/').is_some_and(|(folder, _)| DATA_FOLDERS.contains(&folder)) {
+            data.push((place, paths::text(file)));
+        } else if !place.starts_with('.') {
+            let error = name.error(format!("a wheel has no place for {}", file.display()));
+            return Err(error.help(format!("move it to one of these folders there: {}", DATA_FOLDERS.join(", "))));
+        }
+    }
+    Ok(data)
+}
+
+impl<'a> Planned<'a> {
+    pub fn new(variant: Variant<'a>) -> Result<Self> {
+        let (shipment, purpose) = (variant.shipment, variant.shipment.order.purpose);
+        let (settings, mut metadata) =
+            (shipment.manifest.wheel(variant.facts())?, shipment.about.pyproject.metadata.clone());
+        let (plain, has_toolkits) = (Metadata::escaped(&metadata.name), settings.cuda.len() > 1);
+        match settings.name.as_ref() {
+            _ if purpose != Purpose::Release => {}
+            Some(name) => {
+                Metadata::check_name(&name.value).map_err(|error| error.at(&name.place))?;
+                metadata.rename(&name.value);
+            }
+            None => {
+                if let Some(cuda) = variant.cuda()
+                    && has_toolkits
+                {
+                    metadata.rename(&format!("{}-cu{}", metadata.name, cuda.major()));
+                }
+            }
+        }
+        if let Some(label) = variant.label() {
+            metadata.version += &format!("{}{label}", if metadata.version.contains('+') { '.' } else { '+' });
+        }
+        for text in &settings.dependencies {
+            metadata.requirements.push(Requirement::parse(&text.value).map_err(|error| error.at(&text.place))?);
+        }
+        let varies = shipment.manifest.wheel_name_varies() || has_toolkits && settings.name.is_none();
+        let (own, is_apart) =
+            (Metadata::escaped(&metadata.name), varies && settings.side_by_side && purpose == Purpose::Release);
+        let site = if is_apart { format!("{own}.site/") } else { String::new() };
+        let library_folder = format!("{site}{plain}.libs");
+
+        let excluded: Vec<_> = shipment.about.pyproject.exclude.iter().map(at).collect();
+        let selection = shipment.selection.clone().excluding(&shipment.about.folder, &excluded)?;
+        let sources = python_files(&variant, &selection, settings.python_source.as_ref())?;
+        let (data, products) = (data_files(&variant, &selection)?, Products::of(&variant, &settings.uses)?);
+        // Python code may open a library that `uses` names, where an ordinary wheel has it.
+        let names_library = products.libraries.iter().any(|(soname, _)| {
+            let name = cubinet_formats::libraries::stem(soname).strip_prefix("lib");
+            settings.uses.iter().any(|used| Some(used.value.trim_start_matches("lib.")) == name)
+        });
+        if purpose != Purpose::Edit && shipment.makes_wheels()? {
+            sources.refuse_missing_modules(&selection, &products.modules, &metadata)?;
+        }
+        let libraries = if names_library { Some(library_folder.clone()) } else { None };
+        let modules = Modules { top: sources.top, sources: sources.modules, built: products.modules, libraries };
+        // An installer is told the requirements before the build, and the wheel must then have the same.
+        if purpose != Purpose::Release {
+            let ready_made = modules.sources.iter().map(|(_, file)| file.as_str());
+            let libraries = if settings.bundle_cuda {
+                Vec::new()
+            } else {
+                variant.expected_libraries(&products.units, ready_made)?
+            };
+            metadata.requirements.extend(variant.requirements(libraries.iter())?);
+        }
+        let copies = |folder: &str, files: &[(String, String)]| -> Vec<(String, Content)> {
+            files.iter().map(|(place, file)| (format!("{folder}{place}"), Content::Copy(file.clone()))).collect()
+        };
+        let mut contents = copies(&format!("{}.data/", metadata.stem()), &data);
+        if let Some(editable) = &shipment.editable {
+            let pointers = editable.pointers(&plain, &variant.plan.workspace.layout, &modules);
+            contents.extend(pointers.map(|(place, text)| (place, Content::Text(text))));
+        } else {
+            contents.extend(copies(&site, &modules.sources).into_iter().chain(copies(&site, &modules.built)));
+            contents.extend(copies(&format!("{library_folder}/"), &products.libraries));
+            contents.extend(copies(&format!("{library_folder}/bin/"), &products.programs));
+        }
+        if !products.programs.is_empty() {
+            let (module, mut text) = (format!("_{plain}_programs"), include_str!("programs.py").to_owned());
+            for (number, (name, file)) in products.programs.iter().enumerate() {
+                let path = if purpose == Purpose::Edit { file.clone() } else { format!("{plain}.libs/bin/{name}") };
+                text += &format!("\n\ndef program_{number}() -> None:\n    run({})\n", serde_json::json!(path));
+                let scripts = metadata.entry_points.entry("console_scripts".to_owned()).or_default();
+                if scripts.insert(name.clone(), format!("{module}:program_{number}")).is_some() {
+                    return Err(Diagnostic::usage(format!(
+                        "`{name}` is both a program and a script in pyproject.toml"
+                    ))
+                    .help("rename one"));
+                }
+            }
+            contents.push((format!("{site}{module}.py"), Content::Text(text)));
+        }
+        if contents.is_empty() && shipment.makes_wheels()? {
+            return Err(Diagnostic::usage("the wheel would be empty")
+                .help("add an [extension], or give [wheel] a `python-source` or `uses`"));
+        }
+        if is_apart {
+            let files = side_by_side::files(&variant, &plain, &own, contents.iter().map(|(place, _)| place.as_str()));
+            contents.extend(files.map(|(place, text)| (place, Content::Text(text))));
+        }
+        Ok(Self { variant, settings, metadata, library_folder, is_apart, contents, modules, data })
+    }
+
+    /// The files that it takes from the source tree.
+    pub fn sources(&self) -> impl Iterator<Item = PathBuf> {
+        self.modules.sources.iter().chain(&self.data).map(|(_, file)| file.into())
+    }
+
+    fn dist_info(&self) -> Result<(String, Files)> {
+        Ok((
+            format!("{}.dist-info", self.metadata.stem()),
+            dist_info(&self.metadata, &self.variant.shipment.about.licenses)?,
+        ))
+    }
+
+    pub fn write_metadata(&self, out: &Path) -> Result<PathBuf> {
+        let (folder, files) = self.dist_info()?;
+        self.variant.shipment.keep_uv_from_going_stale(std::iter::empty())?;
+        files.write_in(&out.join(&folder)).map(|()| out.join(folder))
+    }
+
+    pub fn list(&self) -> Result<Listed> {
+        let (folder, own) = self.dist_info()?;
+        let own = own.iter().map(|(place, _)| place.as_str()).chain(["RECORD", "WHEEL"]);
+        let places = self.contents.iter().map(|(place, _)| place);
+        let files = places.cloned().chain(own.map(|place| format!("{folder}/{place}"))).collect();
+        let name = format!("{}-{}", self.metadata.stem(), python_tag_of(self.variant.plan.workspace));
+        Ok(Listed { format: Format::Wheel, name, files })
+    }
+
+    pub fn publish(&self) -> Result<()> {
+        let Some(editable) = &self.variant.shipment.editable else { return Ok(()) };
+        editable.publish(&self.variant.plan.workspace.layout, &self.modules)
+    }
+
+    pub fn goals(&self) -> Vec<String> {
+        match self.variant.shipment.order.purpose {
+            Purpose::Edit => self.variant.plan.default_goals(),
+            _ => self.variant.goals(self.contents.iter().map(|(_, content)| content)),
+        }
+    }
+
+    pub fn pack(&self, scratch: &Path) -> Result<Made> {
+        let (variant, shipment, mut files) = (&self.variant, self.variant.shipment, Files::default());
+        self.contents.iter().try_for_each(|(place, content)| files.add(place, variant.entry(content)?))?;
+        let (bundle_folder, bundles_cuda) = (self.library_folder.clone(), self.settings.bundle_cuda);
+        let binaries = variant.relocate(
+            &mut files,
+            Target { destination: Destination::Wheel, bundle_folder, bundles_cuda },
+            scratch,
+        )?;
+        let (mut metadata, python_tag) = (self.metadata.clone(), python_tag_of(variant.plan.workspace));
+        let mut needed = variant.requirements(binaries.iter().flat_map(|binary| &binary.outside))?;
+        if shipment.order.purpose != Purpose::Release {
+            needed.retain(|one| !metadata.requirements.iter().any(|known| known.is_for_same_package(one)));
+        }
+        metadata.requirements.extend(needed);
+        if shipment.order.purpose != Purpose::Release {
+            self.check_static_dependencies(&metadata)?;
+            let copies = self.contents.iter().filter_map(|(_, content)| match content {
+                Content::Copy(file) => Some(PathBuf::from(file)),
+                _ => None,
+            });
+            let sources: BTreeSet<PathBuf> = self.sources().collect();
+            shipment.keep_uv_from_going_stale(copies.filter(|file| sources.contains(file)))?;
+        }
+        let cpu = variant.cpu(&binaries)?;
+        let platform = match variant.plan.newer_cpu(&self.goals())?.map_or_else(|| platform_tag(cpu, &binaries), Err) {
+            _ if shipment.order.purpose == Purpose::Edit || variant.is_tegra() => format!("linux_{cpu}"),
+            _ if binaries.is_empty() => "any".to_owned(),
+            Ok(tag) => tag,
+            Err(cause) => {
+                let message =
+                    format!("{}, so the wheel is tagged linux_{cpu} and PyPI will not take it", cause.message);
+                shipment.session.observer.warn(&Diagnostic { message, ..cause });
+                format!("linux_{cpu}")
+            }
+        };
+        let (tag, licenses) = (format!("{python_tag}-{platform}"), &shipment.about.licenses);
+        let wheel = Wheel { metadata: &metadata, tag, licenses, compression: self.settings.compression };
+        let path = scratch.join(wheel.file_name());
+        wheel.write(&files, shipment.time, &path)?;
+        let (symbols, symbols_path) = (debug_files(&binaries, "debug")?, path.with_extension("debug.tar.xz"));
+        let mut packed = vec![
+            Packed::of(Format::Wheel, path, code_of(&files, &binaries))?
+                .within(shipment, self.settings.size_limit.as_ref())?,
+        ];
+        if !symbols.is_empty() {
+            write_tarball(&symbols, Compression::Xz, shipment.time, &symbols_path)?;
+            packed.push(Packed::of(Format::Tar, symbols_path, Vec::new())?);
+        }
+        Ok(Made { name: metadata.name, python_tag, files: files.part(|_| self.is_apart), packed })
+    }
+
+    /// uv never reads the wheel's requirements if `pyproject.toml` has a static list.
+    fn check_static_dependencies(&self, metadata: &Metadata) -> Result<()> {
+        let (shipment, own) = (self.variant.shipment, &self.variant.shipment.about.pyproject);
+        let Some(place) = &own.fixed_dependencies else { return Ok(()) };
+        let listed = &own.metadata.requirements;
+        let has_torch = listed.iter().any(|known| known.is_for("torch"));
+        let is_missing = |one: &&Requirement| {
+            let comes_with_torch = has_torch && one.to_string().starts_with("nvidia-");
+            !comes_with_torch && !listed.iter().any(|known| known.is_for_same_package(one))
+        };
+        let missing: Vec<String> = metadata.requirements.iter().filter(is_missing).map(ToString::to_string).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let cause = format!("the wheel needs {}, which uv will not see", missing.join(" and "));
+        let error = Diagnostic::usage(cause).at(place).help("add \"dependencies\" to `dynamic`");
+        // An editable install loads the toolkit's own libraries.
+        if shipment.order.uv_installs && shipment.order.purpose == Purpose::Install {
+            return Err(error);
+        }
+        shipment.session.observer.warn(&error);
+        Ok(())
+    }
+}
+
+/// Two wheels of one name and tag would be one file.
+pub fn refuse_twins(wheels: &[Planned]) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for wheel in wheels {
+        let name = format!("{}-{}", wheel.metadata.stem(), python_tag_of(wheel.variant.plan.workspace));
+        if !seen.insert(name.clone()) {
+            return Err(Diagnostic::usage(format!("two wheels would be named {name}"))
+                .at(wheel.settings.name.as_ref().map(|name| &name.place))
+                .help("list each Python once, and put `{cuda.major}` in `name` under [wheel], with `{cuda.minor}` if need be"));
+        }
+    }
+    Ok(())
+}
+
+/// Data files are installed outside a variant's folder, where the last wheel's would win.
+pub fn refuse_shared_paths(wheels: &[Made]) -> Result<()> {
+    let mut owners = BTreeMap::new();
+    for wheel in wheels {
+        for (place, entry) in wheel.files.iter() {
+            let installed = place.split_once(".data/").map_or(place.as_str(), |(_, rest)| rest);
+            let (other, known) = *owners.entry((&wheel.python_tag, installed)).or_insert((&wheel.name, entry));
+            if !known.has_same_bytes(entry) {
+                return Err(Diagnostic::usage(format!(
+                    "{other} and {} would both install {installed}, with different bytes",
+                    wheel.name
+                ))
+                .help("move it into the Python package"));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! The parts of the File API's `codemodel-v2`, and of CMake's cache, that an import uses.
+
+use cubinet_base::{Diagnostic, IoContext, Result, paths};
+use cubinet_project::Layout;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fs;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub id: String,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name_on_disk: Option<String>,
+    #[serde(default)]
+    pub artifacts: Vec<Named>,
+    #[serde(default)]
+    pub sources: Vec<Source>,
+    #[serde(default)]
+    pub compile_groups: Vec<Group>,
+    pub link: Option<Link>,
+    pub install: Option<serde_json::Value>,
+    #[serde(default)]
+    pub imported: bool,
+    #[serde(default)]
+    pub is_generator_provided: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    pub path: String,
+}
+
+#[derive(Deserialize)]
+pub struct Source {
+    /// From the top of the sources, or absolute.
+    pub path: String,
+}
+
+/// Sources with the same language and flags.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    pub language: String,
+    pub source_indexes: Vec<usize>,
+    #[serde(default)]
+    pub compile_command_fragments: Vec<Fragment>,
+    #[serde(default)]
+    pub includes: Vec<Named>,
+    #[serde(default)]
+    pub defines: Vec<Define>,
+}
+
+#[derive(Deserialize)]
+pub struct Define {
+    pub define: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    #[serde(default)]
+    pub command_fragments: Vec<Fragment>,
+}
+
+/// Part of a command line, as a shell takes it.
+#[derive(Deserialize)]
+pub struct Fragment {
+    pub fragment: String,
+    #[serde(default)]
+    pub role: String,
+}
+
+impl Fragment {
+    pub fn words(&self) -> Vec<String> {
+        shlex::split(&self.fragment).unwrap_or_default()
+    }
+}
+
+pub struct Reply {
+    pub project: String,
+    pub targets: Vec<Target>,
+    /// Each variable's type and value.
+    pub cache: BTreeMap<String, (String, String)>,
+}
+
+impl Reply {
+    pub fn read(layout: &Layout) -> Result<Self> {
+        let path = layout.output.join("CMakeCache.txt");
+        let entry = |line: &str| {
+            let (name, value) = line.split_once('=').filter(|_| !line.starts_with(['#', '/']))?;
+            let (name, kind) = name.rsplit_once(':')?;
+            Some((name.to_owned(), (kind.to_owned(), value.to_owned())))
+        };
+        let cache: BTreeMap<_, _> =
+            String::from_utf8_lossy(&fs::read(&path).cannot("read", &path)?).lines().filter_map(entry).collect();
+        let targets = cubinet_project::packages::configured_targets(&layout.output)
+            .filter(|target| target["abstract"] != true)
+            .map(serde_json::from_value);
+        let mut targets = targets.collect::<Result<Vec<Target>, _>>().map_err(|error| {
+            Diagnostic::failure(format!("CMake's description of the project cannot be read: {error}"))
+                .help("try with another release of CMake")
+        })?;
+        targets.retain(|target| !target.imported && !target.is_generator_provided);
+        targets.sort_by(|a, b| a.name.cmp(&b.name));
+        // A generator with several configurations describes each target once for each.
+        targets.dedup_by(|a, b| a.id == b.id);
+        let project =
+            cache.get("CMAKE_PROJECT_NAME").map_or_else(|| paths::name(&layout.root), |(_, name)| name.clone());
+        Ok(Self { project, targets, cache })
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.cache.get(name).map(|(_, value)| value.as_str())
+    }
+
+    /// What is left out that belongs to no target.
+    pub fn of_the_whole_project(&self, layout: &Layout) -> Vec<String> {
+        let is_option = |name: &str, kind: &str| {
+            kind == "BOOL" && !name.starts_with("CMAKE_") && !self.cache.contains_key(&format!("{name}-ADVANCED"))
+        };
+        let options = self.cache.iter().filter(|(name, (kind, _))| is_option(name, kind));
+        let options: Vec<String> = options.map(|(name, (_, value))| format!("{name}={value}")).collect();
+        let scripts = walkdir::WalkDir::new(&layout.output)
+            .into_iter()
+            .flatten()
+            .filter(|file| file.file_name() == "CTestTestfile.cmake");
+        let tests: usize = scripts
+            .filter_map(|file| fs::read_to_string(file.path()).ok())
+            .map(|text| text.matches("add_test(").count())
+            .sum();
+        let installs = self.targets.iter().any(|target| target.install.is_some());
+        [
+            (!options.is_empty())
+                .then(|| format!("the options, which are fixed at {}; see [options]", shortened(&options))),
+            (tests > 0).then(|| {
+                format!("CTest's tests ({tests}); their programs are [bin] tables, and become tests as [test]")
+            }),
+            installs.then(|| {
+                "the rules of install(); `cubinet install` copies each target and its `public-include`".to_owned()
+            }),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+pub fn shortened(names: &[String]) -> String {
+    const MOST: usize = 8;
+    match names.split_at_checked(MOST) {
+        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_cmakes_cache_and_reply() {
+        let folder = tempfile::tempdir().unwrap();
+        let layout = Layout::new(folder.path(), cubinet_manifest::Profile::Release);
+        let cache = "// Help\nCMAKE_PROJECT_NAME:STATIC=a\nFAST:BOOL=ON\nFAST-ADVANCED:INTERNAL=1\n";
+        let target = r#"{"id":"a","name":"a","type":"EXECUTABLE","sources":[{"path":"a.cu"}],"compileGroups":[{"language":"CUDA","sourceIndexes":[0]}]}"#;
+        let write =
+            |name: &str, text: &str| paths::write_if_changed(&layout.output.join(name), text.as_bytes()).unwrap();
+        for (name, sample) in [("CMakeCache.txt", cache), (".cmake/api/v1/reply/target-a.json", target)] {
+            cubinet_fuzz::text(&[sample], |text| {
+                write(name, text);
+                Reply::read(&layout).inspect(|reply| assert!(reply.of_the_whole_project(&layout).len() <= 2)).is_ok()
+            });
+        }
+    }
+}

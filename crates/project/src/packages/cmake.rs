@@ -1,0 +1,162 @@
+//! Asks CMake about a package, through a small project and the File API.
+
+use super::{Answer, Finder, PREFIX_VARIABLES, Package, Place, known, plain};
+use cubinet_base::{Result, folders_in, paths, strings, unique};
+use cubinet_manifest::{Dependency, Linkage};
+use cubinet_toolchain::probe::{Probe, complaint};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::fs;
+use std::path::Path;
+
+const FILES: [(&str, &str); 3] = [
+    ("CMakeLists.txt", include_str!("probe.cmake")),
+    ("probe.cpp", ""),
+    ("build/.cmake/api/v1/query/codemodel-v2", ""),
+];
+
+/// How a CMake project finds the same package.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub name: String,
+    pub components: Vec<String>,
+    pub targets: Vec<String>,
+}
+
+impl Finder<'_> {
+    pub(super) fn by_cmake(&self, dependency: &Dependency, place: Place) -> Result<Answer> {
+        let (home, name) = (self.session.home, dependency.name.value.as_str());
+        let names = match dependency.cmake.as_deref().or(known::cmake_name(name)) {
+            Some(name) => vec![name.to_owned()],
+            None => unique([name.to_owned(), capitalised(name), name.to_uppercase()]),
+        };
+        let mut variables = vec![
+            ("PROBE_NAMES", names.join(";")),
+            ("PROBE_COMPONENTS", dependency.components.join(";")),
+            ("PROBE_TARGETS", dependency.targets.join(";")),
+            ("PROBE_USUAL_TARGETS", known::cmake_targets(name).join(";")),
+            ("PROBE_STATIC", (dependency.link == Some(Linkage::Static)).to_string()),
+            ("CMAKE_MAKE_PROGRAM", paths::text(home.tool("ninja", "ninja")?)),
+            ("CMAKE_BUILD_TYPE", "Release".to_owned()),
+        ];
+        // Whatever then stands on the program's command lines comes from the package.
+        let unset = [
+            "CMAKE_CXX_FLAGS",
+            "CMAKE_CXX_FLAGS_RELEASE",
+            "CMAKE_EXE_LINKER_FLAGS",
+            "CMAKE_C_COMPILER_LAUNCHER",
+            "CMAKE_CXX_COMPILER_LAUNCHER",
+        ];
+        variables.extend(unset.map(|variable| (variable, String::new())));
+        if let Some(host) = &self.host {
+            variables.extend([
+                ("CMAKE_C_COMPILER", paths::text(&host.programs.c)),
+                ("CMAKE_CXX_COMPILER", paths::text(&host.programs.cxx)),
+            ]);
+        }
+        variables.extend(self.cuda.as_ref().map(|cuda| ("CUDAToolkit_ROOT", paths::text(cuda.toolkit.root()))));
+        let prefixes =
+            if let Place::Prefix(prefix) = place { vec![prefix.to_owned()] } else { folders_in("CMAKE_PREFIX_PATH") };
+        variables.push(("CMAKE_PREFIX_PATH", prefixes.iter().map(paths::text).collect::<Vec<_>>().join(";")));
+        if let Some(host) = &self.host {
+            variables.extend(self.session.cmake_variables(host, self.cuda.as_ref(), &prefixes)?);
+        }
+        let args = strings(["-S.", "-Bbuild", "-GNinja"])
+            .into_iter()
+            .chain(variables.iter().map(|(name, value)| format!("-D{name}={value}")));
+        let own_variables: Vec<String> =
+            names.iter().flat_map(|name| ["ROOT", "DIR", "HOME"].map(|ending| format!("{name}_{ending}"))).collect();
+        let watched: Vec<&str> =
+            own_variables.iter().map(String::as_str).chain(PREFIX_VARIABLES).chain(["PATH"]).collect();
+        let variables = if matches!(place, Place::System) { &watched[..] } else { &[] };
+        let probe = Probe { files: &FILES, variables, ..Probe::of(&home.tool("cmake", "cmake")?, args.collect()) };
+        let found: Answer =
+            self.session.ask(probe, |finished, folder| match fs::read_to_string(folder.join("build/found.txt")) {
+                Ok(found) if finished.status.is_success() => {
+                    Ok(read(&found, &folder.join("build"), &dependency.components))
+                }
+                _ => Err(complaint(&format!("CMake failed while it looked for `{name}`"), finished)),
+            })?;
+        Ok(found.and_then(|package| match place {
+            Place::Prefix(prefix) if package.prefix.as_ref().is_some_and(|found| found.starts_with(prefix)) => {
+                Ok(package)
+            }
+            Place::Prefix(_) => Err("no CMake or pkg-config file there describes it".to_owned()),
+            Place::System => Ok(package),
+        }))
+    }
+}
+
+fn capitalised(name: &str) -> String {
+    name.chars().take(1).flat_map(char::to_uppercase).chain(name.chars().skip(1)).collect()
+}
+
+/// `found` is what `probe.cmake` wrote.
+fn read(found: &str, build: &Path, components: &[String]) -> Answer {
+    let list = |text: &str| text.split(';').filter(|item| !item.is_empty()).map(str::to_owned).collect::<Vec<_>>();
+    let [name, version, config, usable, targets, offered] = found.lines().collect::<Vec<_>>()[..] else {
+        let with = if components.is_empty() { "" } else { " with these components" };
+        return Err(format!("no CMake or pkg-config file describes it{with}"));
+    };
+    if usable != "YES" {
+        return Err(format!("its `targets` must be among {}", list(offered).join(", ")));
+    }
+    let target =
+        configured_targets(build).find(|target| target["name"] == "probe").ok_or("CMake's File API gave no answer")?;
+    let texts = |list: &Value, key: &str| -> Vec<String> {
+        list.as_array().into_iter().flatten().filter_map(|item| Some(item[key].as_str()?.to_owned())).collect()
+    };
+    let fragments = |list: &Value| -> Vec<String> {
+        texts(list, "fragment").iter().filter_map(|fragment| shlex::split(fragment)).flatten().collect()
+    };
+    let group = &target["compileGroups"][0];
+    let mut package = Package {
+        version: Some(version.to_owned()).filter(|version| !version.is_empty()),
+        include: texts(&group["includes"], "path"),
+        defines: texts(&group["defines"], "define"),
+        link: fragments(&target["link"]["commandFragments"]),
+        cmake: Some(Recipe { name: name.to_owned(), components: components.to_vec(), targets: list(targets) }),
+        ..Package::default()
+    };
+    package.add_compile_options(fragments(&group["compileCommandFragments"]));
+    // CMake leaves the option out when the compiler's default is enough.
+    package.std = package.std.or(group["languageStandard"]["standard"]
+        .as_str()
+        .and_then(|year| year.parse().ok())
+        .filter(|year| *year != 98));
+    let place = [config]
+        .into_iter()
+        .chain(package.link.iter().chain(&package.include).map(String::as_str))
+        .find(|path| path.starts_with('/'));
+    package.prefix = place.map(|path| plain::prefix_of(path).unwrap_or_else(|| Path::new(path).with_file_name("")));
+    Ok(package)
+}
+
+/// The targets that CMake's File API describes in `build`.
+pub fn configured_targets(build: &Path) -> impl Iterator<Item = serde_json::Value> {
+    let replies = fs::read_dir(build.join(".cmake/api/v1/reply")).into_iter().flatten().flatten();
+    replies
+        .filter(|entry| paths::name(entry.path()).starts_with("target-"))
+        .filter_map(|entry| serde_json::from_slice(&fs::read(entry.path()).ok()?).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_answers() {
+        let build = tempfile::tempdir().unwrap();
+        let answer = |found: &str, target: &str| {
+            paths::write_if_changed(&build.path().join(".cmake/api/v1/reply/target-a.json"), target.as_bytes())
+                .unwrap();
+            let package = read(found, build.path(), &[]).inspect_err(|reason| assert!(!reason.is_empty()));
+            package.is_ok_and(|package| package.link == ["/p/lib/liba b.so"] && package.std == Some(20))
+        };
+        let found = "A\n1.2\n/p/lib/cmake/A/AConfig.cmake\nYES\nA::a\nA::a;A::b\n";
+        let target = r#"{"name": "probe", "link": {"commandFragments": [{"fragment": "'/p/lib/liba b.so'"}]},
+            "compileGroups": [{"includes": [{"path": "/p/include"}], "compileCommandFragments": [{"fragment": "-std=c++20"}]}]}"#;
+        cubinet_fuzz::text(&[found], |found| answer(found, target));
+        cubinet_fuzz::text(&[target], |target| answer(found, target));
+    }
+}

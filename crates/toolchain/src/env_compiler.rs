@@ -1,0 +1,57 @@
+//! `CC` and `CXX`, which may start with a launcher and go on with flags.
+
+use crate::tools::{LAUNCHERS, real_program};
+use cubinet_base::{Diagnostic, Result, paths, variable};
+use cubinet_compiler::Family;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct EnvCompiler {
+    pub name: String,
+    pub flags: Vec<String>,
+}
+
+impl EnvCompiler {
+    pub fn of(variable_name: &str) -> Option<Self> {
+        Self::parse(&variable(variable_name)?)
+    }
+
+    /// `None` if the line is blank.
+    pub fn parse(line: &str) -> Option<Self> {
+        // As for CMake, a path with spaces needs no quotes.
+        let words = match shlex::split(line) {
+            Some(words) if !Path::new(line).is_file() => words,
+            _ => vec![line.to_owned()],
+        };
+        let programs = || words.iter().take_while(|word| !word.starts_with('-'));
+        let known = programs().position(|word| Family::named(word.as_ref()).is_some());
+        let start = known.or_else(|| programs().position(|word| !LAUNCHERS.contains(&paths::name(word).as_str())));
+        let (name, flags) = words[start.unwrap_or(0)..].split_first()?;
+        Some(Self { name: name.clone(), flags: flags.to_vec() })
+    }
+
+    pub fn program(&self, variable_name: &str, folder: &Path) -> Result<PathBuf> {
+        real_program(&self.name, folder).ok_or_else(|| {
+            Diagnostic::usage(format!("there is no program `{}`, which {variable_name} names", self.name))
+                .help(format!("install it, give its full path, or unset {variable_name}"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launchers_are_dropped_and_flags_kept() {
+        for (line, name, flags) in [
+            ("ccache g++ -m32", "g++", "-m32"),
+            ("ccache mpicxx -cxx=/b/g++", "mpicxx", "-cxx=/b/g++"),
+            ("'/a b/cc'", "/a b/cc", ""),
+        ] {
+            let compiler = EnvCompiler::parse(line).unwrap();
+            assert_eq!((&*compiler.name, &*compiler.flags.join(" ")), (name, flags));
+        }
+        assert_eq!(EnvCompiler::parse(" "), None);
+    }
+}
