@@ -16,5 +16,5 @@ pub mod testing;
 
 pub use export::Installation;
 pub use ptx_warnings::ptx_warnings;
-pub use run::{BuildObserver, Orders, StepOutcome};
+pub use run::{BuildObserver, BuildOptions, StepOutcome};
 pub use steps::{Plan, Step};

@@ -9,7 +9,7 @@ use crate::ui;
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary};
 use cubinet_compiler::rewrite::Yielding;
 use cubinet_engine::{Command, process};
-use cubinet_external::foreign::hosted::{Hosted, Note};
+use cubinet_external::foreign::launcher_config::{LauncherConfig, Note};
 use cubinet_external::foreign::{self, BuildSettings, BuiltWheels, ForeignCommand, Needs, Outdated, Setup};
 use cubinet_project::{LastBuild, StepReport};
 use cubinet_store::Scratch;
@@ -75,9 +75,9 @@ impl<'a> Hosting<'a> {
         if setup.archs.as_ref().is_some_and(|order| order.yielding != Yielding::All) {
             asked.arch.clear();
         }
-        let hosted = Hosted::new(setup, scratch.path(), &context.home.folder, asked);
+        let launcher_config = LauncherConfig::new(setup, scratch.path(), &context.home.folder, asked);
         let mut child = command.to_std();
-        child.envs(context.launcher_environment()).envs([hosted.variable()]);
+        child.envs(context.launcher_environment()).envs([launcher_config.variable()]);
         if context.project.has_build_file() {
             child.env(PROJECT_VARIABLE, &context.project.folder);
         }
@@ -91,7 +91,7 @@ impl<'a> Hosting<'a> {
         });
         let code = process::run(&mut child, |_| false).cannot("run", &command.program)?.status.code();
         self.needs = Needs::default();
-        for note in hosted.notes() {
+        for note in launcher_config.notes() {
             match note {
                 Note::Compiled(mut report) => {
                     report.label = context.layout.short(&report.label);

@@ -6,7 +6,7 @@ use cubinet_base::{Diagnostic, IoContext, OrLog, Result, paths};
 use cubinet_compiler::{Compile, Family, Outcome, history, is_probe, rewrite};
 use cubinet_engine::{Engine, INSIDE_VARIABLE, process};
 use cubinet_external::foreign::Needs;
-use cubinet_external::foreign::hosted::{Hosted, Note};
+use cubinet_external::foreign::launcher_config::{LauncherConfig, Note};
 use cubinet_fetch::{DEFAULT_TOOLKIT, launchers};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -56,8 +56,8 @@ pub fn run(call: Call) -> Result<i32> {
     };
     rewrite::host_compiler(&mut compile, launchers::behind);
     let engine = settings.launcher_engine(store, &compile);
-    match Hosted::inherited() {
-        Some(hosted) => within_build(&engine, &hosted, compile),
+    match LauncherConfig::inherited() {
+        Some(launcher_config) => within_build(&engine, &launcher_config, compile),
         None => {
             let mut outcome = cubinet_compiler::compile(&engine, &compile).cannot("run", &compile.compiler)?;
             ui::relay(&outcome.stdout, &outcome.stderr);
@@ -70,9 +70,9 @@ pub fn run(call: Call) -> Result<i32> {
 }
 
 /// For a call from a command that `exec` or `build` has started.
-fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> {
-    hosted.check_toolkit(&call, engine)?;
-    let (compiles, rest) = hosted.prepare(call.clone());
+fn within_build(engine: &Engine, launcher_config: &LauncherConfig, call: Compile) -> Result<i32> {
+    launcher_config.check_toolkit(&call, engine)?;
+    let (compiles, rest) = launcher_config.prepare(call.clone());
     let mut code = 0;
     for batch in compiles.chunks(if compiles.len() > 1 { engine.files_in_flight() } else { 1 }) {
         let outcomes: Vec<_> = std::thread::scope(|scope| {
@@ -91,26 +91,26 @@ fn within_build(engine: &Engine, hosted: &Hosted, call: Compile) -> Result<i32> 
                 code = outcome.status.code();
             }
             if outcome.report.failed {
-                hosted.note(&Note::Needs(Needs::of_complaint(&String::from_utf8_lossy(&outcome.stderr))));
+                launcher_config.note(&Note::Needs(Needs::of_complaint(&String::from_utf8_lossy(&outcome.stderr))));
             }
-            hosted.note_if_unfinished(&call, &outcome.report);
+            launcher_config.note_if_unfinished(&call, &outcome.report);
             explain_later(engine, compile, &mut outcome);
-            hosted.note(&Note::Compiled(Box::new(outcome.report)));
+            launcher_config.note(&Note::Compiled(Box::new(outcome.report)));
         }
         if code != 0 {
             return Ok(code);
         }
     }
     let Some(rest) = rest else { return Ok(0) };
-    hosted.before_link(&rest)?;
-    let mut plain = hosted.plain(&rest).to_std();
+    launcher_config.before_link(&rest)?;
+    let mut plain = launcher_config.plain(&rest).to_std();
     plain.env(INSIDE_VARIABLE, "1");
     if !rest.args.iter().any(|word| word == "-shared") {
         return Err(process::give_way_to(&mut plain)).cannot("run", &rest.compiler);
     }
     process::stop_children_on_interrupt(|| ());
     let status = process::run(&mut plain, |_| false).cannot("run", &rest.compiler)?.status;
-    if status.is_success() { hosted.after_link(&rest).map(|()| 0) } else { Ok(status.code()) }
+    if status.is_success() { launcher_config.after_link(&rest).map(|()| 0) } else { Ok(status.code()) }
 }
 
 /// The real compiler: never a link back to Cubinet.

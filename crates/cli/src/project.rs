@@ -8,7 +8,7 @@ use cubinet_base::{Diagnostic, Hasher, IoContext, Result, TargetPlatform, arch, 
 use cubinet_engine::Engine;
 use cubinet_external::cmake;
 use cubinet_external::foreign::Tool;
-use cubinet_external::foreign::hosted::{Asked, Hosted};
+use cubinet_external::foreign::launcher_config::{Asked, LauncherConfig};
 use cubinet_fetch::{Home, LockMode, Pins};
 use cubinet_project::{Activity, BuildLock, Layout};
 use cubinet_store::Store;
@@ -119,7 +119,7 @@ impl Context {
         if choices.platform.len() > 1 {
             return Err(Diagnostic::usage("a build is for one platform").help("run the command once for each"));
         }
-        let outer = Hosted::inherited().map(|hosted| hosted.asked).unwrap_or_default();
+        let outer = LauncherConfig::inherited().map(|launcher_config| launcher_config.asked).unwrap_or_default();
         let asked = Asked {
             arch: if choices.arch.is_empty() { outer.arch } else { choices.arch.clone() },
             cuda: choices.cuda.clone().or(outer.cuda),

@@ -1,6 +1,6 @@
 //! Decides whether a compile may be stored, and whether it holds in other checkouts.
 
-use crate::gnu::flags::{self, Sight};
+use crate::gnu::flags::{self, PositionUse};
 use crate::launch::Context;
 use crate::request::Request;
 use crate::search::{found_in_output, found_in_text, mentions};
@@ -45,13 +45,13 @@ pub fn has_side_files(trace: &Trace, scratch: &Path, outputs: &[PathBuf]) -> boo
         || trace.failed_lookups().filter(is_other).any(is_named_after)
 }
 
-/// Whether gcc has handed its parts options that see more than `sight`, as a specs file can make it do.
-pub fn sees_more(trace: &Trace, sight: Sight) -> bool {
+/// Whether gcc has handed its parts options that use more of the source's position than `position_use`, as a specs file can make it do.
+pub fn sees_more(trace: &Trace, position_use: PositionUse) -> bool {
     let parts = trace.processes.iter().filter(|process| paths::name(&process.program).starts_with("cc1"));
-    let mut sights =
-        parts.flat_map(|process| flags::grouped(&process.args)).map(|flag| flags::sight(Family::Gcc, flag));
+    let mut position_uses =
+        parts.flat_map(|process| flags::grouped(&process.args)).map(|flag| flags::position_use(Family::Gcc, flag));
     // They also get options of the driver's own, which are not known here.
-    sights.any(|seen| seen > sight && seen != Sight::Paths)
+    position_uses.any(|seen| seen > position_use && seen != PositionUse::Paths)
 }
 
 /// Adds the times of the files whose times gcc looks at.
@@ -73,14 +73,14 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
     let folders: Vec<&str> = roots.folders().collect();
     let mut pinned = found_in_output(&built.output, &folders)?;
     // Debug information and LTO code may hold a path in pieces, or in a form that no search finds.
-    if built.sight >= Sight::Debug {
+    if built.position_use >= PositionUse::Debug {
         let renamed = flags::renamed_folders(&built.host_args, "-fdebug-prefix-map=");
         let used = || inputs.files().map(|(path, _)| Path::new(path)).chain([compile.cwd.as_path()]);
         let is_named = |root: &str| {
             let is_renamed = |path: &Path| renamed.iter().any(|old| old.starts_with(root) && path.starts_with(old));
             used().any(|path| path.starts_with(root) && !is_renamed(path))
         };
-        pinned.extend(folders.iter().filter(|root| built.sight == Sight::Paths || is_named(root)));
+        pinned.extend(folders.iter().filter(|root| built.position_use == PositionUse::Paths || is_named(root)));
     }
     // An absolute `#include` keeps pointing at this checkout from a copy of it.
     let toolkit =

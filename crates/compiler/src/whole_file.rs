@@ -1,7 +1,7 @@
 //! A compile as one result: a hit for the whole file, or else its stages.
 
 use crate::depfile::roots_in_depfile;
-use crate::gnu::flags::Sight;
+use crate::gnu::flags::PositionUse;
 use crate::launch::{Context, Outcome};
 use crate::{Fallback, Family, Report, gnu, keys, nvcc, search, soundness};
 use cubinet_base::{Digest, paths};
@@ -18,7 +18,7 @@ pub struct Built {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     pub inputs: Result<Inputs, Fallback>,
-    pub sight: Sight,
+    pub position_use: PositionUse,
     /// What the host compiler was really given.
     pub host_args: Vec<String>,
     /// The roots that show in the code itself.
@@ -111,7 +111,7 @@ fn build(context: &Context, miss: &Miss, report: &mut Report) -> Result<(Outcome
     }
     if let Ok(inputs) = &mut built.inputs {
         soundness::add_dates(request, inputs, built.shows_clock);
-        if built.sight > Sight::Tokens {
+        if built.position_use > PositionUse::Tokens {
             inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
         }
     }

@@ -10,7 +10,7 @@ fn metadata(variant: &Variant) -> Result<Option<Metadata>> {
     if variant.plan.workspace.extensions().next().is_none() {
         return Ok(None);
     }
-    Ok(Some(Pyproject::load(&variant.shipment.about.folder)?.metadata))
+    Ok(Some(Pyproject::load(&variant.packager.about.folder)?.metadata))
 }
 
 /// A command for each script, with its place in the deb.
@@ -30,7 +30,7 @@ pub fn scripts(variant: &Variant) -> Result<Vec<(String, Entry)>> {
 /// Debian's packages for what the modules require under this version of Python.
 pub fn depends(variant: &Variant, python: &str) -> Result<Vec<String>> {
     let Some(Metadata { mut requirements, .. }) = metadata(variant)? else { return Ok(Vec::new()) };
-    for text in variant.shipment.manifest.wheel(variant.facts())?.dependencies {
+    for text in variant.packager.manifest.wheel(variant.facts())?.dependencies {
         requirements.push(Requirement::parse(&text.value).map_err(|error| error.at(&text.place))?);
     }
     Ok(requirements.iter().filter_map(|requirement| DebDepends::of_python(requirement, python)).collect())

@@ -15,7 +15,7 @@ const PYTHON_FOLDER: &str = "lib/python3/dist-packages/";
 
 /// The manifest's, checked; with none, one for each component that has files.
 fn described(variant: &Variant) -> Result<Vec<Deb>> {
-    let (manifest, project) = (&variant.shipment.manifest, &variant.shipment.about.project);
+    let (manifest, project) = (&variant.packager.manifest, &variant.packager.about.project);
     let (mut debs, installed) = (manifest.debs(variant.facts())?, variant.installed(&Component::ALL)?);
     let has_files = |component: &Component| installed.iter().any(|(_, known, _)| known == component);
     if !manifest.has_section(Format::Deb.name()) {
@@ -134,7 +134,7 @@ impl Tree<'_> {
     fn version_of(&self, deb: &Deb) -> String {
         let revision = deb.revision.as_ref().map_or("1", |revision| &revision.value);
         let label = self.variant.label().map(|label| format!("+{label}")).unwrap_or_default();
-        deb::version(&self.variant.shipment.about.version, revision) + &label
+        deb::version(&self.variant.packager.about.version, revision) + &label
     }
 
     fn exactly(&self, deb: &Deb) -> String {
@@ -143,7 +143,7 @@ impl Tree<'_> {
 
     /// The deb, and that of its debug symbols if they are split off.
     fn write(&self, deb: &Deb, scratch: &Path) -> Result<Vec<Packed>> {
-        let (shipment, project) = (self.variant.shipment, &self.variant.shipment.about.project);
+        let (packager, project) = (self.variant.packager, &self.variant.packager.about.project);
         let files = self.files.part(|place| deb.components.contains(&self.components[place]));
         let binaries: Vec<&Binary> = self.binaries.iter().filter(|binary| files.get(&binary.place).is_some()).collect();
         let code = code_of(&files, &self.binaries);
@@ -184,7 +184,7 @@ impl Tree<'_> {
             },
             relations: Vec::new(),
             license: project.license.as_ref().map(|text| text.value.clone()),
-            license_texts: shipment
+            license_texts: packager
                 .about
                 .licenses
                 .iter()
@@ -202,8 +202,8 @@ impl Tree<'_> {
             control.relations.push((field, unique(entries)));
         }
         let path = scratch.join(control.file_name());
-        control.write(files, &binaries, shipment.time, &path)?;
-        let mut packed = vec![Packed::of(Format::Deb, path, code)?.within(shipment, deb.size_limit.as_ref())?];
+        control.write(files, &binaries, packager.time, &path)?;
+        let mut packed = vec![Packed::of(Format::Deb, path, code)?.within(packager, deb.size_limit.as_ref())?];
 
         let symbols = debug_files(binaries, "usr/lib/debug")?;
         if !symbols.is_empty() {
@@ -212,7 +212,7 @@ impl Tree<'_> {
             (control.name, control.section) = (format!("{}-dbgsym", control.name), "debug".to_owned());
             control.relations = vec![("Depends", vec![self.exactly(deb)])];
             let path = scratch.join(control.file_name());
-            control.write(symbols, &[], shipment.time, &path)?;
+            control.write(symbols, &[], packager.time, &path)?;
             packed.push(Packed::of(Format::Deb, path, Vec::new())?);
         }
         Ok(packed)

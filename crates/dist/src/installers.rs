@@ -1,6 +1,6 @@
 //! Keeps pip and uv from building with the wrong torch, and from keeping a stale build.
 
-use super::Shipment;
+use super::Packager;
 use cubinet_base::{Diagnostic, IoContext, Result, paths, variable};
 use cubinet_formats::{BuildConfig, PYPROJECT, locked_versions};
 use cubinet_manifest::{Manifest, ProjectVersion, matcher};
@@ -42,7 +42,7 @@ pub fn torch_source(
     }
 }
 
-impl Shipment<'_> {
+impl Packager<'_> {
     /// uv keeps a build until one of the project's `cache-keys` changes. If they miss a file that the build depends on,
     /// this makes uv ask again next time. `shipped` are the files that the wheel copies.
     pub(crate) fn keep_uv_from_going_stale(&self, shipped: impl Iterator<Item = PathBuf>) -> Result<()> {

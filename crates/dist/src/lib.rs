@@ -1,7 +1,7 @@
 //! From a project to the files in `dist/`.
 //!
-//! [`Shipment::load`] makes a workspace for each variant: each Python with each toolkit for wheels, and one more for debs
-//! and tarballs. [`Shipment::prepare`] plans them as one graph. Once that has run, [`Prepared::pack`] writes every
+//! [`Packager::load`] makes a workspace for each variant: each Python with each toolkit for wheels, and one more for debs
+//! and tarballs. [`Packager::prepare`] plans them as one graph. Once that has run, [`Prepared::pack`] writes every
 //! package in a scratch folder, and copies them out only when all have passed their checks.
 
 mod about;
@@ -100,7 +100,7 @@ pub struct Order {
     pub renews: Option<Editable>,
 }
 
-pub struct Shipment<'a> {
+pub struct Packager<'a> {
     session: Session<'a>,
     manifest: Manifest,
     /// As far as they are known without a toolchain.
@@ -116,7 +116,7 @@ pub struct Shipment<'a> {
 }
 
 pub struct Prepared<'a> {
-    shipment: &'a Shipment<'a>,
+    packager: &'a Packager<'a>,
     wheels: Vec<wheels::Planned<'a>>,
     prefix: Option<Variant<'a>>,
     /// What must be built first, if anything.
@@ -124,7 +124,7 @@ pub struct Prepared<'a> {
     pub goals: Vec<String>,
 }
 
-impl<'a> Shipment<'a> {
+impl<'a> Packager<'a> {
     pub fn load(session: Session<'a>, folder: &Path, request: &Request, mut order: Order) -> Result<Self> {
         if request.platform.os() != "linux" {
             return Err(Diagnostic::usage(format!("there are no packages for {}", request.platform))
@@ -173,21 +173,21 @@ impl<'a> Shipment<'a> {
             ..request.clone()
         };
         let (editable, for_wheels, for_prefix) = (None, Vec::new(), None);
-        let mut shipment =
+        let mut packager =
             Self { session, manifest, facts, about, selection, editable, order, time, for_wheels, for_prefix };
         if has_wheels || needs_generators {
-            shipment.for_wheels = shipment.load_matrix(request, has_wheels)?;
+            packager.for_wheels = packager.load_matrix(request, has_wheels)?;
         }
-        if let ([workspace], Purpose::Edit) = (&mut shipment.for_wheels[..], shipment.order.purpose) {
-            let editable = shipment.order.renews.clone().unwrap_or_else(|| Editable::new(request, workspace));
+        if let ([workspace], Purpose::Edit) = (&mut packager.for_wheels[..], packager.order.purpose) {
+            let editable = packager.order.renews.clone().unwrap_or_else(|| Editable::new(request, workspace));
             editable.move_in(workspace);
-            shipment.editable = Some(editable);
+            packager.editable = Some(editable);
         }
         if has_prefix {
             let workspace = Workspace::load(&session, folder, request)?;
-            shipment.for_prefix = Some(shipment.as_variant(workspace, "prefix".to_owned()));
+            packager.for_prefix = Some(packager.as_variant(workspace, "prefix".to_owned()));
         }
-        Ok(shipment)
+        Ok(packager)
     }
 
     /// Locks what packaging the project would install. One that describes no package has nothing to lock.
@@ -237,7 +237,7 @@ impl<'a> Shipment<'a> {
         let plans: Vec<&Plan> =
             wheels.iter().map(|wheel| &wheel.variant).chain(&prefix).map(|variant| &variant.plan).collect();
         let graph = plans.split_first().map(|(first, others)| Plan::merged(first, others)).transpose()?;
-        Ok(Prepared { shipment: self, wheels, prefix, graph, goals })
+        Ok(Prepared { packager: self, wheels, prefix, graph, goals })
     }
 
     fn makes_wheels(&self) -> Result<bool> {
@@ -259,7 +259,7 @@ impl Prepared<'_> {
     /// For an installer: writes the wheel's `.dist-info` folder, with no build, and returns its path.
     pub fn write_metadata(&self) -> Result<PathBuf> {
         let wheel = self.wheels.first().ok_or_else(|| Diagnostic::usage("only a wheel has metadata of its own"))?;
-        wheel.write_metadata(&self.shipment.order.out)
+        wheel.write_metadata(&self.packager.order.out)
     }
 
     /// Lets an editable install find what has been built for it.
@@ -268,7 +268,7 @@ impl Prepared<'_> {
     }
 
     pub fn pack(&self) -> Result<Vec<Packed>> {
-        let (shipment, Session { engine, home, observer }) = (self.shipment, self.shipment.session);
+        let (packager, Session { engine, home, observer }) = (self.packager, self.packager.session);
         // Not in the cache, which may be emptied meanwhile.
         let scratch = match self.graph.as_ref().map(|graph| graph.workspace.layout.own("")) {
             Some(own) => cubinet_base::temporary::folder_in(&own).cannot("create a folder in", &own)?,
@@ -278,26 +278,26 @@ impl Prepared<'_> {
             let folder = scratch.path().join(name);
             std::fs::create_dir(&folder).cannot("create", &folder).map(|()| folder)
         };
-        let planned = if shipment.makes_wheels()? { &self.wheels[..] } else { &[] };
+        let planned = if packager.makes_wheels()? { &self.wheels[..] } else { &[] };
         let pack = |index: usize| planned[index].pack(&folder(format!("wheel-{index}"))?);
         let wheels = in_parallel(planned.len(), engine.limits().jobs, pack)?;
         wheels::refuse_shared_paths(&wheels)?;
         let wheels: Vec<Packed> = wheels.into_iter().flat_map(|wheel| wheel.packed).collect();
 
-        let mut packed = if shipment.has(Format::Wheel) { wheels.clone() } else { Vec::new() };
-        if let Some(prefix) = self.prefix.as_ref().filter(|_| shipment.has(Format::Deb)) {
+        let mut packed = if packager.has(Format::Wheel) { wheels.clone() } else { Vec::new() };
+        if let Some(prefix) = self.prefix.as_ref().filter(|_| packager.has(Format::Deb)) {
             packed.extend(debs::pack(prefix, &folder("deb".to_owned())?)?);
         }
-        if let Some(prefix) = self.prefix.as_ref().filter(|_| shipment.has(Format::Tar)) {
+        if let Some(prefix) = self.prefix.as_ref().filter(|_| packager.has(Format::Tar)) {
             packed.extend(tarballs::pack(prefix, &wheels, &folder("tar".to_owned())?)?);
         }
         // The source package holds the lock file, which has grown by any tool that packing took.
-        home.pins.save(shipment.folder()).err().inspect(|warning| observer.warn(warning));
-        if shipment.has(Format::Sdist) {
-            packed.push(sdist::pack(shipment, &self.wheels, &folder("sdist".to_owned())?)?);
+        home.pins.save(packager.folder()).err().inspect(|warning| observer.warn(warning));
+        if packager.has(Format::Sdist) {
+            packed.push(sdist::pack(packager, &self.wheels, &folder("sdist".to_owned())?)?);
         }
         self.publish()?;
-        deliver(packed, &shipment.order.out)
+        deliver(packed, &packager.order.out)
     }
 }
 

@@ -13,21 +13,21 @@ pub struct Listed {
 
 impl Prepared<'_> {
     pub fn list(&self) -> Result<Vec<Listed>> {
-        let (shipment, mut all) = (self.shipment, Vec::new());
-        if shipment.has(Format::Wheel) {
+        let (packager, mut all) = (self.packager, Vec::new());
+        if packager.has(Format::Wheel) {
             all.extend(self.wheels.iter().map(super::wheels::Planned::list).collect::<Result<Vec<_>>>()?);
         }
         if let Some(prefix) = &self.prefix {
-            if shipment.has(Format::Deb) {
+            if packager.has(Format::Deb) {
                 all.extend(debs::list(prefix)?);
             }
-            if shipment.has(Format::Tar) {
+            if packager.has(Format::Tar) {
                 all.extend(tarballs::list(prefix)?);
             }
         }
-        if shipment.has(Format::Sdist) {
-            let files = sdist::contents(shipment, &self.wheels)?.into_keys().collect();
-            all.push(Listed { format: Format::Sdist, name: shipment.about.pyproject.metadata.stem(), files });
+        if packager.has(Format::Sdist) {
+            let files = sdist::contents(packager, &self.wheels)?.into_keys().collect();
+            all.push(Listed { format: Format::Sdist, name: packager.about.pyproject.metadata.stem(), files });
         }
         for listed in &mut all {
             listed.files.sort();

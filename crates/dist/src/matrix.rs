@@ -1,6 +1,6 @@
 //! The variants that a project is built in for packages.
 
-use super::{Purpose, Shipment, pythons};
+use super::{Packager, Purpose, pythons};
 use cubinet_base::{Diagnostic, Place, Result, Version, paths, unique};
 use cubinet_compiler::Toolkit;
 use cubinet_formats::wheel::python_tag;
@@ -33,7 +33,7 @@ pub(crate) fn common_gcc(toolkits: &[At<CudaChoice>]) -> Option<u32> {
     toolkits.iter().filter_map(newest).min()
 }
 
-impl Shipment<'_> {
+impl Packager<'_> {
     /// Unless `has_wheels`, only generators will run, and one Python does for all.
     pub(crate) fn load_matrix(&self, request: &Request, has_wheels: bool) -> Result<Vec<Workspace>> {
         let (wheel, is_release) = (self.manifest.wheel(&self.facts)?, self.order.purpose == Purpose::Release);

@@ -48,7 +48,7 @@ impl Variant<'_> {
                     .extend(host.needed.into_iter().map(|soname| Outside { file: beside(&file, &soname), soname })),
             }
         }
-        let external = self.shipment.manifest.packaging(self.facts()).external;
+        let external = self.packager.manifest.packaging(self.facts()).external;
         libraries
             .retain(|library| !external.iter().any(|start| library.soname.starts_with(start.trim_end_matches('*'))));
         Ok(libraries)

@@ -3,7 +3,7 @@
 use super::about::{About, at};
 use super::staging::entry_of;
 use super::wheels::Planned;
-use crate::{Format, Packed, Shipment};
+use crate::{Format, Packager, Packed};
 use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_build::Plan;
 use cubinet_build::contents::{PythonFiles, library_link};
@@ -51,42 +51,42 @@ pub fn goals(plan: &Plan) -> Vec<String> {
 }
 
 /// What a wheel would take. An installer asks for the source package alone, and then builds the wheel from it.
-fn python_files(shipment: &Shipment) -> Result<Vec<PathBuf>> {
-    let (manifest, about) = (&shipment.manifest, &shipment.about);
-    let targets = manifest.targets(&shipment.facts).map_or(Vec::new(), |(targets, _)| targets);
+fn python_files(packager: &Packager) -> Result<Vec<PathBuf>> {
+    let (manifest, about) = (&packager.manifest, &packager.about);
+    let targets = manifest.targets(&packager.facts).map_or(Vec::new(), |(targets, _)| targets);
     let extensions = targets.iter().filter(|target| matches!(target.kind, TargetKind::Extension(_)));
     let names: Vec<&str> = extensions.map(|target| target.name.value.as_str()).collect();
     let excluded: Vec<_> = about.pyproject.exclude.iter().map(at).collect();
-    let selection = shipment.selection.clone().excluding(&about.folder, &excluded)?;
-    let folder = manifest.wheel(&shipment.facts)?.python_source;
+    let selection = packager.selection.clone().excluding(&about.folder, &excluded)?;
+    let folder = manifest.wheel(&packager.facts)?.python_source;
     let found = PythonFiles::beside(&names, &selection, folder.as_ref(), &about.folder, &about.pyproject.metadata)?;
     Ok(found.modules.into_iter().map(|(_, file)| file.into()).collect())
 }
 
 /// The project's files, less the metadata and the results of generators.
-pub fn sources(shipment: &Shipment, wheels: &[Planned]) -> Result<Vec<PathBuf>> {
-    let (root, about, settings) = (shipment.folder(), &shipment.about, shipment.manifest.sdist(&shipment.facts)?);
-    let selection = shipment.selection.clone().including(&settings.include)?.excluding(root, &settings.exclude)?;
-    let mut named: Vec<PathBuf> = selection.inputs(&shipment.facts)?.into_iter().collect();
+pub fn sources(packager: &Packager, wheels: &[Planned]) -> Result<Vec<PathBuf>> {
+    let (root, about, settings) = (packager.folder(), &packager.about, packager.manifest.sdist(&packager.facts)?);
+    let selection = packager.selection.clone().including(&settings.include)?.excluding(root, &settings.exclude)?;
+    let mut named: Vec<PathBuf> = selection.inputs(&packager.facts)?.into_iter().collect();
     named.extend(wheels.iter().flat_map(Planned::sources));
     if wheels.is_empty() {
-        named.extend(python_files(shipment)?);
+        named.extend(python_files(packager)?);
     }
     named.extend(about.licenses.iter().filter_map(|(_, entry)| Some(entry.path()?.to_owned())));
     let mut of_pyproject: Vec<PathBuf> =
         about.pyproject.sources.iter().map(|name| paths::tidy(&about.folder.join(name))).collect();
     of_pyproject.extend(BuildConfig::read(&about.folder).backend_files());
     selection.warn_of_idle_exclusions();
-    selection.refuse_excluded_inputs(&shipment.facts, &of_pyproject)?;
+    selection.refuse_excluded_inputs(&packager.facts, &of_pyproject)?;
     named.extend(of_pyproject);
     named.extend([root.join(LOCK_FILE), about.folder.join(PYPROJECT)].into_iter().filter(|file| file.is_file()));
     selection.sources(named)
 }
 
 /// Each file's path below the top folder, and where it comes from.
-pub fn contents(shipment: &Shipment, wheels: &[Planned]) -> Result<BTreeMap<String, Content>> {
-    let (root, about, mut contents) = (shipment.folder(), &shipment.about, BTreeMap::new());
-    let files = sources(shipment, wheels)?;
+pub fn contents(packager: &Packager, wheels: &[Planned]) -> Result<BTreeMap<String, Content>> {
+    let (root, about, mut contents) = (packager.folder(), &packager.about, BTreeMap::new());
+    let files = sources(packager, wheels)?;
     for file in &files {
         let link = library_link(file, files.iter().map(PathBuf::as_path));
         contents.insert(
@@ -121,9 +121,9 @@ pub fn contents(shipment: &Shipment, wheels: &[Planned]) -> Result<BTreeMap<Stri
     Ok(contents)
 }
 
-pub fn pack(shipment: &Shipment, wheels: &[Planned], scratch: &Path) -> Result<Packed> {
+pub fn pack(packager: &Packager, wheels: &[Planned], scratch: &Path) -> Result<Packed> {
     let mut files = Files::default();
-    for (place, content) in contents(shipment, wheels)? {
+    for (place, content) in contents(packager, wheels)? {
         files.add(place, entry_of(&content)?)?;
     }
     for plan in wheels.iter().map(|wheel| &wheel.variant.plan) {
@@ -135,9 +135,9 @@ pub fn pack(shipment: &Shipment, wheels: &[Planned], scratch: &Path) -> Result<P
             }
         }
     }
-    let stem = shipment.about.pyproject.metadata.stem();
+    let stem = packager.about.pyproject.metadata.stem();
     let path = scratch.join(format!("{stem}.tar.gz"));
-    write_tarball(&files.within(&stem)?, Compression::Gzip, shipment.time, &path)?;
-    let limit = shipment.manifest.sdist(&shipment.facts)?.size_limit;
-    Packed::of(Format::Sdist, path, Vec::new())?.within(shipment, limit.as_ref())
+    write_tarball(&files.within(&stem)?, Compression::Gzip, packager.time, &path)?;
+    let limit = packager.manifest.sdist(&packager.facts)?.size_limit;
+    Packed::of(Format::Sdist, path, Vec::new())?.within(packager, limit.as_ref())
 }

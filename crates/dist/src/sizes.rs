@@ -1,6 +1,6 @@
 //! How large a package is, and how much of it each GPU architecture takes.
 
-use crate::{Format, Shipment};
+use crate::{Format, Packager};
 use cubinet_base::{Diagnostic, IoContext, Result, paths, size};
 use cubinet_build::code_size::{SHRINKING, code_in, table};
 use cubinet_formats::{Binary, Files};
@@ -31,8 +31,8 @@ impl Packed {
     }
 
     /// The command line's limit replaces the manifest's.
-    pub(crate) fn within(self, shipment: &Shipment, limit: Option<&At<u64>>) -> Result<Self> {
-        let (given, limit) = (shipment.order.size_limit, limit.filter(|_| shipment.order.size_limit.is_none()));
+    pub(crate) fn within(self, packager: &Packager, limit: Option<&At<u64>>) -> Result<Self> {
+        let (given, limit) = (packager.order.size_limit, limit.filter(|_| packager.order.size_limit.is_none()));
         let Some(most) = given.or(limit.map(|limit| limit.value)).filter(|most| self.size > *most) else {
             return Ok(self);
         };

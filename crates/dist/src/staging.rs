@@ -1,6 +1,6 @@
 //! From the built files of one variant to the files of a package.
 
-use super::Shipment;
+use super::Packager;
 use cubinet_base::paths::is_of_system;
 use cubinet_base::{Diagnostic, Result, TargetPlatform, Version, paths, unique};
 use cubinet_build::Plan;
@@ -14,7 +14,7 @@ use std::path::Path;
 pub const PATCHELF: &str = "patchelf";
 
 pub struct Variant<'a> {
-    pub shipment: &'a Shipment<'a>,
+    pub packager: &'a Packager<'a>,
     pub plan: Plan<'a>,
     shipped: Shipped,
 }
@@ -27,10 +27,10 @@ pub struct Target {
 }
 
 impl<'a> Variant<'a> {
-    pub fn new(shipment: &'a Shipment<'a>, workspace: &'a Workspace) -> Result<Self> {
-        let mut plan = Plan::new(shipment.session, workspace)?;
+    pub fn new(packager: &'a Packager<'a>, workspace: &'a Workspace) -> Result<Self> {
+        let mut plan = Plan::new(packager.session, workspace)?;
         let shipped = if workspace.variant.is_some() { plan.link_for_packages()? } else { Shipped::new() };
-        Ok(Self { shipment, plan, shipped })
+        Ok(Self { packager, plan, shipped })
     }
 
     pub fn facts(&self) -> &'a Facts {
@@ -83,18 +83,18 @@ impl<'a> Variant<'a> {
 
     pub fn relocate(&self, files: &mut Files, target: Target, scratch: &Path) -> Result<Vec<Binary>> {
         let (session, workspace, splits_debug) =
-            (self.plan.session, self.plan.workspace, self.shipment.order.debug_symbols);
+            (self.plan.session, self.plan.workspace, self.packager.order.debug_symbols);
         let find = |soname: &str| session.compilers_file(&workspace.host, soname).ok()?.filter(|path| path.is_file());
         let linker: Vec<String> =
             [paths::text(&workspace.host.programs.cxx)].into_iter().chain(workspace.host.runtime_flags()).collect();
-        let named = self.shipment.manifest.wheel(self.facts())?.uses;
+        let named = self.packager.manifest.wheel(self.facts())?.uses;
         let named: Vec<String> = named.iter().map(|name| name.value.trim_start_matches("lib.").to_owned()).collect();
         let relocator = Relocator {
             destination: target.destination,
             bundle_folder: target.bundle_folder,
             bundles_cuda: target.bundles_cuda,
             system_has_cuda: self.is_tegra(),
-            external: &self.shipment.manifest.packaging(self.facts()).external,
+            external: &self.packager.manifest.packaging(self.facts()).external,
             cuda: self.cuda(),
             strips: splits_debug || !matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo),
             splits_debug,

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 fn top_folder(variant: &Variant, settings: &Tar) -> Result<String> {
-    let about = &variant.shipment.about;
+    let about = &variant.packager.about;
     let top = match &settings.name {
         Some(name) if name.value.is_empty() || name.value.starts_with('.') || name.value.contains(['/', '{', '\n']) => {
             return Err(name
@@ -27,14 +27,14 @@ fn top_folder(variant: &Variant, settings: &Tar) -> Result<String> {
 }
 
 pub fn list(variant: &Variant) -> Result<Vec<Listed>> {
-    let settings = variant.shipment.manifest.tar(variant.facts())?;
+    let settings = variant.packager.manifest.tar(variant.facts())?;
     let (top, installed) = (top_folder(variant, &settings)?, variant.installed(&settings.components)?);
     let mut all = Vec::new();
     for group in settings.components.chunks(if settings.split { 1 } else { settings.components.len().max(1) }) {
         let own = installed.iter().filter(|(_, component, _)| group.contains(component));
         let mut files: Vec<String> = own.map(|(place, ..)| place.clone()).collect();
         if !files.is_empty() {
-            files.extend(variant.shipment.about.licenses.iter().map(|(place, _)| place.clone()));
+            files.extend(variant.packager.about.licenses.iter().map(|(place, _)| place.clone()));
             let name = if settings.split { format!("{top}-{}", group[0].name()) } else { top.clone() };
             all.push(Listed { format: Format::Tar, name, files });
         }
@@ -43,8 +43,8 @@ pub fn list(variant: &Variant) -> Result<Vec<Listed>> {
 }
 
 pub fn pack(variant: &Variant, wheels: &[Packed], scratch: &Path) -> Result<Vec<Packed>> {
-    let (shipment, about) = (variant.shipment, &variant.shipment.about);
-    let settings = shipment.manifest.tar(variant.facts())?;
+    let (packager, about) = (variant.packager, &variant.packager.about);
+    let settings = packager.manifest.tar(variant.facts())?;
     let (mut files, mut parts) = (Files::default(), HashMap::new());
     for (place, component, content) in variant.installed(&settings.components)? {
         files.add(&place, variant.entry(&content)?)?;
@@ -69,7 +69,7 @@ pub fn pack(variant: &Variant, wheels: &[Packed], scratch: &Path) -> Result<Vec<
     let compression = if settings.is_xz { Compression::Xz } else { Compression::Gzip };
     let write = |name: String, files: Files| {
         let (path, code) = (scratch.join(format!("{name}.{}", compression.ending())), code_of(&files, &binaries));
-        write_tarball(&files.within(&top)?, compression, shipment.time, &path)?;
+        write_tarball(&files.within(&top)?, compression, packager.time, &path)?;
         Packed::of(Format::Tar, path, code)
     };
     let (mut packed, part_of) =
@@ -79,7 +79,7 @@ pub fn pack(variant: &Variant, wheels: &[Packed], scratch: &Path) -> Result<Vec<
         if !own.is_empty() {
             about.licenses.iter().try_for_each(|(place, entry)| own.add(place, entry.clone()))?;
             let name = if settings.split { format!("{top}-{}", group[0]) } else { top.clone() };
-            packed.push(write(name, own)?.within(shipment, settings.size_limit.as_ref())?);
+            packed.push(write(name, own)?.within(packager, settings.size_limit.as_ref())?);
         }
     }
     if packed.is_empty() {

@@ -102,7 +102,7 @@ impl Products {
 
 /// The Python files, unless one of them would hide an extension.
 fn python_files(variant: &Variant, selection: &Selection, named: Option<&At<String>>) -> Result<PythonFiles> {
-    let (workspace, about) = (variant.plan.workspace, &variant.shipment.about);
+    let (workspace, about) = (variant.plan.workspace, &variant.packager.about);
     let found = PythonFiles::find(selection, workspace, named, &about.folder, &about.pyproject.metadata)?;
     for (unit, _) in workspace.extensions() {
         if let Some(file) = found.twin_of(unit.name()) {
@@ -115,7 +115,7 @@ fn python_files(variant: &Variant, selection: &Selection, named: Option<&At<Stri
 
 /// The files of the folder that `data` names, each with its path from there.
 fn data_files(variant: &Variant, selection: &Selection) -> Result<Vec<(String, String)>> {
-    let about = &variant.shipment.about;
+    let about = &variant.packager.about;
     let Some(name) = about.pyproject.data.as_ref().map(at) else { return Ok(Vec::new()) };
     let top = PathBuf::from(Plan::folders(&about.folder, std::slice::from_ref(&name))?.remove(0));
     let mut data = Vec::new();
@@ -133,9 +133,9 @@ fn data_files(variant: &Variant, selection: &Selection) -> Result<Vec<(String, S
 
 impl<'a> Planned<'a> {
     pub fn new(variant: Variant<'a>) -> Result<Self> {
-        let (shipment, purpose) = (variant.shipment, variant.shipment.order.purpose);
+        let (packager, purpose) = (variant.packager, variant.packager.order.purpose);
         let (settings, mut metadata) =
-            (shipment.manifest.wheel(variant.facts())?, shipment.about.pyproject.metadata.clone());
+            (packager.manifest.wheel(variant.facts())?, packager.about.pyproject.metadata.clone());
         let (plain, has_toolkits) = (Metadata::escaped(&metadata.name), settings.cuda.len() > 1);
         match settings.name.as_ref() {
             _ if purpose != Purpose::Release => {}
@@ -157,14 +157,14 @@ impl<'a> Planned<'a> {
         for text in &settings.dependencies {
             metadata.requirements.push(Requirement::parse(&text.value).map_err(|error| error.at(&text.place))?);
         }
-        let varies = shipment.manifest.wheel_name_varies() || has_toolkits && settings.name.is_none();
+        let varies = packager.manifest.wheel_name_varies() || has_toolkits && settings.name.is_none();
         let (own, is_apart) =
             (Metadata::escaped(&metadata.name), varies && settings.side_by_side && purpose == Purpose::Release);
         let site = if is_apart { format!("{own}.site/") } else { String::new() };
         let library_folder = format!("{site}{plain}.libs");
 
-        let excluded: Vec<_> = shipment.about.pyproject.exclude.iter().map(at).collect();
-        let selection = shipment.selection.clone().excluding(&shipment.about.folder, &excluded)?;
+        let excluded: Vec<_> = packager.about.pyproject.exclude.iter().map(at).collect();
+        let selection = packager.selection.clone().excluding(&packager.about.folder, &excluded)?;
         let sources = python_files(&variant, &selection, settings.python_source.as_ref())?;
         let (data, products) = (data_files(&variant, &selection)?, Products::of(&variant, &settings.uses)?);
         // Python code may open a library that `uses` names, where an ordinary wheel has it.
@@ -172,7 +172,7 @@ impl<'a> Planned<'a> {
             let name = cubinet_formats::libraries::stem(soname).strip_prefix("lib");
             settings.uses.iter().any(|used| Some(used.value.trim_start_matches("lib.")) == name)
         });
-        if purpose != Purpose::Edit && shipment.makes_wheels()? {
+        if purpose != Purpose::Edit && packager.makes_wheels()? {
             sources.refuse_missing_modules(&selection, &products.modules, &metadata)?;
         }
         let libraries = if names_library { Some(library_folder.clone()) } else { None };
@@ -191,7 +191,7 @@ impl<'a> Planned<'a> {
             files.iter().map(|(place, file)| (format!("{folder}{place}"), Content::Copy(file.clone()))).collect()
         };
         let mut contents = copies(&format!("{}.data/", metadata.stem()), &data);
-        if let Some(editable) = &shipment.editable {
+        if let Some(editable) = &packager.editable {
             let pointers = editable.pointers(&plain, &variant.plan.workspace.layout, &modules);
             contents.extend(pointers.map(|(place, text)| (place, Content::Text(text))));
         } else {
@@ -214,7 +214,7 @@ impl<'a> Planned<'a> {
             }
             contents.push((format!("{site}{module}.py"), Content::Text(text)));
         }
-        if contents.is_empty() && shipment.makes_wheels()? {
+        if contents.is_empty() && packager.makes_wheels()? {
             return Err(Diagnostic::usage("the wheel would be empty")
                 .help("add an [extension], or give [wheel] a `python-source` or `uses`"));
         }
@@ -233,13 +233,13 @@ impl<'a> Planned<'a> {
     fn dist_info(&self) -> Result<(String, Files)> {
         Ok((
             format!("{}.dist-info", self.metadata.stem()),
-            dist_info(&self.metadata, &self.variant.shipment.about.licenses)?,
+            dist_info(&self.metadata, &self.variant.packager.about.licenses)?,
         ))
     }
 
     pub fn write_metadata(&self, out: &Path) -> Result<PathBuf> {
         let (folder, files) = self.dist_info()?;
-        self.variant.shipment.keep_uv_from_going_stale(std::iter::empty())?;
+        self.variant.packager.keep_uv_from_going_stale(std::iter::empty())?;
         files.write_in(&out.join(&folder)).map(|()| out.join(folder))
     }
 
@@ -253,19 +253,19 @@ impl<'a> Planned<'a> {
     }
 
     pub fn publish(&self) -> Result<()> {
-        let Some(editable) = &self.variant.shipment.editable else { return Ok(()) };
+        let Some(editable) = &self.variant.packager.editable else { return Ok(()) };
         editable.publish(&self.variant.plan.workspace.layout, &self.modules)
     }
 
     pub fn goals(&self) -> Vec<String> {
-        match self.variant.shipment.order.purpose {
+        match self.variant.packager.order.purpose {
             Purpose::Edit => self.variant.plan.default_goals(),
             _ => self.variant.goals(self.contents.iter().map(|(_, content)| content)),
         }
     }
 
     pub fn pack(&self, scratch: &Path) -> Result<Made> {
-        let (variant, shipment, mut files) = (&self.variant, self.variant.shipment, Files::default());
+        let (variant, packager, mut files) = (&self.variant, self.variant.packager, Files::default());
         self.contents.iter().try_for_each(|(place, content)| files.add(place, variant.entry(content)?))?;
         let (bundle_folder, bundles_cuda) = (self.library_folder.clone(), self.settings.bundle_cuda);
         let binaries = variant.relocate(
@@ -275,42 +275,42 @@ impl<'a> Planned<'a> {
         )?;
         let (mut metadata, python_tag) = (self.metadata.clone(), python_tag_of(variant.plan.workspace));
         let mut needed = variant.requirements(binaries.iter().flat_map(|binary| &binary.outside))?;
-        if shipment.order.purpose != Purpose::Release {
+        if packager.order.purpose != Purpose::Release {
             needed.retain(|one| !metadata.requirements.iter().any(|known| known.is_for_same_package(one)));
         }
         metadata.requirements.extend(needed);
-        if shipment.order.purpose != Purpose::Release {
+        if packager.order.purpose != Purpose::Release {
             self.check_static_dependencies(&metadata)?;
             let copies = self.contents.iter().filter_map(|(_, content)| match content {
                 Content::Copy(file) => Some(PathBuf::from(file)),
                 _ => None,
             });
             let sources: BTreeSet<PathBuf> = self.sources().collect();
-            shipment.keep_uv_from_going_stale(copies.filter(|file| sources.contains(file)))?;
+            packager.keep_uv_from_going_stale(copies.filter(|file| sources.contains(file)))?;
         }
         let cpu = variant.cpu(&binaries)?;
         let platform = match variant.plan.newer_cpu(&self.goals())?.map_or_else(|| platform_tag(cpu, &binaries), Err) {
-            _ if shipment.order.purpose == Purpose::Edit || variant.is_tegra() => format!("linux_{cpu}"),
+            _ if packager.order.purpose == Purpose::Edit || variant.is_tegra() => format!("linux_{cpu}"),
             _ if binaries.is_empty() => "any".to_owned(),
             Ok(tag) => tag,
             Err(cause) => {
                 let message =
                     format!("{}, so the wheel is tagged linux_{cpu} and PyPI will not take it", cause.message);
-                shipment.session.observer.warn(&Diagnostic { message, ..cause });
+                packager.session.observer.warn(&Diagnostic { message, ..cause });
                 format!("linux_{cpu}")
             }
         };
-        let (tag, licenses) = (format!("{python_tag}-{platform}"), &shipment.about.licenses);
+        let (tag, licenses) = (format!("{python_tag}-{platform}"), &packager.about.licenses);
         let wheel = Wheel { metadata: &metadata, tag, licenses, compression: self.settings.compression };
         let path = scratch.join(wheel.file_name());
-        wheel.write(&files, shipment.time, &path)?;
+        wheel.write(&files, packager.time, &path)?;
         let (symbols, symbols_path) = (debug_files(&binaries, "debug")?, path.with_extension("debug.tar.xz"));
         let mut packed = vec![
             Packed::of(Format::Wheel, path, code_of(&files, &binaries))?
-                .within(shipment, self.settings.size_limit.as_ref())?,
+                .within(packager, self.settings.size_limit.as_ref())?,
         ];
         if !symbols.is_empty() {
-            write_tarball(&symbols, Compression::Xz, shipment.time, &symbols_path)?;
+            write_tarball(&symbols, Compression::Xz, packager.time, &symbols_path)?;
             packed.push(Packed::of(Format::Tar, symbols_path, Vec::new())?);
         }
         Ok(Made { name: metadata.name, python_tag, files: files.part(|_| self.is_apart), packed })
@@ -318,7 +318,7 @@ impl<'a> Planned<'a> {
 
     /// uv never reads the wheel's requirements if `pyproject.toml` has a static list.
     fn check_static_dependencies(&self, metadata: &Metadata) -> Result<()> {
-        let (shipment, own) = (self.variant.shipment, &self.variant.shipment.about.pyproject);
+        let (packager, own) = (self.variant.packager, &self.variant.packager.about.pyproject);
         let Some(place) = &own.fixed_dependencies else { return Ok(()) };
         let listed = &own.metadata.requirements;
         let has_torch = listed.iter().any(|known| known.is_for("torch"));
@@ -333,10 +333,10 @@ impl<'a> Planned<'a> {
         let cause = format!("the wheel needs {}, which uv will not see", missing.join(" and "));
         let error = Diagnostic::usage(cause).at(place).help("add \"dependencies\" to `dynamic`");
         // An editable install loads the toolkit's own libraries.
-        if shipment.order.uv_installs && shipment.order.purpose == Purpose::Install {
+        if packager.order.uv_installs && packager.order.purpose == Purpose::Install {
             return Err(error);
         }
-        shipment.session.observer.warn(&error);
+        packager.session.observer.warn(&error);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 /* Lets a command on a worker see the paths of the machine that sent it, with no privileges.
  *
  * The action's folder holds a mirror of the files in root/, and for each program its loader and libraries in
- * loaders/. src/remote/shipment.rs lays them out. files.c redirects the calls that it records; the rest are here. */
+ * loaders/. src/remote/remote_action.rs lays them out. files.c redirects the calls that it records; the rest are here. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>

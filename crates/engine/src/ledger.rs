@@ -1,11 +1,11 @@
 //! The list of claims that all Cubinet processes on a machine share, in place of a daemon.
 //!
-//! Whoever changes the list also grants what can now run, and wakes those claims' threads with a bell.
+//! Whoever changes the list also grants what can now run, and wakes those claims' threads through a futex.
 //! Each process holds a lock for as long as it lives, so a dead one's claims are dropped by the next visitor.
 
 use crate::Limits;
 use crate::admission::{self, Claim, State};
-use crate::system::{self, Bell};
+use crate::system::{self, SharedFutex};
 use cubinet_base::{Digest, OrLog, lock};
 use cubinet_store::{HeldLock, LockFile, Store};
 use std::collections::HashMap;
@@ -27,7 +27,7 @@ pub struct Ledger {
     serials: AtomicU32,
     _alive: HeldLock,
     holders: LockFile,
-    bell: Bell,
+    shared_futex: SharedFutex,
     visiting: Mutex<()>,
 }
 
@@ -47,9 +47,18 @@ impl Ledger {
         let path = store.folder().join(format!("{name}.holders"));
         let holder = Digest::of(format!("{} {:?}", std::process::id(), std::time::SystemTime::now())).as_u64();
         let alive = LockFile::open(&path)?.lock_briefly(holder)?;
-        let bell = Bell::open(&path)?;
+        let shared_futex = SharedFutex::open(&path)?;
         let (holders, serials) = (LockFile::open(&path)?, AtomicU32::new(0));
-        Ok(Self { store: store.clone(), name, holder, serials, _alive: alive, holders, bell, visiting: Mutex::new(()) })
+        Ok(Self {
+            store: store.clone(),
+            name,
+            holder,
+            serials,
+            _alive: alive,
+            holders,
+            shared_futex,
+            visiting: Mutex::new(()),
+        })
     }
 
     /// Waits for a lease. Gives `None` if `is_cancelled` says so first.
@@ -74,7 +83,7 @@ impl Ledger {
         };
         let mut lease = Lease { ledger: self, claim, renewed: Instant::now(), reported: 0 };
         loop {
-            let rings = self.bell.rings()?;
+            let rings = self.shared_futex.rings()?;
             lease.renew()?;
             if lease.claim.state != State::Waiting {
                 return Ok(Some(lease));
@@ -83,7 +92,7 @@ impl Ledger {
                 if is_cancelled() {
                     return Ok(None);
                 }
-                if self.bell.wait(rings, channel(&lease.claim)) || lease.renewed.elapsed() >= HEARTBEAT {
+                if self.shared_futex.wait(rings, channel(&lease.claim)) || lease.renewed.elapsed() >= HEARTBEAT {
                     break;
                 }
             }
@@ -112,7 +121,7 @@ impl Ledger {
             change(claims, now);
             let granted = admission::grant(claims);
             if let Some(channels) = granted.iter().map(|index| channel(&claims[*index])).reduce(|a, b| a | b) {
-                self.bell.ring(channels)?;
+                self.shared_futex.ring(channels)?;
             }
             Ok(read(claims))
         })?

@@ -22,7 +22,7 @@ pub enum Word {
 
 /// Of a command that a worker could run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Whereabouts {
+pub enum RemoteStatus {
     /// The server takes no work for now.
     Stranded,
     /// No worker has it yet.
@@ -52,7 +52,7 @@ pub fn is_worth_sending(expected_millis: u64, workers: Workers) -> bool {
     expected_millis >= LEAST_MILLIS || !workers.shares_cores
 }
 
-impl Whereabouts {
+impl RemoteStatus {
     /// The server said `word` so many milliseconds ago.
     pub fn of_sent(word: Word, age_millis: u64, expected_millis: u64) -> Self {
         let is_overdue = age_millis > expected_millis * 3 + GRACE_MILLIS;
@@ -100,7 +100,7 @@ mod tests {
     #[test]
     fn idle_cores_leave_a_command_alone_only_while_a_worker_may_be_at_it() {
         let urgency = |word, age, shares_cores| {
-            Whereabouts::of_sent(word, age, 2000).urgency(Workers { files: 64, shares_cores })
+            RemoteStatus::of_sent(word, age, 2000).urgency(Workers { files: 64, shares_cores })
         };
         let over_time = |word, shares_cores| [0, 5000, 20_000].map(|age| urgency(word, age, shares_cores));
         let [spare, duplicate] = [Some(Urgency::Spare), Some(Urgency::Duplicate)];

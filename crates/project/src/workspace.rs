@@ -211,7 +211,7 @@ impl Workspace {
                 unit.codes = choice.codes(listed)?;
             }
         }
-        // Which kind a link takes is settled later, so one wish for static libraries fetches them for all.
+        // Which kind a link takes is settled later, so one request for static libraries fetches them for all.
         let is_static = workspace
             .units
             .iter()

@@ -30,8 +30,8 @@ impl Client {
             return Err(Fault::Setup("it does not offer execution".to_owned()));
         }
         let scratch = self.store.scratch()?;
-        let (shipment, started) = (engine.trial_shipment(scratch.path())?, Instant::now());
-        let ran = self.run(&shipment, &Watch::default(), &mut RemoteUse::default())?;
+        let (remote_action, started) = (engine.trial_shipment(scratch.path())?, Instant::now());
+        let ran = self.run(&remote_action, &Watch::default(), &mut RemoteUse::default())?;
         if ran.code != 0 || ran.outputs.contains(&None) {
             return Err(Fault::Worker(format!("sh ended with {}. {}", ran.code, String::from_utf8_lossy(&ran.stderr))));
         }

@@ -6,7 +6,7 @@ use crate::connection::{Connection, Offer};
 use crate::fault::{Fault, Result};
 use crate::health::{Health, Service};
 use cubinet_base::{Diagnostic, Digest, Hasher, OrLog};
-use cubinet_engine::remote::{Executed, Published, Shipment, Watch};
+use cubinet_engine::remote::{Executed, Published, RemoteAction, Watch};
 use cubinet_engine::{Remote, RemoteUse, Timing, Workers};
 use cubinet_store::{BlobId, Outbox, Store};
 use futures::future::try_join_all;
@@ -207,9 +207,10 @@ impl Remote for Client {
         self.is_usable(Service::Workers)
     }
 
-    fn execute(&self, shipment: &Shipment, watch: &Watch, used: &mut RemoteUse) -> Option<Executed> {
+    fn execute(&self, remote_action: &RemoteAction, watch: &Watch, used: &mut RemoteUse) -> Option<Executed> {
         let started = Timing::now();
-        let executed = self.run(shipment, watch, used).inspect_err(|fault| self.note(Service::Workers, fault)).ok();
+        let executed =
+            self.run(remote_action, watch, used).inspect_err(|fault| self.note(Service::Workers, fault)).ok();
         used.wait_seconds += Timing::now() - started - executed.as_ref().map_or(0.0, |executed| executed.seconds);
         executed
     }

@@ -14,7 +14,7 @@ use bazel_remote_apis::google::longrunning::{CancelOperationRequest, Operation, 
 use bazel_remote_apis::google::protobuf::Timestamp;
 use cubinet_base::Hasher;
 use cubinet_engine::placement::Word;
-use cubinet_engine::remote::{Executed, Shipment, Watch};
+use cubinet_engine::remote::{Executed, RemoteAction, Watch};
 use cubinet_engine::{RemoteUse, Timing};
 use cubinet_store::{Blob, BlobId};
 use prost::Message;
@@ -44,8 +44,8 @@ struct Following<'a> {
 }
 
 impl Client {
-    pub(crate) fn run(&self, shipment: &Shipment, watch: &Watch, used: &mut RemoteUse) -> Result<Executed> {
-        let (blobs, packed) = (self.blobs()?, tree::pack(shipment, &self.config.platform));
+    pub(crate) fn run(&self, remote_action: &RemoteAction, watch: &Watch, used: &mut RemoteUse) -> Result<Executed> {
+        let (blobs, packed) = (self.blobs()?, tree::pack(remote_action, &self.config.platform));
         let connection = blobs.connection;
         let channel = connection.executor.as_ref().ok_or(Fault::Local)?;
         let mut tries = 0;
@@ -55,8 +55,9 @@ impl Client {
             let mut following =
                 Following { client: self, connection, channel, watch, name: String::new(), queued: None };
             let sent = Instant::now();
-            let ended = connection.wait(following.execute(shipment.tool, &packed.action));
-            let fault = match ended.and_then(|result| take_result(&blobs, shipment, result, sent.elapsed(), used)) {
+            let ended = connection.wait(following.execute(remote_action.tool, &packed.action));
+            let fault = match ended.and_then(|result| take_result(&blobs, remote_action, result, sent.elapsed(), used))
+            {
                 Ok(executed) => return Ok(executed),
                 Err(fault) => fault,
             };
@@ -202,7 +203,7 @@ impl Following<'_> {
 /// Downloads the declared outputs. Whatever else the result names, links and folders included, is never looked at.
 fn take_result(
     blobs: &Blobs,
-    shipment: &Shipment,
+    remote_action: &RemoteAction,
     result: api::ActionResult,
     took: Duration,
     used: &mut RemoteUse,
@@ -212,7 +213,7 @@ fn take_result(
     let output =
         |path| file(path).and_then(|file| Some(blob(file.digest.as_ref()?).map(|id| (id, file.is_executable))));
     let outputs: Vec<Option<(BlobId, bool)>> =
-        shipment.outputs.iter().map(|path| output(path).transpose()).collect::<Result<_>>()?;
+        remote_action.outputs.iter().map(|path| output(path).transpose()).collect::<Result<_>>()?;
     let [stdout, stderr] =
         [&result.stdout_digest, &result.stderr_digest].map(|digest| digest.as_ref().map(blob).transpose());
     let streams = [stdout?.filter(|_| result.stdout_raw.is_empty()), stderr?.filter(|_| result.stderr_raw.is_empty())];

@@ -1,8 +1,8 @@
-//! A shipment as the protocol's action: a command, and a Merkle tree of its inputs.
+//! An action in the protocol's terms: a command, and a Merkle tree of its inputs.
 
 use crate::api;
 use crate::blobs::{Parcel, Source, to_wire};
-use cubinet_engine::remote::{Node, Shipment};
+use cubinet_engine::remote::{Node, RemoteAction};
 use std::collections::BTreeMap;
 
 pub struct Packed {
@@ -44,9 +44,9 @@ impl Folder<'_> {
     }
 }
 
-pub fn pack(shipment: &Shipment, platform: &[(String, String)]) -> Packed {
+pub fn pack(remote_action: &RemoteAction, platform: &[(String, String)]) -> Packed {
     let (mut top, mut common, mut own) = (Folder::default(), Parcel::default(), Parcel::default());
-    for (path, node) in &shipment.nodes {
+    for (path, node) in &remote_action.nodes {
         let mut parts = path.split('/');
         let name = (*node != Node::Folder).then(|| parts.next_back()).flatten();
         let folder = parts.fold(&mut top, |folder, part| folder.folders.entry(part).or_default());
@@ -59,13 +59,13 @@ pub fn pack(shipment: &Shipment, platform: &[(String, String)]) -> Packed {
         name: name.clone(),
         value: value.clone(),
     };
-    let mut outputs = shipment.outputs.clone();
+    let mut outputs = remote_action.outputs.clone();
     outputs.sort();
     // Servers before 2.1 know only `output_files`, and those before 2.2 look for the platform here.
     #[allow(deprecated)]
     let command = api::Command {
-        arguments: shipment.words.clone(),
-        environment_variables: shipment.environment.iter().map(variable).collect(),
+        arguments: remote_action.words.clone(),
+        environment_variables: remote_action.environment.iter().map(variable).collect(),
         output_files: outputs.clone(),
         output_paths: outputs,
         platform: platform.clone(),

@@ -46,8 +46,8 @@ pub struct Host {
 impl Host {
     /// Takes the C compiler of `CC`, unless the project chooses the compilers. Returns the flags in `CC` and in `CXX`.
     pub fn follow_environment(&mut self, toolchain: &Toolchain, folder: &Path) -> Result<[Vec<String>; 2]> {
-        let is_free =
-            toolchain.glibc.is_none() && matches!(toolchain.host.as_ref().map_or(Wish::Any, Wish::of), Wish::Any);
+        let is_free = toolchain.glibc.is_none()
+            && matches!(toolchain.host.as_ref().map_or(HostRequest::Any, HostRequest::of), HostRequest::Any);
         // In a cross build, they count only if `CXX` has been taken, as they are often set for this machine alone.
         let cxx = compiler_in_environment().and_then(|name| real_program(&name, folder));
         if !is_free || self.is_msvc() || self.cross.is_some() && cxx.as_ref() != Some(&self.programs.cxx) {
@@ -172,8 +172,8 @@ impl Session<'_> {
             Ok(Host { static_runtime: glibc.is_some(), ..self.identify(programs)? })
         };
         let place = toolchain.host.as_ref().map(|host| &host.place);
-        let named = match toolchain.host.as_ref().map_or(Wish::Any, Wish::of) {
-            Wish::Gcc(major) => {
+        let named = match toolchain.host.as_ref().map_or(HostRequest::Any, HostRequest::of) {
+            HostRequest::Gcc(major) => {
                 check_gcc(toolkit, major).map_err(|error| error.at(place))?;
                 if glibc.is_none() {
                     self.home.keep_gcc_in_reserve(major)?;
@@ -189,14 +189,14 @@ impl Session<'_> {
                 }
                 return install(major).map_err(|error: Diagnostic| error.at(place));
             }
-            Wish::Program(_) if glibc.is_some() => {
+            HostRequest::Program(_) if glibc.is_some() => {
                 return Err(Diagnostic::usage("`glibc` needs a gcc that Cubinet installs")
                     .at(place)
                     .help("write `host = \"gcc 13\"`, or leave it out"));
             }
-            Wish::Program(name) => Some(name),
-            Wish::Any if glibc.is_some() => return install(newest.min(DEFAULT_GCC)),
-            Wish::Any => compiler_in_environment(),
+            HostRequest::Program(name) => Some(name),
+            HostRequest::Any if glibc.is_some() => return install(newest.min(DEFAULT_GCC)),
+            HostRequest::Any => compiler_in_environment(),
         };
         let check = |host: Host| {
             check_gcc(toolkit.filter(|_| host.family == "gcc"), host.version.major())?;
@@ -315,19 +315,19 @@ pub(crate) fn check_gcc(toolkit: Option<&Toolkit>, major: u32) -> Result<()> {
 
 /// Refuses a gcc that the manifest names by its number, if the toolkit would.
 pub fn check_named_host(toolchain: &Toolchain, toolkit: &Toolkit) -> Result<()> {
-    match toolchain.host.as_ref().map(|host| (Wish::of(host), &host.place)) {
-        Some((Wish::Gcc(major), place)) => check_gcc(Some(toolkit), major).map_err(|error| error.at(place)),
+    match toolchain.host.as_ref().map(|host| (HostRequest::of(host), &host.place)) {
+        Some((HostRequest::Gcc(major), place)) => check_gcc(Some(toolkit), major).map_err(|error| error.at(place)),
         _ => Ok(()),
     }
 }
 
-pub(crate) enum Wish {
+pub(crate) enum HostRequest {
     Any,
     Gcc(u32),
     Program(String),
 }
 
-impl Wish {
+impl HostRequest {
     pub fn of(host: &At<String>) -> Self {
         match host.value.split_once(' ').map(|(name, version)| (name, Version::leading(version))) {
             Some(("gcc", Some(version))) => Self::Gcc(version.major()),

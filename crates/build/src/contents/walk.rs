@@ -179,7 +179,10 @@ impl Walk<'_> {
                 false
             }
             // Further down, such a folder is a test's data, which came with the package.
-            Record::SourcePackage => !is_litter(real) && !(real.parent() == Some(&self.bounds[0]) && is_of_tool(real)),
+            Record::SourcePackage => {
+                let is_tools_at_top = real.parent() == Some(&self.bounds[0]) && is_of_tool(real);
+                !is_litter(real) && !is_tools_at_top
+            }
             Record::None(unignored) => {
                 let is_known = !unignored.is_empty() && real.starts_with(&self.bounds[1]);
                 if is_of_tool(real) || is_known && !unignored.contains(Path::new(&paths::text(real))) {

@@ -33,7 +33,7 @@ impl Plan<'_> {
         of_version.line(format!("set(PACKAGE_VERSION {version})\n{}", include_str!("version.cmake").trim_end()));
         // CMake knows only numbers, and a pre-release is not the release that they name.
         if cubinet_formats::debian_version(&project.facts.project_version).contains('~') {
-            of_version.line("set(PACKAGE_VERSION_EXACT FALSE)".to_owned());
+            of_version.line("set(PACKAGE_VERSION_EXACT FALSE)");
         }
         if exports.iter().any(|export| export.kind.is_some()) {
             of_version.line_if("CMAKE_SIZEOF_VOID_P EQUAL 4", "set(PACKAGE_VERSION_UNSUITABLE TRUE)");

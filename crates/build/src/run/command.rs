@@ -1,6 +1,6 @@
 //! What links and generators have in common: a command with declared inputs and outputs, run through the cache.
 
-use super::{Orders, StepOutcome};
+use super::{BuildOptions, StepOutcome};
 use crate::Step;
 use cubinet_base::{Hasher, paths};
 use cubinet_compiler::{StageReport, holds_text, portable};
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub struct StepCommand<'a> {
     pub engine: &'a Engine,
     pub step: &'a Step,
-    pub orders: Orders,
+    pub options: BuildOptions,
     /// As it is planned. It is the key.
     pub planned: &'a Command,
     pub streams: Streams,
@@ -47,7 +47,7 @@ impl StepCommand<'_> {
         key.list(planned.env.iter().flat_map(|(name, value)| [name.clone(), roots.hide(value)]));
         key.list(step.outputs.iter().map(|output| roots.hide_path(output)));
         key.list(step.inputs.iter().chain([&program]).filter_map(|input| declared.digest(input)));
-        if self.orders.verify {
+        if self.options.verify {
             // A run cannot be compared with a plain one, so it is made anew.
             key.field(process::mark());
         }
@@ -57,7 +57,7 @@ impl StepCommand<'_> {
         job.identity = Hasher::new("step").field(roots.hide_path(&step.outputs[0])).finish();
         let shows = |folder: &str| outputs.iter().any(|output| output.exists() && holds_text(output, folder));
         let judge = |_: &Trace, seen: &mut Inputs| {
-            let is_storable = complete(seen) && declared.clone().merge(seen.clone()).is_ok() && !self.orders.verify;
+            let is_storable = complete(seen) && declared.clone().merge(seen.clone()).is_ok() && !self.options.verify;
             if !is_storable {
                 return None;
             }

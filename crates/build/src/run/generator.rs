@@ -1,6 +1,6 @@
 //! Runs a generator, and holds it to its declared outputs.
 
-use super::Orders;
+use super::BuildOptions;
 use super::command::StepCommand;
 use super::variables::Variables;
 use crate::Step;
@@ -16,7 +16,7 @@ pub fn perform(
     step: &Step,
     planned: &Command,
     folder: &Path,
-    orders: Orders,
+    options: BuildOptions,
 ) -> io::Result<Performed> {
     let outputs: Vec<PathBuf> =
         step.outputs.iter().map(PathBuf::from).chain(mirrored_outputs(step, planned, folder)).collect();
@@ -38,7 +38,7 @@ pub fn perform(
         let generator = StepCommand {
             engine,
             step,
-            orders,
+            options,
             planned,
             streams: Streams::Traced(Tracer::SystemCalls),
             // It may take the project's name from the folder's.

@@ -1,6 +1,6 @@
 //! Runs a linker or `ar`.
 
-use super::Orders;
+use super::BuildOptions;
 use super::command::StepCommand;
 use crate::Step;
 use crate::steps::ARCHIVE_MODE;
@@ -14,7 +14,7 @@ use std::{fs, io};
 /// Arguments longer than this go in a file, well before the system would refuse them.
 const MOST_ARGUMENT_BYTES: usize = 256 << 10;
 
-pub fn perform(engine: &Engine, step: &Step, planned: &Command, orders: Orders) -> io::Result<Performed> {
+pub fn perform(engine: &Engine, step: &Step, planned: &Command, options: BuildOptions) -> io::Result<Performed> {
     let outputs: Vec<PathBuf> = step.outputs.iter().map(PathBuf::from).collect();
     let (scratch, mut command) = (scratch_for(engine, &planned.args)?, planned.clone());
     let aside = archive_aside(&mut command, &outputs[0])?;
@@ -31,7 +31,7 @@ pub fn perform(engine: &Engine, step: &Step, planned: &Command, orders: Orders) 
     let link = StepCommand {
         engine,
         step,
-        orders,
+        options,
         planned,
         streams: tools::LINK,
         roots,

@@ -20,7 +20,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Orders {
+pub struct BuildOptions {
     pub keep_going: bool,
     /// Whether to check each compile against the plain compiler.
     pub verify: bool,
@@ -73,7 +73,12 @@ impl Plan<'_> {
     }
 
     /// Returns the steps that ran, and whether all succeeded. The caller holds the layout's lock.
-    pub fn run(&self, goals: &[String], orders: Orders, observer: &dyn BuildObserver) -> Result<(LastBuild, bool)> {
+    pub fn run(
+        &self,
+        goals: &[String],
+        options: BuildOptions,
+        observer: &dyn BuildObserver,
+    ) -> Result<(LastBuild, bool)> {
         let layout = &self.workspace.layout;
         let state = BuildState::load(self.session.engine, layout);
         let made = Made::open(&layout.output)?;
@@ -97,7 +102,7 @@ impl Plan<'_> {
             .collect();
         let reports = Mutex::new(Vec::new());
         let threads = if chosen.is_empty() { 1 } else { self.session.engine.files_in_flight() };
-        let on_failure = if orders.keep_going { OnFailure::KeepGoing } else { OnFailure::Stop };
+        let on_failure = if options.keep_going { OnFailure::KeepGoing } else { OnFailure::Stop };
         let states = graph.run(&costs, threads, on_failure, |position, _| {
             let step = &self.steps[chosen[position]];
             let Some(reason) = reason_to_run(step) else {
@@ -108,7 +113,7 @@ impl Plan<'_> {
             tracing::debug!("runs, as {reason}");
             observer.started(step);
             outputs::begin_step(&made, step);
-            let (mut outcome, inputs) = self.perform(step, orders);
+            let (mut outcome, inputs) = self.perform(step, options);
             outputs::end_step(&made, step);
             outputs::note_side_files(&made, step, inputs.as_ref());
             // The plain compiler names local symbols otherwise, so the next build tries once more for a clean one's bytes.

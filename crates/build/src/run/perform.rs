@@ -1,6 +1,6 @@
 //! Carries out one step, through the cache.
 
-use super::{Orders, StepOutcome, generator, link, make_links};
+use super::{BuildOptions, StepOutcome, generator, link, make_links};
 use crate::code_size::explain_overflow;
 use crate::steps::Work;
 use crate::{Plan, Step};
@@ -11,14 +11,14 @@ use std::path::Path;
 
 impl Plan<'_> {
     /// Returns the outcome, and what the outputs depend on if that is known.
-    pub(super) fn perform(&self, step: &Step, orders: Orders) -> (StepOutcome, Option<Inputs>) {
+    pub(super) fn perform(&self, step: &Step, options: BuildOptions) -> (StepOutcome, Option<Inputs>) {
         let mut outcome = StepOutcome {
             report: Report::starting(String::new()),
             stdout: Vec::new(),
             stderr: Vec::new(),
             error: None,
         };
-        let inputs = self.attempt(step, orders, &mut outcome).unwrap_or_else(|error| {
+        let inputs = self.attempt(step, options, &mut outcome).unwrap_or_else(|error| {
             outcome.report.finish(false);
             outcome.error = Some(error);
             None
@@ -27,7 +27,7 @@ impl Plan<'_> {
         (outcome, inputs)
     }
 
-    fn attempt(&self, step: &Step, orders: Orders, outcome: &mut StepOutcome) -> Result<Option<Inputs>> {
+    fn attempt(&self, step: &Step, options: BuildOptions, outcome: &mut StepOutcome) -> Result<Option<Inputs>> {
         for output in step.outputs.iter().map(Path::new) {
             paths::create_parent(output).cannot("create the folder of", output)?;
             // It leads to the file of another variant, which shared this step until now.
@@ -59,7 +59,7 @@ impl Plan<'_> {
                     cwd: cwd.clone(),
                     project: Some(cwd.clone()),
                     has_unique_output: true,
-                    verify: orders.verify,
+                    verify: options.verify,
                     ..Compile::default()
                 };
                 let object = Path::new(&step.outputs[0]);
@@ -75,11 +75,11 @@ impl Plan<'_> {
             Work::Link(command) => {
                 let cpu = if step.is_for_this_machine { std::env::consts::ARCH } else { &self.workspace.host.cpu };
                 cubinet_toolchain::cross::refuse_other_cpus(command, cpu, &self.workspace.layout.output)?;
-                let linked = link::perform(self.session.engine, step, command, orders);
+                let linked = link::perform(self.session.engine, step, command, options);
                 outcome.conclude("link", linked.cannot("run", &command.program)?)
             }
             Work::Generate(command, folder) => {
-                let generated = generator::perform(self.session.engine, step, command, folder.as_ref(), orders);
+                let generated = generator::perform(self.session.engine, step, command, folder.as_ref(), options);
                 outcome.conclude("generate", generated.cannot("run", &command.program)?)
             }
         };

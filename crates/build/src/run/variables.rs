@@ -120,7 +120,7 @@ fn named_in(text: &[u8]) -> BTreeSet<String> {
     for word in text.split(|byte| !is_word(byte)) {
         let (before, after) = (&text[..start], text.get(start + word.len()));
         start += word.len() + 1;
-        if !word.first().is_some_and(|first| !first.is_ascii_digit()) || word == b"_" {
+        if word.first().is_none_or(u8::is_ascii_digit) || word == b"_" {
             continue;
         }
         let is_capitals = !word.iter().any(u8::is_ascii_lowercase);

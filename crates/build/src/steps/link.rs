@@ -74,14 +74,14 @@ impl Plan<'_> {
         let Some(toolkit) = &workspace.cuda else { return Ok(closure) };
         let parts = || holds_objects.then_some(index).into_iter().chain(closure.archives.iter().copied());
         let packages = || closure.packages.iter().map(|package| &workspace.packages[*package]);
-        let mut wish = [index]
+        let mut requested = [index]
             .into_iter()
             .chain(parts())
             .find_map(|part| Some(workspace.units[part].target.settings.cuda_link.as_ref()?.value));
         // torch loads the shared runtime, and a second copy would have its own current device.
-        wish = wish.or(packages().any(|package| package.name == "torch").then_some(Linkage::Shared));
+        requested = requested.or(packages().any(|package| package.name == "torch").then_some(Linkage::Shared));
         let kind_of = |library: &CudaLibrary| {
-            library.linkage(named.iter().find(|(known, _)| *known == library).map(|(_, kind)| *kind).or(wish))
+            library.linkage(named.iter().find(|(known, _)| *known == library).map(|(_, kind)| *kind).or(requested))
         };
         let is_msvc = workspace.host.is_msvc();
         let is_relocatable = parts().any(|part| !self.objects[part].relocatable.is_empty())

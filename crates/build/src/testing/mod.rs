@@ -45,7 +45,7 @@ pub struct TestResult {
 }
 
 #[derive(Default)]
-pub struct TestOrders<'a> {
+pub struct TestOptions<'a> {
     /// A part of the names to run, in which `*` stands for any text.
     pub filter: Option<&'a str>,
     pub args: &'a [String],
@@ -91,19 +91,19 @@ impl Plan<'_> {
         tests.map(|(index, _)| index).collect()
     }
 
-    fn cases(&self, index: usize, orders: &TestOrders) -> Vec<Case<'_>> {
+    fn cases(&self, index: usize, options: &TestOptions) -> Vec<Case<'_>> {
         let unit = &self.workspace.units[index];
         let TargetKind::Test(test) = &unit.target.kind else { return Vec::new() };
         let (root, libraries) = (&self.workspace.layout.root, self.workspace.layout.output.join("lib"));
         let own =
             || Command { program: self.product(unit, Linkage::Static).into(), cwd: root.clone(), ..Command::default() };
         let mut command = self.test_commands.get(&index).cloned().unwrap_or_else(own);
-        command.args.extend(test.args.iter().map(|arg| arg.value.clone()).chain(orders.args.iter().cloned()));
+        command.args.extend(test.args.iter().map(|arg| arg.value.clone()).chain(options.args.iter().cloned()));
         let given = test.env.iter().filter(|(name, _)| name == "PYTHONPATH").map(|(_, value)| value.clone());
         let search: Vec<String> =
             [paths::text(libraries)].into_iter().chain(given).chain(cubinet_base::variable("PYTHONPATH")).collect();
         command.env = test.env.iter().cloned().chain([("PYTHONPATH".to_owned(), search.join(":"))]).collect();
-        let runner = &orders.runner.words;
+        let runner = &options.runner.words;
         if let Some((program, args)) = runner.split_first() {
             // A script of the user's runs here, and is told how to run what it tests.
             let line = shlex::try_join(runner.iter().map(String::as_str)).unwrap_or_default();
@@ -138,12 +138,12 @@ impl Plan<'_> {
     pub fn run_tests(
         &self,
         tests: &[usize],
-        orders: &TestOrders,
+        options: &TestOptions,
         report: impl Fn(&TestResult) + Sync,
     ) -> Vec<TestResult> {
-        let mut cases: Vec<Case> = tests.iter().flat_map(|test| self.cases(*test, orders)).collect();
+        let mut cases: Vec<Case> = tests.iter().flat_map(|test| self.cases(*test, options)).collect();
         cases.retain(|case| {
-            orders.filter.is_none_or(|filter| matches(filter, &case.name) || case.is_unlisted && case.test.gpus == 0)
+            options.filter.is_none_or(|filter| matches(filter, &case.name) || case.is_unlisted && case.test.gpus == 0)
         });
         let (gpus, results) = (LazyLock::new(GpuPool::of_this_machine), Mutex::new(vec![None; cases.len()]));
         let engine = self.session.engine;
@@ -161,12 +161,12 @@ impl Plan<'_> {
                     seconds: 0.0,
                     output: String::new(),
                 };
-                let limit = orders.timeout_seconds.unwrap_or(case.test.timeout_seconds);
+                let limit = options.timeout_seconds.unwrap_or(case.test.timeout_seconds);
                 if case.name.contains("DISABLED_") && case.test.gtest.is_some() {
                     result.detail = "it is disabled".to_owned();
-                } else if wanted == 0 || orders.runner.is_named {
+                } else if wanted == 0 || options.runner.is_named {
                     judge(case, engine.run_within(&case.command, Duration::from_secs(limit)), limit, &mut result);
-                } else if !orders.runner.words.is_empty() {
+                } else if !options.runner.words.is_empty() {
                     result.detail = "it needs a GPU, and runs under an emulator".to_owned();
                 } else if wanted > gpus.total {
                     result.detail = format!(

@@ -8,7 +8,7 @@ use crate::project::{Context, Kind};
 use crate::windows_line::windows_line;
 use crate::{timings, ui};
 use cubinet_base::{Diagnostic, Result, TargetPlatform};
-use cubinet_build::{Orders, Plan};
+use cubinet_build::{BuildOptions, Plan};
 use cubinet_compiler::Fallback;
 use cubinet_external::foreign::Tool;
 use cubinet_project::{Activity, LastBuild, Workspace};
@@ -81,8 +81,11 @@ impl Context {
         self.lock(&plan.workspace.layout, &[])?;
         let started = Instant::now();
         self.save_lock();
-        let ran =
-            plan.run(goals, Orders { keep_going: flags.keep_going, verify: self.settings.verify }, &self.progress);
+        let ran = plan.run(
+            goals,
+            BuildOptions { keep_going: flags.keep_going, verify: self.settings.verify },
+            &self.progress,
+        );
         self.progress.end();
         self.set_activity(Activity::Using);
         let (build, succeeded) = ran?;

@@ -6,7 +6,7 @@ use crate::project::{Context, Kind};
 use crate::settings::Settings;
 use crate::ui;
 use cubinet_base::{Result, TargetPlatform};
-use cubinet_dist::Shipment;
+use cubinet_dist::Packager;
 use cubinet_external::cmake::CmakeProject;
 use cubinet_fetch::{LOCK_FILE, LockMode, Pins, Platform};
 use cubinet_project::Workspace;
@@ -22,7 +22,7 @@ pub fn run(update: bool, choices: &Choices, json: bool) -> Result<i32> {
     let load = |request: Request| match context.project.kind {
         Kind::Manifest => {
             let session = context.session();
-            Shipment::lock_tools(session, &folder, &request)?;
+            Packager::lock_tools(session, &folder, &request)?;
             Workspace::load(&session, &folder, &Request { wants_tests: true, ..request })?.runner(&session).map(drop)
         }
         Kind::Other(tool) => super::other_tools::set_up(&context, tool, &request).map(drop),

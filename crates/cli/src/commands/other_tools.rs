@@ -9,7 +9,8 @@ use cubinet_base::{Hasher, IoContext, Result, paths};
 use cubinet_project::layout::DIST;
 
 use cubinet_external::foreign::{
-    BuiltWith, ForeignCommand, Generated, Makefiles, Mark, Needs, Orders, Recipe, Setup, Tool, compilers, lock_folder,
+    BuiltWith, ForeignCommand, Generated, Makefiles, Mark, Needs, Recipe, RecipeOptions, Setup, Tool, compilers,
+    lock_folder,
 };
 use cubinet_project::{LastBuild, Made, clean};
 use cubinet_store::Stamp;
@@ -46,9 +47,9 @@ pub fn build(
 ) -> Result<i32> {
     // `-j 1` is the way out for a makefile that cannot run in parallel.
     let jobs = if flags.jobs == Some(1) { 1 } else { context.engine.files_in_flight() };
-    let orders = Orders { targets, extra, jobs, keep_going: flags.keep_going, verbose: flags.verbose };
+    let recipe_options = RecipeOptions { targets, extra, jobs, keep_going: flags.keep_going, verbose: flags.verbose };
     let setup = set_up(context, tool, &context.request)?;
-    let recipe = tool.recipe(&context.layout, &context.request, &orders, &setup)?;
+    let recipe = tool.recipe(&context.layout, &context.request, &recipe_options, &setup)?;
     if flags.dry_run {
         recipe.configure.iter().chain([&recipe.build]).for_each(|words| ui::print(command_line(words)));
         return Ok(0);
@@ -58,13 +59,13 @@ pub fn build(
         Tool::Make => {
             // A makefile may have a target `build`, which a folder of that name would satisfy.
             let _lock = lock_folder(&context.home, folder, &|holder| say_waiting(folder, holder))?;
-            Ok(build_locked(context, tool, setup, recipe, &orders, flags, json)?.1)
+            Ok(build_locked(context, tool, setup, recipe, &recipe_options, flags, json)?.1)
         }
         Tool::Meson | Tool::Python => {
             context.lock(&context.layout, extra)?;
             let made = Made::open(&context.layout.output)?;
             let (since, old_wheels) = (made.begin_tool(), wheels(folder));
-            let built = build_locked(context, tool, setup, recipe, &orders, flags, json);
+            let built = build_locked(context, tool, setup, recipe, &recipe_options, flags, json);
             made.end_build(since, matches!(built, Ok((_, 0))));
             for (wheel, _) in wheels(folder).iter().filter(|wheel| !old_wheels.contains(wheel)) {
                 clean::note_package(&context.home, folder, wheel);
@@ -85,20 +86,20 @@ fn build_locked(
     tool: Tool,
     mut setup: Setup,
     recipe: Recipe,
-    orders: &Orders,
+    recipe_options: &RecipeOptions,
     flags: &BuildFlags,
     json: bool,
 ) -> Result<(LastBuild, i32)> {
     let mut hosting = Hosting::new(context, flags)?;
-    let mut succeeded = attempt(context, &mut hosting, tool, &setup, recipe, orders)?;
+    let mut succeeded = attempt(context, &mut hosting, tool, &setup, recipe, recipe_options)?;
     while !succeeded && hosting.learn(&[paths::text(&context.project.folder)]) {
         let next = set_up(context, tool, &context.request)?;
         if !hosting.tries_again(&setup, &next) {
             break;
         }
         setup = next;
-        let recipe = tool.recipe(&context.layout, &context.request, orders, &setup)?;
-        succeeded = attempt(context, &mut hosting, tool, &setup, recipe, orders)?;
+        let recipe = tool.recipe(&context.layout, &context.request, recipe_options, &setup)?;
+        succeeded = attempt(context, &mut hosting, tool, &setup, recipe, recipe_options)?;
     }
     let what = match tool {
         Tool::Python => "the wheel, in dist,",
@@ -114,12 +115,12 @@ fn attempt(
     tool: Tool,
     setup: &Setup,
     recipe: Recipe,
-    orders: &Orders,
+    recipe_options: &RecipeOptions,
 ) -> Result<bool> {
     let (folder, output) = (&context.project.folder, &context.layout.output);
     // No tool sees a change of toolkit or of the architectures that the launcher adds, and make sees none of options.
     let assignments: Vec<&String> =
-        orders.extra.iter().chain(orders.targets).filter(|word| is_setting(tool, word)).collect();
+        recipe_options.extra.iter().chain(recipe_options.targets).filter(|word| is_setting(tool, word)).collect();
     let mut settings = Hasher::new("settings");
     settings.list(context.request.options.iter().flat_map(|(name, value)| [name, value])).list(&assignments);
     settings.field(Setup::flags()).field(context.request.profile.name());

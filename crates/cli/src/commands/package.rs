@@ -7,7 +7,7 @@ use crate::ui;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
 use cubinet_dist::{
-    BuildConfig, Format, Listed, Order, PYPROJECT, Packed, Purpose, Shipment, TorchSource, torch_source,
+    BuildConfig, Format, Listed, Order, PYPROJECT, Packager, Packed, Purpose, TorchSource, torch_source,
 };
 use cubinet_manifest::Manifest;
 use cubinet_project::layout::DIST;
@@ -93,8 +93,8 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
         uv_installs: package.uv_installs,
         renews: None,
     };
-    let shipment = Shipment::load(context.session(), &context.project.folder, &context.request, order)?;
-    let prepared = shipment.prepare()?;
+    let packager = Packager::load(context.session(), &context.project.folder, &context.request, order)?;
+    let prepared = packager.prepare()?;
     if package.list {
         list(&prepared.list()?, json);
         return Ok(0);

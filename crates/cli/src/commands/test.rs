@@ -6,7 +6,7 @@ use crate::project::{Context, Kind};
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, lock, paths, temporary};
 use cubinet_build::Plan;
-use cubinet_build::testing::{TestOrders, TestResult, Verdict, junit};
+use cubinet_build::testing::{TestOptions, TestResult, Verdict, junit};
 use std::sync::Mutex;
 
 pub fn run(test: &Test, json: bool) -> Result<i32> {
@@ -26,7 +26,7 @@ pub fn run(test: &Test, json: bool) -> Result<i32> {
     context.save_lock();
     let results = plan.run_tests(
         &tests,
-        &TestOrders { filter, args: &test.args, timeout_seconds: test.timeout, runner },
+        &TestOptions { filter, args: &test.args, timeout_seconds: test.timeout, runner },
         |result| {
             let _printing = lock(&printing);
             show(result, test.flags.verbose);

@@ -185,18 +185,18 @@ fn relocatable_archives_link_in_any_order_without_a_device_link() {
     let mut sandbox = Sandbox::project(MANIFEST, &LIBRARIES);
     sandbox.ok("install --prefix ../prefix");
     let (prefix, counts) = (sandbox.beside("prefix"), counts("the archives' own device links"));
-    let orders =
+    let options =
         [("calls", "base left right top"), ("calls", "top right"), ("calls", "right base top"), ("chain", "base left")];
     let mut recipe =
         "cmake_minimum_required(VERSION 3.24)\nproject(user CXX)\nfind_package(demo REQUIRED)\n".to_owned();
-    for (number, (source, order)) in orders.iter().enumerate() {
+    for (number, (source, order)) in options.iter().enumerate() {
         let targets = order.replace(' ', " demo::");
         recipe +=
             &format!("add_executable(p{number} {source}.cpp)\ntarget_link_libraries(p{number} demo::{targets})\n");
     }
     sandbox.configure(&recipe, &[&prefix], &[]).exits(0);
     sandbox.set("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
-    for (number, (source, order)) in orders.into_iter().enumerate() {
+    for (number, (source, order)) in options.into_iter().enumerate() {
         let wanted = if source == "calls" { counts } else { "" };
         assert_eq!(sandbox.made_prints(&format!("p{number}")), wanted);
         for program in [tool("pkgconf", "pkgconf"), tool("pkg-config", "pkg-config")] {

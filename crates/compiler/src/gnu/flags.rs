@@ -19,12 +19,12 @@ enum Effect {
     Unsupported,
     /// It has done its work once the source is preprocessed.
     Preprocessing,
-    Sees(Sight),
+    Uses(PositionUse),
 }
 
 /// How much of the source's position can reach the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sight {
+pub enum PositionUse {
     Tokens,
     /// Paths too, but only as text that a search of the output finds.
     Lines,
@@ -34,7 +34,7 @@ pub enum Sight {
     Paths,
 }
 
-/// The first match counts. A name that ends in `*` stands for all that begin so. What is not here has [`Sight::Paths`].
+/// The first match counts. A name that ends in `*` stands for all that begin so. What is not here has [`PositionUse::Paths`].
 #[rustfmt::skip]
 const EFFECTS: &[(Effect, &[&str])] = &[
     (Effect::Unsupported, &[
@@ -51,15 +51,15 @@ const EFFECTS: &[(Effect, &[&str])] = &[
         "-MD", "-MMD", "-MP", "-MF*", "-MT*", "-MQ*", "-Wp,-D_FORTIFY_SOURCE*", "-Wp,-U_FORTIFY_SOURCE*",
         "-Wp,-D_GLIBCXX_ASSERTIONS",
     ]),
-    (Effect::Sees(Sight::Tokens), &["-g0", "-ggdb0", "-Wa,--noexecstack", "-Wa,-mbig-obj", "-Wa,-mrelax-relocations=*"]),
-    (Effect::Sees(Sight::Paths), &["-Wa,*", "-Wp,*", "-mllvm*", "-fopenmp-targets*", "-fsanitize-coverage-*"]),
-    (Effect::Sees(Sight::Debug), &[
+    (Effect::Uses(PositionUse::Tokens), &["-g0", "-ggdb0", "-Wa,--noexecstack", "-Wa,-mbig-obj", "-Wa,-mrelax-relocations=*"]),
+    (Effect::Uses(PositionUse::Paths), &["-Wa,*", "-Wp,*", "-mllvm*", "-fopenmp-targets*", "-fsanitize-coverage-*"]),
+    (Effect::Uses(PositionUse::Debug), &[
         "-g", "-g1", "-g2", "-g3", "-ggdb*", "-gdwarf*", "-gz*", "-gno-*", "-gline-tables-only", "-gmlt", "-gcolumn-info",
         "-gstrict-dwarf", "-gpubnames", "-ggnu-pubnames", "-grecord-gcc-switches", "-flto*", "-ffat-lto-objects",
     ]),
     // With the last, any comment silences the warning.
-    (Effect::Sees(Sight::Lines), &["-fsanitize*", "-Wimplicit-fallthrough=1", "-Werror=implicit-fallthrough=1"]),
-    (Effect::Sees(Sight::Tokens), &[
+    (Effect::Uses(PositionUse::Lines), &["-fsanitize*", "-Wimplicit-fallthrough=1", "-Werror=implicit-fallthrough=1"]),
+    (Effect::Uses(PositionUse::Tokens), &[
         "-c", "-o", "-x*", "-O*", "-W*", "-w", "-m*", "-std=*", "--std=*", "-ansi", "-pedantic*", "-pthread", "-pipe", "-pg",
         "-nostdinc*", "-stdlib=*", "--param*", "--sysroot*", "-isysroot*", "-target", "--target=*", "--gcc-toolchain=*", "-B*",
         "-L*", "-l*", "-shared*", "-static*", "-rdynamic", "-pie", "-no-pie", "-s", "-nostdlib*", "-Qunused-arguments",
@@ -100,8 +100,8 @@ fn effect(word: &str) -> Effect {
     let matches = |name: &&str| name.strip_suffix('*').map_or(word == *name, |start| word.starts_with(start));
     match EFFECTS.iter().find(|(_, names)| names.iter().any(matches)) {
         Some((effect, _)) => *effect,
-        None if word.starts_with(['-', '@']) => Effect::Sees(Sight::Paths),
-        None => Effect::Sees(Sight::Tokens),
+        None if word.starts_with(['-', '@']) => Effect::Uses(PositionUse::Paths),
+        None => Effect::Uses(PositionUse::Tokens),
     }
 }
 
@@ -115,18 +115,18 @@ pub fn is_unsupported(flag: Flag) -> bool {
 
 /// Whether a compile with this option can be taken apart.
 pub fn is_known(word: &str) -> bool {
-    !matches!(effect(word), Effect::Unsupported | Effect::Sees(Sight::Paths))
+    !matches!(effect(word), Effect::Unsupported | Effect::Uses(PositionUse::Paths))
 }
 
-pub fn sight(family: Family, words: &[String]) -> Sight {
+pub fn position_use(family: Family, words: &[String]) -> PositionUse {
     let of_flag = |flag: Flag| match effect(&flag[0]) {
-        Effect::Unsupported => Sight::Paths,
-        Effect::Preprocessing => Sight::Tokens,
-        Effect::Sees(sight) => sight,
+        Effect::Unsupported => PositionUse::Paths,
+        Effect::Preprocessing => PositionUse::Tokens,
+        Effect::Uses(position_use) => position_use,
     };
     // clang names a lambda by its line in `__PRETTY_FUNCTION__`.
-    let least = if family == Family::Clang { Sight::Lines } else { Sight::Tokens };
-    grouped(words).map(of_flag).fold(least, Sight::max)
+    let least = if family == Family::Clang { PositionUse::Lines } else { PositionUse::Tokens };
+    grouped(words).map(of_flag).fold(least, PositionUse::max)
 }
 
 /// The folders that `option`, a prefix map, or `-ffile-prefix-map` gives another name.
@@ -141,15 +141,15 @@ mod tests {
 
     #[test]
     fn only_known_flags_are_blind() {
-        let seen = |line: &str| sight(Family::Gcc, &shlex::split(line).unwrap());
-        assert_eq!(seen("-O3 -fPIC -I -g -D X -Wall -c a.cpp -g0"), Sight::Tokens);
-        assert_eq!([seen("-g -gz"), seen("-flto=auto")], [Sight::Debug; 2]);
-        assert_eq!(seen("-fsanitize=address"), Sight::Lines);
+        let seen = |line: &str| position_use(Family::Gcc, &shlex::split(line).unwrap());
+        assert_eq!(seen("-O3 -fPIC -I -g -D X -Wall -c a.cpp -g0"), PositionUse::Tokens);
+        assert_eq!([seen("-g -gz"), seen("-flto=auto")], [PositionUse::Debug; 2]);
+        assert_eq!(seen("-fsanitize=address"), PositionUse::Lines);
         for unknown in
             ["-fbrand-new", "-Wa,-al", "@file", "-da", "--write-dependencies", "-gen-decls", "-Wp,-C", "-coverage"]
         {
-            assert_eq!(seen(unknown), Sight::Paths, "{unknown}");
+            assert_eq!(seen(unknown), PositionUse::Paths, "{unknown}");
         }
-        assert_eq!(sight(Family::Clang, &[]), Sight::Lines);
+        assert_eq!(position_use(Family::Clang, &[]), PositionUse::Lines);
     }
 }

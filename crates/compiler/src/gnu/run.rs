@@ -1,12 +1,12 @@
 //! A C or C++ compile in two stages: preprocessing gives the key, and the compiler then reads the source itself.
 
-use super::flags::{self, Sight};
+use super::flags::{self, PositionUse};
 use super::stage_keys;
 use crate::launch::Context;
 use crate::scan::{Mode, Scan};
 use crate::whole_file::{Built, Note, Stop};
 use crate::wrapper::RealCommand;
-use crate::{Fallback, Family, Report, StageReport, soundness, tools, travel};
+use crate::{Fallback, Family, Report, StageReport, offload, soundness, tools};
 use cubinet_base::{Hasher, paths};
 use cubinet_engine::{Action, Cost, Finished, Inputs, Job, Keys, Portable, Process, Terms, Trace};
 use std::cell::Cell;
@@ -33,8 +33,8 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let mut args = compile_args(&request.args);
     let host_args = wrapper.map_or(&args[..], RealCommand::args).to_vec();
     let family = wrapper.and_then(|real| Family::named(real.program())).unwrap_or(context.family);
-    let sight = flags::sight(family, &host_args);
-    if sight == Sight::Paths || host_args.iter().any(|arg| arg.starts_with("-M")) {
+    let position_use = flags::position_use(family, &host_args);
+    if position_use == PositionUse::Paths || host_args.iter().any(|arg| arg.starts_with("-M")) {
         return Err(Fallback::UnknownOption.into());
     }
 
@@ -45,7 +45,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         // Looks for precompiled headers, as a compile does.
         to_text.push("-fpch-preprocess".to_owned());
     }
-    if sight == Sight::Tokens {
+    if position_use == PositionUse::Tokens {
         // Prints the macros that are used.
         to_text.push("-dU".to_owned());
     }
@@ -74,7 +74,11 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     report.headers = scan.largest_headers();
 
     let mut keys = Keys::exact(stage_keys::exact(context, &args, &scan, &inputs)?);
-    if sight == Sight::Tokens && !scan.sees_positions && !scan.pragmas.has_unknown && preprocessed.is_silent() {
+    if position_use == PositionUse::Tokens
+        && !scan.sees_positions
+        && !scan.pragmas.has_unknown
+        && preprocessed.is_silent()
+    {
         keys.loose = stage_keys::loose(context, &args, &scan).ok();
     }
     args.extend(["-o".to_owned(), paths::text(&object)]);
@@ -83,7 +87,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         wrapper.inspect(|real| real.explain_environment(trace, seen));
         if soundness::has_side_files(trace, scratch, &outputs) {
             surprise.set(Some(Fallback::StrayOutput));
-        } else if soundness::sees_more(trace, sight) {
+        } else if soundness::sees_more(trace, position_use) {
             surprise.set(Some(Fallback::UnknownOption));
         } else if !is_called_alike(trace, &args, wrapper) {
             surprise.set(Some(Fallback::Wrapper));
@@ -95,7 +99,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         Some(terms(context, trace, seen, &inputs))
     };
     let guess = Cost { millis: 300 + scan.bytes / 800, memory: (100 << 20) + scan.bytes * 100 };
-    let rehearsal = |folder: &Path| {
+    let input_probe = |folder: &Path| {
         let [source, output] =
             [paths::name(&request.source), paths::name(&object)].map(|name| paths::text(folder.join(name)));
         fs::write(&source, "")?;
@@ -108,9 +112,10 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     };
     let files;
     let mut portable = None;
-    if engine.has_workers() && !scan.shows_clock && !travel::sees_machine(&host_args) {
+    if engine.has_workers() && !scan.shows_clock && !offload::sees_machine(&host_args) {
         files = trace.inputs();
-        portable = Some(Portable { tool: "host", inputs: &files, outputs: &outputs, scratch, rehearsal: &rehearsal });
+        portable =
+            Some(Portable { tool: "host", inputs: &files, outputs: &outputs, scratch, input_probe: &input_probe });
     }
     let action = Action::new(job("host", args.clone(), guess), roots, keys.exact, &outputs, scratch);
     let compiled = engine.perform(&Action { keys, portable, judge: &judge, ..action })?;
@@ -137,7 +142,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         stdout: compiled.finished.stdout,
         stderr: compiled.finished.stderr,
         inputs: compiled.inputs.and_then(|seen| inputs.merge(seen)).map(|()| inputs).map_err(Fallback::from),
-        sight,
+        position_use,
         shown_roots: roots.folders().filter(is_shown).map(str::to_owned).collect(),
         shows_clock: scan.shows_clock,
         note: Note { depfile_body, oracle_args: Some(Vec::new()), archs: Vec::new() },

@@ -1,9 +1,9 @@
 //! Runs the stages of one compile side by side.
 
 use super::module_id;
-use super::runner::{Orders, Runner};
+use super::runner::{Runner, StageOptions};
 use super::stage::Kind;
-use crate::gnu::flags::Sight;
+use crate::gnu::flags::PositionUse;
 use crate::{Fallback, StageReport};
 use cubinet_base::{OrLog, lock};
 use cubinet_engine::graph::{Graph, OnFailure};
@@ -27,7 +27,7 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(runner: &'a Runner<'a>, module: Option<(usize, String)>, host_sight: Sight) -> Self {
+    pub fn new(runner: &'a Runner<'a>, module: Option<(usize, String)>, host_position_use: PositionUse) -> Self {
         let stages = &runner.plan.stages;
         let mut build = Self {
             guessed_id: runner
@@ -46,7 +46,7 @@ impl<'a> Build<'a> {
         for last in [Kind::Host, Kind::Assemble]
             .into_iter()
             .filter_map(|kind| runner.plan.find(kind))
-            .filter(|_| host_sight > Sight::Tokens)
+            .filter(|_| host_position_use > PositionUse::Tokens)
         {
             build.exact.extend(build.upstream(last).into_iter().chain([last]));
         }
@@ -139,11 +139,11 @@ impl<'a> Build<'a> {
                 return done.finished.status.is_success();
             }
             let is_cancelled = || index >= wanted.load(Ordering::Relaxed);
-            let orders =
-                Orders { followed_by, accepts_loose: !self.exact.contains(&index), is_cancelled: &is_cancelled };
+            let stage_options =
+                StageOptions { followed_by, accepts_loose: !self.exact.contains(&index), is_cancelled: &is_cancelled };
             let performed = Some(())
                 .filter(|()| !is_cancelled())
-                .and_then(|()| runner.run(&stages[index], &orders).or_log("run a stage"));
+                .and_then(|()| runner.run(&stages[index], &stage_options).or_log("run a stage"));
             let mut succeeded = performed.as_ref().is_some_and(|performed| performed.finished.status.is_success());
             if succeeded && Some(index) == generator {
                 let outcome = self.publish_module_id(index);

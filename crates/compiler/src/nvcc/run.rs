@@ -6,7 +6,7 @@ use super::plan::{OUTPUT, Plan};
 use super::runner::{self, Runner};
 use super::stage::{Kind, SCRATCH};
 use super::{args, fatbin, line_tables, module_id, split};
-use crate::gnu::flags::{self, Sight};
+use crate::gnu::flags::{self, PositionUse};
 use crate::launch::Context;
 use crate::whole_file::{Built, Note, Stop};
 use crate::wrapper::RealCommand;
@@ -35,12 +35,13 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let has_device_positions = plan.has_device_positions();
     let line_names = line_tables::usable(&plan, &compile.temporary_roots);
     line_tables::rename_source(&mut plan, &line_names);
-    let mut sight = match has_device_positions {
-        true if line_names.is_empty() => Sight::Paths,
-        true => Sight::Lines,
-        false => Sight::Tokens,
+    let mut position_use = match has_device_positions {
+        true if line_names.is_empty() => PositionUse::Paths,
+        true => PositionUse::Lines,
+        false => PositionUse::Tokens,
     };
-    let mut oracle_args = if sight == Sight::Paths { Vec::new() } else { module_id::make_portable(&mut plan, roots) };
+    let mut oracle_args =
+        if position_use == PositionUse::Paths { Vec::new() } else { module_id::make_portable(&mut plan, roots) };
     let is_known = plan.is_known_release();
     let mut host_args = Vec::new();
     if let Some(host) = plan.find(Kind::Host).map(|index| &mut plan.stages[index]) {
@@ -59,12 +60,13 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         let family =
             Family::of(wrapper.as_ref().map_or(&command.program, RealCommand::program)).unwrap_or(Family::Clang);
         host_args = wrapper.as_ref().map_or(&host.args[..], RealCommand::args).to_vec();
-        if flags::sight(family, &host_args) == Sight::Paths {
+        if flags::position_use(family, &host_args) == PositionUse::Paths {
             return Err(Fallback::UnknownOption.into());
         }
-        sight = sight.max(flags::sight(family, &host_args));
+        position_use = position_use.max(flags::position_use(family, &host_args));
         // The user's code is preprocessed by now, and nothing that the host compile adds to it reads the list.
-        host.args.retain(|arg| !is_known || !arg.starts_with("-D__CUDA_ARCH_LIST__=") || sight > Sight::Tokens);
+        host.args
+            .retain(|arg| !is_known || !arg.starts_with("-D__CUDA_ARCH_LIST__=") || position_use > PositionUse::Tokens);
         host.args.push(format!("-fdebug-prefix-map={SCRATCH}="));
         // A script may treat the two halves otherwise than the whole.
         if family == Family::Gcc && wrapper.is_none() {
@@ -84,10 +86,10 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         scans: Mutex::default(),
         sources: Mutex::default(),
         begun: report.timing.start,
-        sight,
+        position_use,
         has_side_files: AtomicBool::new(false),
     };
-    let mut build = Build::new(&runner, module, sight);
+    let mut build = Build::new(&runner, module, position_use);
     let outcome = build.run();
     report.stages.extend(build.reports());
     let done = outcome?;
@@ -150,7 +152,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
         stdout,
         stderr,
         inputs: inputs.map_err(Fallback::from),
-        sight,
+        position_use,
         shown_roots: roots.folders().filter(is_shown).map(str::to_owned).chain(label).collect(),
         shows_clock: scans.iter().any(|scan| scan.shows_clock),
         note: Note {

@@ -5,11 +5,11 @@ use super::plan::Plan;
 use super::stage::{Kind, SCRATCH, Stage};
 use super::stage_keys::{self, Intermediate};
 use super::{fatbin, line_tables, module_id};
-use crate::gnu::flags::Sight;
+use crate::gnu::flags::PositionUse;
 use crate::launch::Context;
 use crate::scan::{Mode, Scan};
 use crate::wrapper::RealCommand;
-use crate::{soundness, tools, travel};
+use crate::{offload, soundness, tools};
 use cubinet_base::{Digest, Hasher, lock, paths};
 use cubinet_engine::{
     Action, Command, Fact, Finished, Inputs, Job, Keys, Lookup, Performed, Portable, Status, Terms, Trace,
@@ -33,13 +33,13 @@ pub struct Runner<'a> {
     /// What they read. Compilers open it again to quote it, and for debug information.
     pub sources: Mutex<BTreeSet<PathBuf>>,
     pub begun: f64,
-    pub sight: Sight,
+    pub position_use: PositionUse,
     /// Set once a tool has used files that are named after our intermediates, or options that the plan does not show.
     pub has_side_files: AtomicBool,
 }
 
 /// How one stage is to be run.
-pub struct Orders<'a> {
+pub struct StageOptions<'a> {
     pub followed_by: u64,
     /// Whether the output may come from the same tokens in other positions.
     pub accepts_loose: bool,
@@ -85,7 +85,7 @@ impl Runner<'_> {
         module_id::seed(self.plan, stage, tokens, self.context.roots)
     }
 
-    pub fn run(&self, stage: &Stage, orders: &Orders) -> io::Result<Performed> {
+    pub fn run(&self, stage: &Stage, stage_options: &StageOptions) -> io::Result<Performed> {
         let Context { engine, roots, .. } = *self.context;
         let source = &self.context.request.source;
         let _span =
@@ -104,9 +104,9 @@ impl Runner<'_> {
             streams: tools::COMPILE,
             identity: self.identity(stage),
             guess: stage.kind.guess(inputs.iter().map(|input| input.bytes).sum()),
-            followed_by: orders.followed_by,
+            followed_by: stage_options.followed_by,
             begun: self.begun,
-            is_cancelled: orders.is_cancelled,
+            is_cancelled: stage_options.is_cancelled,
         };
         let mut performed = if stage.kind == Kind::Preprocess {
             self.preprocess(stage, &job)?
@@ -130,18 +130,18 @@ impl Runner<'_> {
                 let pinned = module_id::pin(stage, self.scratch, seed.as_deref(), roots).into_iter().collect();
                 Some(Terms { pinned, ..Terms::of(inputs) })
             };
-            let (files, rehearsal) =
-                (self.files_for_worker(stage), |folder: &Path| self.rehearsal(stage, &command, folder));
+            let (files, input_probe) =
+                (self.files_for_worker(stage), |folder: &Path| self.input_probe(stage, &command, folder));
             let portable = files.as_deref().map(|inputs| Portable {
                 tool: stage.kind.name(),
                 inputs,
                 outputs: &outputs,
                 scratch: self.scratch,
-                rehearsal: &rehearsal,
+                input_probe: &input_probe,
             });
             let performed = engine.perform(&Action {
                 portable,
-                keys: Keys { loose, accepts_loose: orders.accepts_loose, ..Keys::exact(exact) },
+                keys: Keys { loose, accepts_loose: stage_options.accepts_loose, ..Keys::exact(exact) },
                 finish: &|finished| self.finish(stage, finished),
                 judge: &judge,
                 ..Action::new(job, roots, exact, &outputs, self.scratch)
@@ -160,9 +160,9 @@ impl Runner<'_> {
     fn files_for_worker(&self, stage: &Stage) -> Option<Vec<PathBuf>> {
         let reads_dates = stage.kind == Kind::Ptxas && self.has_device_positions;
         if !self.context.engine.has_workers()
-            || !stage.kind.travels()
+            || !stage.kind.can_offload()
             || reads_dates
-            || travel::sees_machine(&stage.args)
+            || offload::sees_machine(&stage.args)
         {
             return None;
         }
@@ -189,7 +189,7 @@ impl Runner<'_> {
     }
 
     /// The stage's command, with next to nothing to compile in `folder`.
-    fn rehearsal(&self, stage: &Stage, command: &Command, folder: &Path) -> io::Result<Command> {
+    fn input_probe(&self, stage: &Stage, command: &Command, folder: &Path) -> io::Result<Command> {
         let scratch = paths::text(self.scratch);
         let mut args: Vec<String> =
             command.args.iter().map(|arg| arg.replace(&scratch, &paths::text(folder))).collect();
@@ -230,7 +230,7 @@ impl Runner<'_> {
 
     fn note_side_files(&self, trace: &Trace, outputs: &[PathBuf]) -> bool {
         let has_some =
-            soundness::has_side_files(trace, self.scratch, outputs) || soundness::sees_more(trace, self.sight);
+            soundness::has_side_files(trace, self.scratch, outputs) || soundness::sees_more(trace, self.position_use);
         self.has_side_files.fetch_or(has_some, Ordering::Relaxed);
         has_some
     }

@@ -52,7 +52,7 @@ impl Kind {
     }
 
     /// Whether it is long enough to be worth a worker, for the little that it reads.
-    pub fn travels(self) -> bool {
+    pub fn can_offload(self) -> bool {
         !matches!(self, Self::Preprocess | Self::Fatbinary | Self::FatbinWrapper | Self::Assemble)
     }
 

@@ -3,7 +3,7 @@
 mod cache;
 mod mirror;
 mod offload;
-mod shipment;
+mod remote_action;
 mod trial;
 
 pub use mirror::Node;
@@ -36,7 +36,7 @@ pub trait Remote: Send + Sync {
     /// False while the workers are left alone after a fault.
     fn takes_work(&self) -> bool;
 
-    fn execute(&self, shipment: &Shipment, watch: &Watch, used: &mut RemoteUse) -> Option<Executed>;
+    fn execute(&self, remote_action: &RemoteAction, watch: &Watch, used: &mut RemoteUse) -> Option<Executed>;
 
     /// Notes that a command which failed on a worker, with these words, has succeeded here.
     fn blame_worker(&self, words: &str);
@@ -83,7 +83,7 @@ impl RemoteUse {
 }
 
 /// A command with all that it needs. Paths start at the action's folder, where it is started.
-pub struct Shipment {
+pub struct RemoteAction {
     pub tool: &'static str,
     pub words: Vec<String>,
     pub environment: BTreeMap<String, String>,
@@ -95,7 +95,7 @@ pub struct Executed {
     pub code: i32,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
-    /// In the order of [`Shipment::outputs`].
+    /// In the order of [`RemoteAction::outputs`].
     pub outputs: Vec<Option<cubinet_store::Blob>>,
     pub seconds: f64,
 }

@@ -2,9 +2,9 @@
 //!
 //! Only a clean run counts. One that fails on a worker is run again here, so errors are always this machine's own.
 
-use super::shipment::{Packed, Unfaithful};
-use super::{Executed, Remote, RemoteUse, Shipment, Watch, Workers};
-use crate::placement::{self, Urgency, Whereabouts, Word};
+use super::remote_action::{Packed, Unfaithful};
+use super::{Executed, Remote, RemoteAction, RemoteUse, Watch, Workers};
+use crate::placement::{self, RemoteStatus, Urgency, Word};
 use crate::{Command, Cost, Engine, Finished, Job, Status, Timing};
 use cubinet_base::{OrLog, lock};
 use std::io;
@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// How often one command is sent to a server that keeps failing.
-const MOST_ERRANDS: u32 = 3;
+const MOST_REMOTE_JOBS: u32 = 3;
 
 /// What a worker needs to know of a command, beyond its words.
 #[derive(Clone, Copy)]
@@ -26,32 +26,32 @@ pub struct Portable<'a> {
     pub outputs: &'a [PathBuf],
     pub scratch: &'a Path,
     /// Sets up, in an empty folder, a quick command that reads the same tools.
-    pub rehearsal: &'a (dyn Fn(&Path) -> io::Result<Command> + Sync),
+    pub input_probe: &'a (dyn Fn(&Path) -> io::Result<Command> + Sync),
 }
 
 /// A command on its way. Dropping it calls it off.
-struct Errand<'a> {
+struct RemoteJob<'a> {
     packed: Packed<'a>,
     watch: Arc<Watch>,
     outcome: Arc<OnceLock<(Option<Executed>, RemoteUse)>>,
 }
 
-impl<'a> Errand<'a> {
-    fn start(remote: Arc<dyn Remote>, (shipment, packed): (Shipment, Packed<'a>)) -> io::Result<Self> {
-        let errand = Self { packed, watch: Arc::default(), outcome: Arc::default() };
-        let (watch, outcome) = (errand.watch.clone(), errand.outcome.clone());
+impl<'a> RemoteJob<'a> {
+    fn start(remote: Arc<dyn Remote>, (remote_action, packed): (RemoteAction, Packed<'a>)) -> io::Result<Self> {
+        let remote_job = Self { packed, watch: Arc::default(), outcome: Arc::default() };
+        let (watch, outcome) = (remote_job.watch.clone(), remote_job.outcome.clone());
         std::thread::Builder::new().spawn(move || {
             let mut used = RemoteUse::default();
-            let executed = remote.execute(&shipment, &watch, &mut used);
+            let executed = remote.execute(&remote_action, &watch, &mut used);
             outcome.get_or_init(|| (executed, used));
             watch.waiter.unpark();
         })?;
-        Ok(errand)
+        Ok(remote_job)
     }
 
-    fn whereabouts(&self, expected: Cost) -> Whereabouts {
+    fn remote_status(&self, expected: Cost) -> RemoteStatus {
         let (word, since) = *lock(&self.watch.word);
-        Whereabouts::of_sent(word, since.elapsed().as_millis() as u64, expected.millis)
+        RemoteStatus::of_sent(word, since.elapsed().as_millis() as u64, expected.millis)
     }
 
     fn has_succeeded(&self) -> bool {
@@ -63,7 +63,7 @@ impl<'a> Errand<'a> {
     }
 }
 
-impl Drop for Errand<'_> {
+impl Drop for RemoteJob<'_> {
     fn drop(&mut self) {
         self.call_off();
     }
@@ -102,15 +102,15 @@ impl Engine {
         }
         // What was known of the tool when that proved too little. The next run here teaches the rest.
         let mut too_little = None;
-        for _ in 0..MOST_ERRANDS {
+        for _ in 0..MOST_REMOTE_JOBS {
             let can_go =
-                || remote.takes_work() && (too_little.is_none() || self.lesson(job, portable).ok() != too_little);
+                || remote.takes_work() && (too_little.is_none() || self.known_inputs(job, portable).ok() != too_little);
             // A core that is idle now takes it. While it cannot go, so does any core that comes free.
             loop {
                 let is_stranded = !can_go();
-                let whereabouts = if is_stranded { Whereabouts::Stranded } else { Whereabouts::Queued };
+                let remote_status = if is_stranded { RemoteStatus::Stranded } else { RemoteStatus::Queued };
                 let gives_up = || !is_stranded || can_go();
-                if let Some(urgency) = whereabouts.urgency(workers)
+                if let Some(urgency) = remote_status.urgency(workers)
                     && let Some(finished) = self.offer(job, urgency, &gives_up, None)?
                 {
                     return Ok(Some(finished));
@@ -119,17 +119,18 @@ impl Engine {
                     break;
                 }
             }
-            let Ok(errand) = self.pack(job, portable).and_then(|packed| Errand::start(remote.clone(), packed)) else {
+            let Ok(remote_job) = self.pack(job, portable).and_then(|packed| RemoteJob::start(remote.clone(), packed))
+            else {
                 return Ok(None);
             };
-            if let Some(finished) = self.race(job, workers, expected, &errand)? {
-                used.bytes_sent += errand.watch.bytes_sent.load(Ordering::Relaxed);
+            if let Some(finished) = self.race(job, workers, expected, &remote_job)? {
+                used.bytes_sent += remote_job.watch.bytes_sent.load(Ordering::Relaxed);
                 return Ok(Some(finished));
             }
-            let Some((executed, traffic)) = errand.outcome.get() else { continue };
+            let Some((executed, traffic)) = remote_job.outcome.get() else { continue };
             used.add_traffic(*traffic);
             let Some(executed) = executed else { continue };
-            let trace = errand.packed.faithful_trace(self, job, portable, executed);
+            let trace = remote_job.packed.faithful_trace(self, job, portable, executed);
             if executed.code == 0 && trace.is_ok() && self.take_outputs(executed, portable).is_ok() {
                 used.ran = true;
                 self.remember_cost(&job.identity, Cost { millis: (executed.seconds * 1e3) as u64, ..expected });
@@ -149,7 +150,7 @@ impl Engine {
                 break;
             };
             self.count_repeat(format!("{} lacked {}", portable.tool, name.escape_debug()));
-            too_little = Some(errand.packed.lesson.clone());
+            too_little = Some(remote_job.packed.known_inputs.clone());
         }
         Ok(None)
     }
@@ -161,13 +162,19 @@ impl Engine {
         });
     }
 
-    /// Waits for the errand to end, unless a core here gets the command done first.
-    fn race(&self, job: &Job, workers: Workers, expected: Cost, errand: &Errand) -> io::Result<Option<Finished>> {
-        while errand.outcome.get().is_none() {
-            let whereabouts = errand.whereabouts(expected);
-            let gives_up = || errand.outcome.get().is_some() || errand.whereabouts(expected) != whereabouts;
-            match whereabouts.urgency(workers) {
-                Some(urgency) => match self.offer(job, urgency, &gives_up, Some(errand))? {
+    /// Waits for the remote job to end, unless a core here gets the command done first.
+    fn race(
+        &self,
+        job: &Job,
+        workers: Workers,
+        expected: Cost,
+        remote_job: &RemoteJob,
+    ) -> io::Result<Option<Finished>> {
+        while remote_job.outcome.get().is_none() {
+            let remote_status = remote_job.remote_status(expected);
+            let gives_up = || remote_job.outcome.get().is_some() || remote_job.remote_status(expected) != remote_status;
+            match remote_status.urgency(workers) {
+                Some(urgency) => match self.offer(job, urgency, &gives_up, Some(remote_job))? {
                     Some(finished) => return Ok(Some(finished)),
                     None => continue,
                 },
@@ -184,13 +191,15 @@ impl Engine {
         job: &Job,
         urgency: Urgency,
         gives_up: &(dyn Fn() -> bool + Sync),
-        errand: Option<&Errand>,
+        remote_job: Option<&RemoteJob>,
     ) -> io::Result<Option<Finished>> {
         let has_started = AtomicBool::new(false);
-        let is_cancelled = || (job.is_cancelled)() || errand.is_some_and(Errand::has_succeeded);
+        let is_cancelled = || (job.is_cancelled)() || remote_job.is_some_and(RemoteJob::has_succeeded);
         let on_start = || {
             has_started.store(true, Ordering::Relaxed);
-            errand.filter(|errand| lock(&errand.watch.word).0 == Word::Queued).inspect(|errand| errand.call_off());
+            remote_job
+                .filter(|remote_job| lock(&remote_job.watch.word).0 == Word::Queued)
+                .inspect(|remote_job| remote_job.call_off());
         };
         let gives_up = || !has_started.load(Ordering::Relaxed) && gives_up();
         let here = Job { command: job.command.clone(), is_cancelled: &is_cancelled, ..*job };

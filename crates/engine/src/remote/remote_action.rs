@@ -5,7 +5,7 @@
 //! for a file.
 
 use super::mirror::{Mirror, Node};
-use super::{Executed, Portable, Shipment};
+use super::{Executed, Portable, RemoteAction};
 use crate::system::is_kernels;
 use crate::trace::Access;
 use crate::{Command, Engine, Job, Streams, Trace, environment, locale};
@@ -23,12 +23,12 @@ const REROOT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reroot.so"));
 const MOST_LISTED: usize = 64;
 
 /// The paths that a tool has used here, and with a `$` the variables that it has asked for.
-pub type Lesson = BTreeMap<String, Access>;
+pub type KnownInputs = BTreeMap<String, Access>;
 
-/// What is kept of a shipment, to judge its result by.
+/// What is kept of an action, to judge its result by.
 pub struct Packed<'a> {
     mirror: Mirror<'a>,
-    pub lesson: Lesson,
+    pub known_inputs: KnownInputs,
     started: Moment,
 }
 
@@ -54,7 +54,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Engine {
-    fn lesson_key(&self, job: &Job, portable: &Portable) -> io::Result<Digest> {
+    fn known_inputs_key(&self, job: &Job, portable: &Portable) -> io::Result<Digest> {
         let Command { program, cwd, .. } = &job.command;
         let mut key = Hasher::new("what a tool reads");
         key.field(portable.tool).field(self.hashes.of(program)?).list([program, cwd].map(paths::text));
@@ -63,30 +63,27 @@ impl Engine {
 
     /// Adds what a run here has used, beyond its declared inputs.
     pub(super) fn learn(&self, job: &Job, portable: &Portable, trace: &Trace) -> io::Result<()> {
-        let key = self.lesson_key(job, portable)?;
+        let key = self.known_inputs_key(job, portable)?;
         let declared: HashSet<&PathBuf> = portable.inputs.iter().collect();
         let is_new = |path: PathBuf| !path.starts_with(portable.scratch) && !declared.contains(&path);
-        let mut lesson: Lesson = self.store.record(&key).unwrap_or_default();
-        lesson.extend(trace.found().filter(|(path, _)| is_new(path.into())).map(|(path, how)| (path.to_owned(), how)));
-        lesson.extend(trace.variables.iter().map(|name| (format!("${name}"), Access::Present)));
-        self.store.put_record(&key, &lesson)
+        let mut known_inputs: KnownInputs = self.store.record(&key).unwrap_or_default();
+        known_inputs
+            .extend(trace.found().filter(|(path, _)| is_new(path.into())).map(|(path, how)| (path.to_owned(), how)));
+        known_inputs.extend(trace.variables.iter().map(|name| (format!("${name}"), Access::Present)));
+        self.store.put_record(&key, &known_inputs)
     }
 
-    pub(super) fn lesson(&self, job: &Job, portable: &Portable) -> io::Result<Lesson> {
-        let key = self.lesson_key(job, portable)?;
-        let _rehearsing = self.store.lock(&key).ok();
-        if self.store.record::<Lesson>(&key).is_none() {
+    pub(super) fn known_inputs(&self, job: &Job, portable: &Portable) -> io::Result<KnownInputs> {
+        let key = self.known_inputs_key(job, portable)?;
+        let _probing = self.store.lock(&key).ok();
+        if self.store.record::<KnownInputs>(&key).is_none() {
             let folder = tempfile::tempdir_in(portable.scratch)?;
-            let rehearsed = self.run_at_once(&(portable.rehearsal)(folder.path())?, job.streams)?;
-            if rehearsed.was_killed() {
+            let probed = self.run_at_once(&(portable.input_probe)(folder.path())?, job.streams)?;
+            if probed.was_killed() {
                 return Err(io::ErrorKind::Interrupted.into());
             }
-            // Each input of the rehearsal is learned, as the next command may not declare it.
-            self.learn(
-                job,
-                &Portable { inputs: &[], ..*portable },
-                &rehearsed.trace.ok_or(io::ErrorKind::Unsupported)?,
-            )?;
+            // Each input of the probe is learned, as the next command may not declare it.
+            self.learn(job, &Portable { inputs: &[], ..*portable }, &probed.trace.ok_or(io::ErrorKind::Unsupported)?)?;
         }
         Ok(self.store.record(&key).unwrap_or_default())
     }
@@ -114,16 +111,16 @@ impl Engine {
     }
 
     /// Fails for a command that cannot travel, as a script cannot.
-    pub(super) fn pack(&self, job: &Job, portable: &Portable) -> io::Result<(Shipment, Packed<'_>)> {
-        let (command, lesson) = (&job.command, self.lesson(job, portable)?);
+    pub(super) fn pack(&self, job: &Job, portable: &Portable) -> io::Result<(RemoteAction, Packed<'_>)> {
+        let (command, known_inputs) = (&job.command, self.known_inputs(job, portable)?);
         let (started, mut mirror) = (Moment::now(), Mirror::new(&self.hashes, portable.scratch));
         let unfit = || io::Error::from(io::ErrorKind::Unsupported);
         let program = mirror.add(&command.program).ok_or_else(unfit)?;
         let scratch = mirror.add(portable.scratch).ok_or_else(unfit)?;
-        let listed = lesson.iter().filter(|(path, how)| **how == Access::Listed && !is_kernels(path.as_ref()));
+        let listed = known_inputs.iter().filter(|(path, how)| **how == Access::Listed && !is_kernels(path.as_ref()));
         let listed = listed.flat_map(|(folder, _)| entries(folder.as_ref()).take(MOST_LISTED));
         let working = [Some(command.cwd.clone()), variable(command, "PWD").map(PathBuf::from)].into_iter().flatten();
-        let learned = lesson.keys().filter(|name| name.starts_with('/')).map(PathBuf::from);
+        let learned = known_inputs.keys().filter(|name| name.starts_with('/')).map(PathBuf::from);
         for path in learned.chain(listed).chain(working).chain(portable.inputs.to_vec()) {
             mirror.add(&path);
         }
@@ -162,14 +159,14 @@ impl Engine {
             Ok(format!("root{}", scratch.join(name).display()))
         };
         let outputs = portable.outputs.iter().map(output).chain([Ok("trace".to_owned())]).collect::<io::Result<_>>()?;
-        let shipment = Shipment {
+        let remote_action = RemoteAction {
             tool: portable.tool,
             words: start.into_iter().chain(command.args.iter().cloned()).collect(),
-            environment: environment(command, &lesson),
+            environment: environment(command, &known_inputs),
             nodes,
             outputs,
         };
-        Ok((shipment, Packed { mirror, lesson, started }))
+        Ok((remote_action, Packed { mirror, known_inputs, started }))
     }
 }
 
@@ -182,8 +179,9 @@ fn may_be_program(path: &Path) -> bool {
 }
 
 /// Of the user's variables, only those leave this machine that the tool has asked for here.
-fn environment(command: &Command, lesson: &Lesson) -> BTreeMap<String, String> {
-    let asked = lesson.keys().filter_map(|name| name.strip_prefix('$')).filter(|name| environment::is_input(name));
+fn environment(command: &Command, known_inputs: &KnownInputs) -> BTreeMap<String, String> {
+    let asked =
+        known_inputs.keys().filter_map(|name| name.strip_prefix('$')).filter(|name| environment::is_input(name));
     let set = asked.chain(locale::VARIABLES).filter_map(|name| Some((name, environment::value(name)?)));
     let mut variables: BTreeMap<_, _> = set.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     variables.extend(command.env.iter().cloned());
@@ -235,13 +233,13 @@ impl Packed<'_> {
         let is_unsent = |name: &&String| {
             environment::is_input(name)
                 && environment::value(name).is_some()
-                && !self.lesson.contains_key(&format!("${name}"))
+                && !self.known_inputs.contains_key(&format!("${name}"))
         };
         if let Some(name) = trace.variables.iter().find(is_unsent) {
             return Err(Unfaithful::Lacked(format!("${name}")));
         }
         // There the libraries that do a tool's work had other paths.
-        let libraries = self.lesson.iter().filter(|(path, how)| **how == Access::Read && path.contains(".so"));
+        let libraries = self.known_inputs.iter().filter(|(path, how)| **how == Access::Read && path.contains(".so"));
         trace
             .paths
             .extend(libraries.filter(|(path, _)| is_sent(path.as_ref())).map(|(path, how)| (path.clone(), *how)));

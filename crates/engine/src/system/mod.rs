@@ -1,14 +1,14 @@
 //! All that this crate asks of Linux.
 
-mod bell;
 mod calls;
 mod preload;
 mod process;
 pub mod ptrace;
+mod shared_futex;
 
-pub use bell::Bell;
 pub use preload::{Preload, memory_file};
 pub use process::{Interrupts, ancestors, give_way_to, kill_family, own_memory, resident_memory, started_with, wait};
+pub use shared_futex::SharedFutex;
 
 use cubinet_base::OrLog;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

@@ -12,12 +12,12 @@ use std::path::Path;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-pub struct Bell {
+pub struct SharedFutex {
     file: File,
     word: &'static AtomicU32,
 }
 
-impl Bell {
+impl SharedFutex {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(path)?;
         if file.metadata()?.len() < 4 {

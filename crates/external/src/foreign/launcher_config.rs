@@ -23,7 +23,7 @@ const TRIAL_FOLDERS: [&str; 4] = ["CompilerId", "CMakeScratch", "CMakeTmp", "mes
 
 /// What the launchers are told.
 #[derive(Serialize, Deserialize)]
-pub struct Hosted {
+pub struct LauncherConfig {
     /// Where they leave their notes.
     folder: PathBuf,
     home: PathBuf,
@@ -84,7 +84,7 @@ impl PythonBuild {
     }
 }
 
-impl Hosted {
+impl LauncherConfig {
     pub fn new(setup: &Setup, folder: &Path, home: &Path, asked: Asked) -> Self {
         let asked_nvcc = match (&asked.cuda, &setup.cuda) {
             (Some(_), Some(cuda)) => Some((cuda.toolkit.nvcc.clone(), cuda.toolkit.version.release())),

@@ -1,14 +1,14 @@
 //! Builds by other tools: CMake, Make, Meson, pip, uv and torch.
 //!
 //! [`Needs`] says what a project wants installed, [`Setup`] installs it and makes the environment for the tool's
-//! commands, and [`hosted`] is what the launchers within those commands do.
+//! commands, and [`launcher_config`] is what the launchers within those commands do.
 
 mod arch_order;
 mod command;
 pub mod compilers;
 mod environment;
 mod generated;
-pub mod hosted;
+pub mod launcher_config;
 mod libraries;
 mod makefiles;
 mod marks;
@@ -31,7 +31,7 @@ pub use marks::{BuiltWith, Mark, lock_folder};
 pub use needs::Needs;
 pub use outdated::{BuildSettings, Outdated, mark_unfinished};
 pub use python::{Python, Torch};
-pub use recipes::{Orders, Recipe, Tool, cannot_cross};
+pub use recipes::{Recipe, RecipeOptions, Tool, cannot_cross};
 pub use run_paths::clean_wheels;
 pub use setup::Setup;
 pub(crate) use setup::c_and_cxx;

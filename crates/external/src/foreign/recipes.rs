@@ -19,7 +19,7 @@ pub enum Tool {
 }
 
 /// What the command line says of how to build.
-pub struct Orders<'a> {
+pub struct RecipeOptions<'a> {
     pub targets: &'a [String],
     /// The words after `--`.
     pub extra: &'a [String],
@@ -68,7 +68,13 @@ impl Tool {
         }
     }
 
-    pub fn recipe(self, layout: &Layout, request: &Request, orders: &Orders, setup: &Setup) -> Result<Recipe> {
+    pub fn recipe(
+        self,
+        layout: &Layout,
+        request: &Request,
+        recipe_options: &RecipeOptions,
+        setup: &Setup,
+    ) -> Result<Recipe> {
         if request.platform.is_cross() && self != Self::Make {
             return Err(cannot_cross(self.name()));
         }
@@ -76,34 +82,36 @@ impl Tool {
         let options =
             |prefix: &'static str| request.options.iter().map(move |(name, value)| format!("{prefix}{name}={value}"));
         let switch = |is_on: bool, word: &str| is_on.then(|| word.to_owned());
-        let (jobs, output) = (orders.jobs.to_string(), paths::text(&layout.output));
+        let (jobs, output) = (recipe_options.jobs.to_string(), paths::text(&layout.output));
         let mut recipe = Recipe { configure: None, build: Vec::new(), env: Vec::new() };
         match self {
             Self::Make => {
                 recipe.build = strings(["make", "-j", &jobs]);
                 recipe.build.extend(
-                    switch(orders.keep_going, "-k")
+                    switch(recipe_options.keep_going, "-k")
                         .into_iter()
                         .chain(Self::redirections(&layout.root, setup))
                         .chain(options("")),
                 );
-                recipe.build.extend([orders.extra, orders.targets].concat());
+                recipe.build.extend([recipe_options.extra, recipe_options.targets].concat());
             }
             Self::Meson => {
                 let kind = ["release", "debug", "debugoptimized", "minsize", "plain"][request.profile as usize];
-                let is_named = orders.extra.iter().any(|word| word.contains("buildtype"));
+                let is_named = recipe_options.extra.iter().any(|word| word.contains("buildtype"));
                 let own = strings(["meson", "setup", &output])
                     .into_iter()
                     .chain(switch(!is_named, &format!("--buildtype={kind}")));
-                recipe.configure = Some(own.chain(options("-D")).chain(orders.extra.iter().cloned()).collect());
+                recipe.configure = Some(own.chain(options("-D")).chain(recipe_options.extra.iter().cloned()).collect());
                 recipe.build = strings(["meson", "compile", "-C", &output, "-j", &jobs]);
                 recipe.build.extend(
-                    [switch(orders.keep_going, "--ninja-args=-k0"), switch(orders.verbose, "-v")].into_iter().flatten(),
+                    [switch(recipe_options.keep_going, "--ninja-args=-k0"), switch(recipe_options.verbose, "-v")]
+                        .into_iter()
+                        .flatten(),
                 );
-                recipe.build.extend_from_slice(orders.targets);
+                recipe.build.extend_from_slice(recipe_options.targets);
             }
             Self::Python => {
-                if let Some(target) = orders.targets.first() {
+                if let Some(target) = recipe_options.targets.first() {
                     return Err(Diagnostic::usage(format!("a Python project has no target `{target}`"))
                         .help("`build` makes its wheel; name no target"));
                 }
@@ -121,7 +129,7 @@ impl Tool {
                     && (backend.requirements.iter().all(|name| has(name) || name == "wheel" || name == "ninja")
                         || !backend.requirements.iter().any(|name| name == "torch"));
                 recipe.build.extend(
-                    [switch(uses_torch && is_equipped, "--no-build-isolation"), switch(orders.verbose, "-v")]
+                    [switch(uses_torch && is_equipped, "--no-build-isolation"), switch(recipe_options.verbose, "-v")]
                         .into_iter()
                         .flatten(),
                 );
@@ -137,7 +145,7 @@ impl Tool {
                 } else {
                     recipe.env = request.options.clone();
                 }
-                recipe.build.extend_from_slice(orders.extra);
+                recipe.build.extend_from_slice(recipe_options.extra);
             }
         }
         Ok(recipe)

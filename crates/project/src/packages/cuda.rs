@@ -75,7 +75,7 @@ impl CudaLibrary {
         Self::all().map(|library| library.name)
     }
 
-    /// The kind to link, given the manifest's wish.
+    /// The kind to link, given the manifest's choice.
     pub fn linkage(&self, wanted: Option<Linkage>) -> Linkage {
         match wanted {
             _ if self.archives.is_empty() => Linkage::Shared,

@@ -2,7 +2,7 @@
 
 use super::Cross;
 use crate::Session;
-use crate::tools::{Cuda, DEFAULT_GCC, Host, Wish, check_gcc, compiler_in_environment};
+use crate::tools::{Cuda, DEFAULT_GCC, Host, HostRequest, check_gcc, compiler_in_environment};
 use cubinet_base::{Blame, Diagnostic, Result};
 use cubinet_manifest::Toolchain;
 use std::path::Path;
@@ -43,11 +43,11 @@ impl Session<'_> {
                 ))
             })
         };
-        let host = match toolchain.host.as_ref().map_or(Wish::Any, Wish::of) {
-            Wish::Gcc(major) => installed(major),
-            Wish::Program(name) => program(&name),
+        let host = match toolchain.host.as_ref().map_or(HostRequest::Any, HostRequest::of) {
+            HostRequest::Gcc(major) => installed(major),
+            HostRequest::Program(name) => program(&name),
             // CXX is often set for this machine's builds alone.
-            Wish::Any => match compiler_in_environment().and_then(|name| program(&name).ok()) {
+            HostRequest::Any => match compiler_in_environment().and_then(|name| program(&name).ok()) {
                 Some(host) if glibc.is_none() => Ok(host),
                 _ => installed(toolkit.and_then(|toolkit| toolkit.newest_gcc).unwrap_or(u32::MAX).min(DEFAULT_GCC)),
             },

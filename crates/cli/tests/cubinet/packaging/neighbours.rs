@@ -70,10 +70,10 @@ fn wheels_share_neither_an_inline_variable_nor_a_library_of_an_unusual_name() {
 }
 
 /// Every order of `names`.
-fn orders<'n>(names: &[&'n str]) -> Vec<Vec<&'n str>> {
+fn options<'n>(names: &[&'n str]) -> Vec<Vec<&'n str>> {
     let starting_with = |first: &&'n str| {
         let rest: Vec<&str> = names.iter().copied().filter(|name| name != first).collect();
-        Vec::from_iter(orders(&rest).into_iter().map(|order| [vec![*first], order].concat()))
+        Vec::from_iter(options(&rest).into_iter().map(|order| [vec![*first], order].concat()))
     };
     if names.is_empty() { vec![Vec::new()] } else { names.iter().flat_map(starting_with).collect() }
 }
@@ -118,6 +118,7 @@ fn all_the_examples_packages_load_together_in_each_order() {
     let (mut wheels, prefix) = (Vec::new(), sandbox.beside("prefix"));
     std::fs::create_dir(&prefix).unwrap();
     let python = TORCH.join("bin/python").display().to_string();
+    let stubs = regex::Regex::new(r"\S+/stubs/(lib[\w-]+\.so)").unwrap();
     for (name, flags) in [
         ("halo", &format!("--format wheel --cuda 12.9 --python {python}")[..]),
         ("frames", &format!("--format wheel --python {python}")),
@@ -133,7 +134,6 @@ fn all_the_examples_packages_load_together_in_each_order() {
         if name == "spiking" {
             // Without a GPU, the toolkit's stubs stand in for the driver.
             let commands = example.ok("build --dry-run -v --cuda 12.9");
-            let stubs = regex::Regex::new(r"\S+/stubs/(lib[\w-]+\.so)").unwrap();
             std::fs::create_dir(sandbox.beside("driver")).unwrap();
             for stub in stubs.captures_iter(&(commands.stdout + &commands.stderr)) {
                 std::fs::copy(&stub[0], sandbox.beside(&format!("driver/{}.1", &stub[1]))).unwrap();
@@ -156,7 +156,7 @@ fn all_the_examples_packages_load_together_in_each_order() {
 
     let environment = Environment::new(&sandbox, &python).with(&Vec::from_iter(wheels.iter().map(String::as_str)));
     // torch takes seconds to load, so it stands in each place of one order only.
-    let mut all = orders(&["other", "halo", "frames", "spiking"]);
+    let mut all = options(&["other", "halo", "frames", "spiking"]);
     for place in 0..5 {
         let mut order = all[place * 5].clone();
         order.insert(place, "alignment");

@@ -4,7 +4,7 @@
 use super::recording::{Recording, Stage};
 use cubinet_engine::admission::{self, Claim, State};
 use cubinet_engine::graph::{Graph, Progress};
-use cubinet_engine::placement::{self, Urgency, Whereabouts};
+use cubinet_engine::placement::{self, RemoteStatus, Urgency};
 use cubinet_engine::{Limits, Workers};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -149,8 +149,8 @@ impl<'a> Build<'a> {
                 self.lines[0].insert((Reverse(path), task));
                 continue;
             };
-            if stage.travels() && placement::is_worth_sending(stage.millis, workers) {
-                let priority = Whereabouts::Queued.urgency(workers).unwrap().priority(begun, path);
+            if stage.can_offload() && placement::is_worth_sending(stage.millis, workers) {
+                let priority = RemoteStatus::Queued.urgency(workers).unwrap().priority(begun, path);
                 self.lines[1].insert((Reverse(priority), task));
                 self.on_offer.insert(task, priority);
                 self.to_upload.push_back(task);

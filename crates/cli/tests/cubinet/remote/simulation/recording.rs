@@ -34,7 +34,7 @@ impl From<(String, String, u64, u64, u64, u64)> for Stage {
 }
 
 impl Stage {
-    pub fn travels(&self) -> bool {
+    pub fn can_offload(&self) -> bool {
         self.sent > 0
     }
 
