@@ -151,8 +151,19 @@ impl Run {
     fn under_ptrace(mut self, command: &Command, watch: Watch) -> io::Result<Finished> {
         let mut trace = Trace::new(Tracer::SystemCalls, self.moment);
         trace.note_call(Call::Run(command.cwd.join(&command.program)));
-        let ended = process::run_under_ptrace(&mut self.child, watch, |call| trace.note_call(call))?;
-        self.finish(&ended, Some(trace))
+        let mut failed_write = None;
+        let ended = process::run_under_ptrace(&mut self.child, watch, |call| match call {
+            Call::FailWrite(message) => failed_write = Some(message),
+            call => trace.note_call(call),
+        })?;
+        let mut finished = self.finish(&ended, Some(trace))?;
+        if let Some(message) = failed_write
+            && finished.status.is_success()
+        {
+            finished.status = process::Status::Exited(1);
+            finished.stderr.extend(message.bytes());
+        }
+        Ok(finished)
     }
 
     fn finish(self, ended: &Ended, mut trace: Option<Trace>) -> io::Result<Finished> {

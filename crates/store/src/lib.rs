@@ -54,9 +54,11 @@ impl Store {
     /// `limit` is the most bytes that entries may take on disk. A folder that cannot be written still serves its hits.
     pub fn open(folder: &Path, limit: u64) -> io::Result<Self> {
         let store = Self { folder: std::path::absolute(folder)?.join(FORMAT), limit };
-        // Each write reports its own failure.
-        store.create_folders().or_log("create the cache");
-        Ok(store)
+        match store.create_folders() {
+            Err(error) if !store.folder.is_dir() => Err(error),
+            // Each write reports its own failure.
+            _ => Ok(store),
+        }
     }
 
     pub fn folder(&self) -> &Path {

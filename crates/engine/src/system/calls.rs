@@ -1,9 +1,11 @@
 //! The system calls that concern files: the filter that stops them, and how to read their arguments.
 
 use crate::trace::system_calls::Call;
+use cubinet_base::paths;
 use libc::{c_long, sock_filter};
 use std::ffi::OsString;
 use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -79,6 +81,9 @@ const CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_open_by_handle_at, Escape),
 ];
 
+/// These are watched only for a full disk: cicc, ptxas and fatbinary would leave half a file and exit with 0.
+const WRITES: [c_long; 4] = [libc::SYS_write, libc::SYS_writev, libc::SYS_pwrite64, libc::SYS_pwritev];
+
 /// Newer architectures have only the forms above.
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_CALLS: &[(c_long, Meaning)] = &[];
@@ -119,7 +124,7 @@ pub fn filter() -> Vec<sock_filter> {
     filter.extend([skip(libc::SYS_clone as u32, 0, 4), load(first_argument), untraced, stop, pass]);
     // A ring opens files with no call. Programs that use one also run on kernels that lack it.
     filter.extend([skip(libc::SYS_io_uring_setup as u32, 0, 1), give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)]);
-    for (call, _) in CALLS.iter().chain(OLDER_CALLS) {
+    for call in CALLS.iter().chain(OLDER_CALLS).map(|(call, _)| call).chain(&WRITES) {
         filter.extend([skip(*call as u32, 0, 1), stop]);
     }
     filter.push(pass);
@@ -133,20 +138,23 @@ struct Stopped {
     args: [u64; 5],
 }
 
+fn registers(pid: i32) -> Option<libc::user_regs_struct> {
+    // SAFETY: the registers are plain data, and the request writes no more than it is given room for.
+    unsafe {
+        let mut registers = std::mem::zeroed::<libc::user_regs_struct>();
+        let mut room = libc::iovec { iov_base: (&raw mut registers).cast(), iov_len: size_of_val(&registers) };
+        (libc::ptrace(libc::PTRACE_GETREGSET, pid, libc::NT_PRSTATUS as usize, &raw mut room) == 0).then_some(registers)
+    }
+}
+
 impl Stopped {
     fn at_call(pid: i32) -> Option<Self> {
-        // SAFETY: the registers are plain data, and both requests write no more than they are given room for.
-        let registers = unsafe {
-            let (mut registers, mut mark) = (std::mem::zeroed::<libc::user_regs_struct>(), 0 as libc::c_ulong);
-            let mut room = libc::iovec { iov_base: (&raw mut registers).cast(), iov_len: size_of_val(&registers) };
-            if libc::ptrace(libc::PTRACE_GETEVENTMSG, pid, 0, &raw mut mark) != 0
-                || mark == FOREIGN.into()
-                || libc::ptrace(libc::PTRACE_GETREGSET, pid, libc::NT_PRSTATUS as usize, &raw mut room) != 0
-            {
-                return None;
-            }
-            registers
-        };
+        let mut mark: libc::c_ulong = 0;
+        // SAFETY: the request writes one number, to `mark`.
+        if unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, pid, 0, &raw mut mark) } != 0 || mark == FOREIGN.into() {
+            return None;
+        }
+        let registers = registers(pid)?;
         #[cfg(target_arch = "x86_64")]
         let (number, args) =
             (registers.orig_rax, [registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8]);
@@ -248,13 +256,41 @@ fn until_nul(mut bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
+pub enum Intent {
+    Calls(Vec<Call>),
+    /// Its result is for [`failed_write`] to read.
+    Write {
+        fd: i32,
+    },
+}
+
 /// What the call means at which the process has stopped.
-pub fn read(pid: i32) -> Vec<Call> {
-    let calls = Stopped::at_call(pid).and_then(|stopped| {
+pub fn read(pid: i32) -> Intent {
+    let intent = Stopped::at_call(pid).and_then(|stopped| {
+        if WRITES.contains(&stopped.number) {
+            return Some(Intent::Write { fd: stopped.args[0] as i32 });
+        }
         let (_, meaning) = CALLS.iter().chain(OLDER_CALLS).find(|(number, _)| *number == stopped.number)?;
-        stopped.calls(*meaning).ok()
+        stopped.calls(*meaning).ok().map(Intent::Calls)
     });
-    calls.unwrap_or_else(|| vec![Call::Escape])
+    intent.unwrap_or_else(|| Intent::Calls(vec![Call::Escape]))
+}
+
+/// For a process that has stopped after a write to `fd`: the message, if a file had no room.
+pub fn failed_write(pid: i32, fd: i32) -> Option<Call> {
+    #[cfg(target_arch = "x86_64")]
+    let result = registers(pid)?.rax;
+    #[cfg(target_arch = "aarch64")]
+    let result = registers(pid)?.regs[0];
+    let errors = [libc::ENOSPC, libc::EDQUOT, libc::EFBIG];
+    let error = errors.into_iter().find(|error| result.cast_signed() == -i64::from(*error))?;
+    let descriptor = PathBuf::from(format!("/proc/{pid}/fd/{fd}"));
+    if !descriptor.is_file() {
+        return None;
+    }
+    let (program, file) = (fs::read_link(format!("/proc/{pid}/exe")).ok()?, fs::read_link(descriptor).ok()?);
+    let (name, cause) = (paths::name(&program), io::Error::from_raw_os_error(error));
+    Some(Call::FailWrite(format!("{name}: error while writing {}: {cause}\n", file.display())))
 }
 
 /// The kernel opens a program with no call of the process's, and for a script that is its interpreter.

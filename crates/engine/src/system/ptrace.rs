@@ -1,9 +1,9 @@
 //! Runs a command under ptrace. A seccomp filter stops it at the system calls that name files, and lets the rest pass.
 
-use super::calls;
+use super::calls::{self, Intent};
 use crate::process::{Ended, Status};
 use crate::trace::system_calls::Call;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +19,11 @@ const OPTIONS: libc::c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACEVFORK
     | libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_EXITKILL;
+
+/// What stands for the signal when a process stops after a call.
+const AFTER_CALL: libc::c_int = libc::SIGTRAP | 0x80;
 
 fn c_strings<'a>(texts: impl Iterator<Item = &'a OsStr>) -> io::Result<Vec<CString>> {
     texts.map(|text| CString::new(text.as_bytes()).map_err(io::Error::other)).collect()
@@ -54,7 +58,7 @@ pub fn spawn(command: &mut Command) -> io::Result<i32> {
 
 /// Waits for the command and all that it starts, and tells `note` of their calls.
 pub fn follow(root: i32, mut note: impl FnMut(Call)) -> io::Result<Ended> {
-    let mut living = HashSet::new();
+    let (mut living, mut writing) = (HashSet::new(), HashMap::new());
     let mut ended: Option<(Ended, Instant)> = None;
     loop {
         let flags = libc::__WALL | libc::__WNOTHREAD | if ended.is_some() { libc::WNOHANG } else { 0 };
@@ -71,7 +75,7 @@ pub fn follow(root: i32, mut note: impl FnMut(Call)) -> io::Result<Ended> {
             std::thread::sleep(Duration::from_micros(200));
         } else if libc::WIFSTOPPED(status) {
             let is_new = living.insert(pid);
-            resume(pid, status, is_new && pid == root, &mut note);
+            resume(pid, status, is_new && pid == root, &mut writing, &mut note);
         } else {
             let end = super::process::ending(status, &usage);
             living.remove(&pid);
@@ -84,7 +88,9 @@ pub fn follow(root: i32, mut note: impl FnMut(Call)) -> io::Result<Ended> {
     }
 }
 
-fn resume(pid: i32, status: i32, is_first_stop: bool, note: &mut impl FnMut(Call)) {
+/// `writing` has the descriptor of each process that is within a write.
+fn resume(pid: i32, status: i32, is_first_stop: bool, writing: &mut HashMap<i32, i32>, note: &mut impl FnMut(Call)) {
+    let mut request = libc::PTRACE_CONT;
     let (event, mut signal) = (status >> 16, libc::WSTOPSIG(status));
     if is_first_stop {
         // SAFETY: the request takes a number, and no pointer.
@@ -93,13 +99,23 @@ fn resume(pid: i32, status: i32, is_first_stop: bool, note: &mut impl FnMut(Call
     if is_first_stop || event == libc::PTRACE_EVENT_EXEC {
         calls::of_new_program(pid).into_iter().for_each(&mut *note);
     } else if event == libc::PTRACE_EVENT_SECCOMP {
-        calls::read(pid).into_iter().for_each(&mut *note);
+        match calls::read(pid) {
+            Intent::Calls(calls) => calls.into_iter().for_each(&mut *note),
+            Intent::Write { fd } => {
+                writing.insert(pid, fd);
+                request = libc::PTRACE_SYSCALL;
+            }
+        }
+    } else if signal == AFTER_CALL
+        && let Some(failure) = writing.remove(&pid).and_then(|fd| calls::failed_write(pid, fd))
+    {
+        note(failure);
     }
     // A terminal suspends this process too, and the command then waits for it.
     let is_stop = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal);
-    if is_first_stop || event != 0 || is_stop {
+    if is_first_stop || event != 0 || is_stop || signal == AFTER_CALL {
         signal = 0;
     }
     // SAFETY: the request takes a number, and no pointer. It fails only for a process that has just been killed.
-    unsafe { libc::ptrace(libc::PTRACE_CONT, pid, 0, signal as usize) };
+    unsafe { libc::ptrace(request, pid, 0, signal as usize) };
 }

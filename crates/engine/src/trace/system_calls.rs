@@ -35,6 +35,8 @@ pub enum Call {
     Escape,
     /// A signal has ended the process.
     Die(i32),
+    /// A file had no room for a write. With the message for the user.
+    FailWrite(String),
 }
 
 impl Trace {
@@ -66,6 +68,8 @@ impl Trace {
             Call::Connect(_) => drop(self.gap.get_or_insert(Incomplete::Socket)),
             Call::Escape => drop(self.gap.get_or_insert(Incomplete::ChildEscaped)),
             Call::Die(signal) => self.note_signal(signal),
+            // The command fails for it, so its trace is not used.
+            Call::FailWrite(_) => {}
         }
     }
 

@@ -95,8 +95,12 @@ pub fn differences(ours: &Build, plain: &Build, again: Option<&Build>) -> Vec<St
             Some(_) if name.ends_with("/demo") && moves_the_rest(plain, again) => {}
             Some(own) => {
                 let [own, first, second] = [own, bytes, second].map(|bytes| parts(bytes));
-                let differs =
-                    |part: &&String| own.get(*part) != first.get(*part) && first.get(*part) == second.get(*part);
+                // With GCC_COMPARE_DEBUG, gcc records a random seed, whose length moves the other strings now and then.
+                let has_random_strings = first.get(".debug_str") != second.get(".debug_str");
+                let is_steady = |part: &str| {
+                    first.get(part) == second.get(part) && !(has_random_strings && part.ends_with(".debug_info"))
+                };
+                let differs = |part: &&String| own.get(*part) != first.get(*part) && is_steady(part);
                 let differing: BTreeSet<&String> = own.keys().chain(first.keys()).filter(differs).collect();
                 match (own.get("content"), first.get("content")) {
                     _ if differing.is_empty() => {}

@@ -169,7 +169,7 @@ impl Campaign {
             Job::Download => self.site.empty("home"),
             Job::Collect => {
                 // Entries enough for a kill to meet their removal.
-                let folder = self.site.seen("cache/v1/blobs/00");
+                let folder = self.site.seen("cache/v2/blobs/00");
                 (0..1000).for_each(|n| paths::write_if_changed(&folder.join(format!("{n:064}")), b"old").unwrap());
             }
         }
@@ -190,7 +190,7 @@ impl Campaign {
 
     fn damage(&mut self, number: usize) {
         let (what, share, folders): (_, _, &[_]) = match number % 3 {
-            0 => ("cache entries", 3, &["cache/v1/blobs", "cache/v1/records"]),
+            0 => ("cache entries", 3, &["cache/v2/blobs", "cache/v2/records"]),
             1 => ("the cache's index and the build's state", 1, &["cache", "project/build"]),
             _ => ("build outputs", 2, &["project/build/release"]),
         };

@@ -31,7 +31,7 @@ fn heeding_interrupts(mut command: Command) -> Command {
 fn cache_entries(sandbox: &Sandbox) -> Vec<walkdir::DirEntry> {
     let files = ["blobs", "records"]
         .into_iter()
-        .flat_map(|bucket| walkdir::WalkDir::new(sandbox.beside("cache/v1").join(bucket)));
+        .flat_map(|bucket| walkdir::WalkDir::new(sandbox.beside("cache/v2").join(bucket)));
     files.flatten().filter(|file| file.file_type().is_file()).collect()
 }
 
@@ -83,8 +83,9 @@ fn damaged_entries_are_misses_and_verify_removes_them() {
     }
     sandbox.write("build/release/.cubinet/state", "junk");
     sandbox.ok("build");
-    damage("v1");
+    damage("");
     let count = cache_entries(&sandbox).len();
+    assert!(count > 0);
     assert_eq!(sandbox.ok("cache verify --json").json()["damaged"]["entries"], count);
     assert!(cache_entries(&sandbox).is_empty());
 }
@@ -154,7 +155,7 @@ fn the_next_build_stops_the_tools_of_a_killed_one_and_removes_its_files() {
     sandbox.ok("build");
     wait_until_ended(&sandbox.read("pids"));
     assert!(!sandbox.path("build/release/.cubinet-left.tmp").exists());
-    assert_eq!(fs::read_dir(sandbox.beside("cache/v1/tmp")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(sandbox.beside("cache/v2/tmp")).unwrap().count(), 0);
 }
 
 #[test]
@@ -240,8 +241,10 @@ fn a_file_edited_while_it_compiles_is_compiled_again() {
         "[toolchain]\nhost = 'bin/g++'\n[bin.demo]\nsources = ['*.cpp']",
         &[("a.cpp", "int host_value() { return 1; }"), ("main.cpp", MAIN)],
     );
-    sandbox
-        .script("bin/g++", "g++ \"$@\" || exit\ncase \"$*\" in *' -E '*) ;; *a.cpp\\ *) sed -i s/1/2/ a.cpp ;; esac");
+    sandbox.script(
+        "bin/g++",
+        "g++ \"$@\" || exit\ncase \"$CUBINET_DRY_SOURCE:$*\" in [!:]* | *' -E '*) ;; *a.cpp\\ *) sed -i s/1/2/ a.cpp ;; esac",
+    );
     sandbox.ok("build");
     assert_eq!(sandbox.output_of("demo"), "1");
     sandbox.ok("build");
@@ -255,7 +258,12 @@ fn an_edit_shows_though_the_clock_has_just_gone_back() {
         &[("a.cpp", "int main() { return 1; }"), ("clock", "+1d")],
     );
     let jump = "echo +0 > new; mv new clock; sed -i s/1/2/ a.cpp";
-    sandbox.script("bin/g++", &format!("g++ \"$@\" || exit\ncase \"$*\" in *' -E '*) ;; *a.cpp\\ *) {jump} ;; esac"));
+    sandbox.script(
+        "bin/g++",
+        &format!(
+            "g++ \"$@\" || exit\ncase \"$CUBINET_DRY_SOURCE:$*\" in [!:]* | *' -E '*) ;; *a.cpp\\ *) {jump} ;; esac"
+        ),
+    );
     build_with_false_clock(&sandbox, "FAKETIME_TIMESTAMP_FILE", sandbox.path("clock")).exits(0);
     sandbox.run(sandbox.path("build/release/bin/demo"), &[]).exits(1);
     sandbox.ok("build");

@@ -171,7 +171,7 @@ impl Site {
         };
         let mut files: Vec<_> = ["project", "prefix", "home"].iter().flat_map(|name| self.files(name)).collect();
         files.retain(is_temporary);
-        files.extend(["tmp", "cache/v1/tmp"].iter().flat_map(|name| self.files(name)).filter(|file| file.depth() == 1));
+        files.extend(["tmp", "cache/v2/tmp"].iter().flat_map(|name| self.files(name)).filter(|file| file.depth() == 1));
         let processes = self.processes().into_iter().map(|(pid, line)| format!("process {pid}: {line}"));
         processes.chain(files.iter().map(|file| paths::text(file.path()))).collect()
     }
