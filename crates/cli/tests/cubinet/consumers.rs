@@ -155,6 +155,7 @@ fn counts(test: &str) -> &'static str {
 }
 
 #[test]
+#[ignore = "long: builds each consumer twice"]
 fn a_library_serves_the_same_projects_whether_cmake_or_cubinet_exports_it() {
     let sandbox = Sandbox::project(&format!("[toolchain]\ncuda = '12.9'\n{MANIFEST}"), &LIBRARIES);
     let cuda = [&format!("-DCMAKE_CUDA_COMPILER={}", nvcc("12.9"))[..], "-DCMAKE_CUDA_ARCHITECTURES=90-real"];

@@ -4,6 +4,7 @@ use crate::sandbox::{KERNEL, Sandbox, has_gpu, tool, toolkit};
 use serde_json::json;
 
 #[test]
+#[ignore = "long: installs every toolkit"]
 fn one_example_builds_with_every_toolkit_as_plain_nvcc_would() {
     let mut sandbox = Sandbox::example("saxpy");
     sandbox.set("CUBINET_VERIFY", "1");

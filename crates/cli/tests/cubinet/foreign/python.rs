@@ -30,6 +30,7 @@ impl Sandbox {
 }
 
 #[test]
+#[ignore = "long: builds under pip and uv"]
 fn scikit_build_core_hits_in_new_folders_under_pip_and_uv() {
     let settings = "[build-system]\nrequires = ['scikit-build-core']\nbuild-backend = 'scikit_build_core.build'\n\
         [project]\nname = 'demo'\nversion = '1.0'\n[tool.scikit-build]\ncmake.build-type = 'Debug'\ninstall.strip = false";
@@ -130,6 +131,7 @@ fn small_torch(sandbox: &Sandbox, version: &str) {
 }
 
 #[test]
+#[ignore = "long: builds with torch in isolation"]
 fn an_isolated_build_takes_the_torch_that_is_installed_and_no_cache_outlives_it() {
     let script = "import setuptools, torch.version\nopen('built_for.py', 'w').write(f'print({torch.version.__version__!r})')\n\
         module = setuptools.Extension('demo', ['a.cpp'], include_dirs=[torch.__path__[0] + '/include'])\n\

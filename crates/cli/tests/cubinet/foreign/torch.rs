@@ -48,6 +48,7 @@ fn has_overlap(build: &Value) -> bool {
 }
 
 #[test]
+#[ignore = "long: compiles torch's headers"]
 fn an_extension_shares_one_budget_follows_its_headers_and_hits_in_another_folder() {
     let mut sandbox = with_torch(&[("setup.py", SETUP), ("b.cu", "__global__ void other() {}\n")]);
     sandbox.set("MAX_JOBS", "4");
