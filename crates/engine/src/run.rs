@@ -106,7 +106,10 @@ impl Engine {
                     _ => Run::new(command, streams)?.untraced(watch),
                 }
             }
-            Streams::Traced(tracer) if let Some(preload) = self.preload.get_or_init(Preload::new) => {
+            Streams::Traced(tracer) => {
+                let Some(preload) = self.preload.get_or_init(Preload::new) else {
+                    return Run::new(command, streams)?.untraced(watch);
+                };
                 let (mut run, log) = (Run::new(command, streams)?, memory_file()?);
                 preload.apply(&mut run.child, &log);
                 let ended = process::run(&mut run.child, watch)?;
