@@ -42,8 +42,7 @@ pub fn unique<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
-/// The folders that a variable such as `CMAKE_PREFIX_PATH` lists.
-/// The folders that a variable lists. They are made absolute, as probes run elsewhere.
+/// The folders that a variable such as `CMAKE_PREFIX_PATH` lists. They are made absolute, as probes run elsewhere.
 pub fn folders_in(list: &str) -> Vec<std::path::PathBuf> {
     variable(list).map_or(Vec::new(), |list| {
         std::env::split_paths(&list).filter_map(|folder| std::path::absolute(folder).ok()).collect()

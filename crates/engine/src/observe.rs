@@ -45,11 +45,11 @@ impl Engine {
             inputs.look_up(Lookup::Link, link);
         }
         // What is in a folder may be named by its real path from then on, and gcc searches no folder twice.
-        let is_folder = |fact: &Fact| matches!(fact, Fact::Folder | Fact::Listing(_));
-        let folders: Vec<String> =
-            inputs.0.iter().filter(|(_, fact)| is_folder(fact)).map(|(path, _)| path.clone()).collect();
         // With a dot at the end, gcc's driver only asks whether a folder of its own is there.
-        let folders: Vec<String> = folders.into_iter().filter(|path| !path.ends_with("/.")).collect();
+        let is_folder =
+            |path: &str, fact: &Fact| matches!(fact, Fact::Folder | Fact::Listing(_)) && !path.ends_with("/.");
+        let folders: Vec<String> =
+            inputs.0.iter().filter(|(path, fact)| is_folder(path, fact)).map(|(path, _)| path.clone()).collect();
         let found = trace.resolved.iter().filter(|path| trace.paths.get(*path) < Some(&Access::Absent));
         add_resolved(&mut inputs, found.filter(is_input).chain(&folders));
         add_programs(&mut inputs, trace);

@@ -1,4 +1,4 @@
-//! Runs a command under ptrace. A seccomp filter stops it at the system calls that name files, and lets the rest pass.
+//! Runs a command under ptrace. A seccomp filter stops it at the system calls that name or write files; the rest pass.
 
 use super::calls::{self, Intent};
 use crate::process::{Ended, Status};
