@@ -50,6 +50,7 @@ pub fn build(
     let loaded = if context.save_lock_file() { None } else { loaded };
     let ran = crate::run::run(context, workspace, graph, goals, keep_going, observer, loaded);
     context.set_activity(Activity::Using);
+    crate::inputs::tell_watcher(&context.engine, workspace, graph, goals);
     let (build, succeeded) = ran?;
     let mut warnings = Vec::new();
     if !build.steps.is_empty() {

@@ -12,6 +12,7 @@ pub mod editor;
 pub mod export;
 pub mod gpu_verdict;
 pub mod graph;
+pub mod inputs;
 pub mod lint;
 pub mod locations;
 pub mod parallel;
@@ -20,6 +21,7 @@ pub mod program;
 mod run;
 pub mod testing;
 pub mod timings;
+pub mod watch;
 
 pub use export::Installation;
 pub use graph::{BuildGraph, Step};

@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::commands::{cache, clean, exec, import, inspect, install, new, package, test, toolkit};
+use crate::commands::{cache, clean, exec, import, inspect, install, new, package, test, toolkit, watch};
 use crate::flags::{BuildFlags, Choices};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
@@ -37,7 +37,7 @@ pub enum Command {
         #[arg(last = true)]
         tool_args: Vec<String>,
     },
-    /// Run any build command with the toolkit, the cache and the scheduler in place
+    /// Run any command with the toolkit, the cache and the scheduler in place
     Exec(exec::Exec),
     /// Write a cubinet.toml from a CMake project
     Import(import::Import),
@@ -53,6 +53,8 @@ pub enum Command {
     },
     /// Build the tests and run them
     Test(test::Test),
+    /// Build, run or test again on each save
+    Watch(watch::Watch),
     /// Check the sources with clang-tidy
     Lint {
         #[command(flatten)]

@@ -3,6 +3,7 @@
 //! - The arguments and options files, less the outputs' names: two targets may share one compile.
 //! - The working folder, since relative paths start there.
 //! - The compiler's path and, if it is a script, the real command that it starts.
+//! - The content of a source that a library compiles while a program runs.
 //! - The version of a torch whose headers are searched, with its CUDA version.
 //!
 //! Roots stand in for the folders of the project, the build, the toolkit and Python environments. Every file and
@@ -14,7 +15,7 @@ use crate::{Compile, Family, portable};
 use cubinet_base::{Digest, Hasher, paths};
 use cubinet_engine::{Roots, alias_of};
 use itertools::Itertools;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Files that mark the top of a checkout or of an unpacked source package.
 const PROJECT_MARKS: [&str; 3] = [".git", "cubinet.toml", "PKG-INFO"];
@@ -29,6 +30,11 @@ pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
             source.ancestors().skip(1).find(|folder| PROJECT_MARKS.iter().any(|mark| folder.join(mark).exists()));
         marked.or_else(|| source.ancestors().skip(1).filter(|folder| folder.join("CMakeLists.txt").exists()).last())
     };
+    let toolkit = if family == Family::Nvcc { compile.compiler.parent().and_then(Path::parent) } else { None };
+    if let Some(folder) = &compile.jit_folder {
+        let project = compile.project.as_deref().filter(|project| source.starts_with(project)).or_else(found);
+        return jit_roots(compile, request, folder, toolkit, project.or(source.parent()));
+    }
     let mut roots = Roots::default();
     if let Some(project) = compile.project.as_deref().or_else(found) {
         // CMake's Makefiles compile in folders below the build's top.
@@ -37,14 +43,41 @@ pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
         let with_wheel = build.and_then(Path::parent).filter(|top| top.join("wheel/platlib").is_dir());
         let tops = with_wheel.into_iter().chain(build).chain([compile.cwd.as_path()]);
         roots = tops.fold(roots.with(b'p', project), |roots, top| roots.with(b'b', top));
+    } else {
+        roots = roots.with(b'p', &compile.cwd);
     }
-    if family == Family::Nvcc
-        && let Some(toolkit) = compile.compiler.parent().and_then(Path::parent)
-    {
-        roots = roots.with(b't', toolkit);
-    }
+    roots = toolkit.into_iter().fold(roots, |roots, toolkit| roots.with(b't', toolkit));
     let environments = named_folders(request).filter_map(python_environment).unique();
-    ENVIRONMENT_LETTERS.into_iter().zip(environments).fold(roots, |roots, (letter, folder)| roots.with(letter, folder))
+    roots = ENVIRONMENT_LETTERS.into_iter().zip(environments).fold(roots, |roots, (letter, it)| roots.with(letter, it));
+    // A relative path moves with the working folder.
+    let loose = Path::new(&request.source).parent().filter(|folder| folder.is_absolute());
+    loose.into_iter().fold(roots, |roots, folder| roots.with(b's', folder))
+}
+
+/// The library's folder, the Python and the toolkit may all lie within the user's own folders, and have other names next time.
+fn jit_roots(
+    compile: &Compile,
+    request: &Request,
+    own: &Path,
+    toolkit: Option<&Path>,
+    project: Option<&Path>,
+) -> Roots {
+    let mut roots = toolkit.into_iter().fold(Roots::default().with(b'b', own), |roots, it| roots.with(b't', it));
+    let python_itself = |folder: &'_ str| Some(PathBuf::from(folder.split_once("/include/python3")?.0));
+    let pythons =
+        named_folders(request).filter_map(|it| python_environment(it).map(Path::to_owned).or(python_itself(it)));
+    for (letter, folder) in ENVIRONMENT_LETTERS.into_iter().zip(pythons.unique()) {
+        roots = roots.around(letter, &folder);
+    }
+    // A folder that is merely above the library's may be there for one user, and not for another.
+    let is_own_source = roots.holds(&paths::tidy(&compile.cwd.join(&request.source)));
+    let has_headers = |project: &Path| {
+        named_folders(request).map(Path::new).any(|folder| folder.starts_with(project) && !roots.holds(folder))
+    };
+    if let Some(project) = project.filter(|project| !is_own_source || has_headers(project)) {
+        roots = roots.around(b'p', project);
+    }
+    roots.around(b'w', &compile.cwd)
 }
 
 /// The absolute paths that the arguments end in.
@@ -91,6 +124,8 @@ pub fn whole_file(context: &Context) -> Digest {
     key.list(wrapper.map(|real| real.digest(roots)));
     let torches = named_folders(request).filter_map(|folder| folder.strip_suffix("/torch/include"));
     key.list(torches.filter_map(|packages| std::fs::read(format!("{packages}/torch/version.py")).ok()));
+    // A library gives hundreds of kernels one name. Under one key they would wait for each other, and few would be kept.
+    key.list(compile.jit_folder.iter().flat_map(|_| context.engine.hashes.of(&compile.cwd.join(&request.source))));
     compile.temporary_roots.iter().for_each(|(root, _)| _ = key.field(roots.hide_path(root)));
     key.field([u8::from(request.depfile.is_some())]).finish()
 }

@@ -30,6 +30,9 @@ pub struct Report {
     /// How long the stages that came from the cache took when they ran, added up.
     #[serde(default)]
     pub saved_seconds: f64,
+    /// Whether a library asked for it while a program ran. Such a one chooses the architectures itself.
+    #[serde(default)]
+    pub is_jit: bool,
     /// For the whole file. Each stage has its own.
     #[serde(default)]
     pub remote: RemoteUse,

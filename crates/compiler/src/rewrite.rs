@@ -1,7 +1,7 @@
 //! Changes to the command lines of another build tool. The plain compiler is the measure of the changed line.
 
 use crate::nvcc::args::{self, Argument, grouped};
-use crate::request::{HOST_EXTENSIONS, default_output, extension};
+use crate::request::{HOST_EXTENSIONS, Request, default_output, extension};
 use crate::{Compile, Fallback, Family, Role, gnu, keys, quote};
 use cubinet_base::paths;
 use serde::{Deserialize, Serialize};
@@ -93,9 +93,7 @@ pub fn architectures(compile: &mut Compile, gencodes: &[String], yielding: Yield
 /// Gives the roots that `is_fleeting` accepts a fixed name in `__FILE__` and the host's debug information, so that the
 /// result holds in other folders too. Those that `is_temporary` accepts get it in the GPU's line tables as well.
 pub fn fixed_paths(compile: &mut Compile, is_fleeting: impl Fn(&Path) -> bool, is_temporary: impl Fn(&Path) -> bool) {
-    let Some(family) = Family::of(&compile.compiler) else { return };
-    let request = if family == Family::Nvcc { args::read(compile) } else { gnu::args::read(compile) };
-    let Some(request) = request.ok().filter(|request| request.unstaged.is_none()) else { return };
+    let Some((family, request)) = staged_request(compile) else { return };
     let roots = keys::roots(compile, &request, family);
     let named = |(letter, root): (u8, &str)| {
         let name = match letter {
@@ -107,16 +105,42 @@ pub fn fixed_paths(compile: &mut Compile, is_fleeting: impl Fn(&Path) -> bool, i
         if is_fleeting(root.as_ref()) { Some((root.to_owned(), name.to_owned())) } else { None }
     };
     let mut names: Vec<_> = roots.lettered().filter_map(named).collect();
-    let option = |(root, name): &(String, String)| {
-        let option = format!("-ffile-prefix-map={root}={name}");
-        if family == Family::Nvcc { quote::for_host(&option) } else { option }
-    };
+    let option = |(root, name): &(String, String)| for_host(family, format!("-ffile-prefix-map={root}={name}"));
     // First, as of two maps for a folder the later counts, and the project may have its own.
     compile.args.splice(0..0, names.iter().map(option));
     let has_line_tables = request.all_args().any(|arg| Role::of(arg) == Role::LineInfo);
     // No plain run gives such tables, so they could not be verified.
     names.retain(|(root, _)| has_line_tables && !compile.verify && is_temporary(root.as_ref()));
     (compile.temporary_roots, compile.has_unique_output) = (names, true);
+}
+
+/// Gives each root a fixed name in `__FILE__`, so that a JIT library's result holds for another user and environment.
+/// Debug information keeps the true paths.
+pub fn fixed_macros(compile: &mut Compile) {
+    let Some((family, request)) = staged_request(compile) else { return };
+    let option = |(letter, root): (u8, &str)| {
+        let name = match letter {
+            b'b' => "jit",
+            b't' => "cuda",
+            b'1'..=b'9' => "python",
+            _ => ".",
+        };
+        for_host(family, format!("-fmacro-prefix-map={root}={name}"))
+    };
+    let options: Vec<String> = keys::roots(compile, &request, family).lettered().map(option).collect();
+    // An outer root comes after those within it, and of two maps for a path the later counts.
+    compile.args.splice(0..0, options.into_iter().rev());
+    compile.has_unique_output = true;
+}
+
+fn staged_request(compile: &Compile) -> Option<(Family, Request)> {
+    let family = Family::of(&compile.compiler)?;
+    let request = if family == Family::Nvcc { args::read(compile) } else { gnu::args::read(compile) };
+    Some((family, request.ok().filter(|request| request.unstaged.is_none())?))
+}
+
+fn for_host(family: Family, option: String) -> String {
+    if family == Family::Nvcc { quote::for_host(&option) } else { option }
 }
 
 /// An nvcc call with several sources, or one that also links, as one compile for each `.cu` file and what is left.

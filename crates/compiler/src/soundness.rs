@@ -103,7 +103,22 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
             pinned.extend(folders.iter().filter(|root| is_absolute && is_below(Path::new(root))));
         }
     }
+    pinned.extend(folders.iter().filter(|root| is_reached_from_outside(root, roots, request, inputs)));
     Ok(pinned.into_iter().map(str::to_owned).collect())
+}
+
+/// Whether `inner` lies within another root, from where a relative path may lead into it by its name.
+fn is_reached_from_outside(inner: &str, roots: &Roots, request: &Request, inputs: &Inputs) -> bool {
+    let is_outer = |root: &&str| *root != inner && Path::new(inner).starts_with(root);
+    let Some(outer) = roots.folders().filter(is_outer).last() else { return false };
+    let (name, step) = (paths::name(inner), format!("{}/", paths::name(inner)));
+    let leads_there = |text: String| text.contains(&step) || text.ends_with(&name) && !text.starts_with("-D");
+    let is_in_outer_alone = |path: &&str| {
+        roots.folders().find(|root| Path::new(path).starts_with(root)).is_some_and(|root| is_outer(&root))
+    };
+    let mut files = inputs.files().map(|(path, _)| path).filter(|path| path.starts_with(outer));
+    given_texts(request, inputs).map(|text| roots.hide(text)).any(leads_there)
+        || files.by_ref().filter(is_in_outer_alone).any(|path| mentions(path, &[&step]))
 }
 
 /// Whether the host compiler is told to write another name for `root` in macros and built-ins.

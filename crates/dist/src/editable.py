@@ -1,4 +1,7 @@
-"""Imports a project's Python files from its folder, and its extensions from where Cubinet builds them."""
+"""Imports a project's Python files from its folder, and its extensions from where Cubinet builds them.
+
+The first import in a process has them built again if a file that the last build read has changed.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import CodeType
+
+UNSEARCHED = ("__pycache__", "build", "dist")
 
 
 class LiveLoader(SourceFileLoader):
@@ -24,25 +29,76 @@ class LiveLoader(SourceFileLoader):
         return self.live.get_source(fullname)
 
 
+def read_triples(path: str) -> list[tuple[str, str, str]]:
+    try:
+        with open(path, "rb") as file:
+            words = os.fsdecode(file.read()).split("\0")
+    except OSError:
+        return []
+    return [(words[index], words[index + 1], words[index + 2]) for index in range(0, len(words) - 2, 3)]
+
+
+def describe(path: str, endings: str) -> str:
+    """A file's stamp, or with `endings` the names in a folder, as Cubinet has written them down."""
+    try:
+        if not endings:
+            found = os.stat(path)
+            return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+        wanted = tuple(endings.split("/"))
+        names = (entry.name for entry in os.scandir(path) if entry.name.endswith(wanted) or entry.is_dir())
+        return "/".join(sorted(name for name in names if name[0] != "." and name not in UNSEARCHED))
+    except OSError:
+        return ""
+
+
+def build_again(root: str, built: str, cause: str) -> None:
+    import shutil
+    import subprocess
+
+    programs = [os.path.join(built, "cubinet"), os.path.join(os.path.dirname(sys.executable), "cubinet")]
+    program = next(filter(os.path.isfile, programs), None) or shutil.which("cubinet")
+    if program is None:
+        raise ImportError(f"{cause}, and there is no `cubinet` to build {root} again; install it")
+    # An outer `cubinet exec` must not change the install's architectures.
+    variables = {name: value for name, value in os.environ.items() if name != "CUBINET_HOSTED"}
+    command = [program, "-C", root, "build", f"--only-editable={os.path.basename(built)}"]
+    print(f"cubinet: building {root}, as {cause}", file=sys.stderr, flush=True)
+    variables["VIRTUAL_ENV"] = sys.prefix
+    done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode != 0:
+        raise ImportError(f"the build of {root} has failed:\n{done.stderr.decode(errors='replace')}")
+
+
 class BuiltModules:
-    def __init__(self, sources: str | None, built: str, expected: list[str]) -> None:
+    def __init__(self, sources: str | None, root: str, built: str, expected: list[str]) -> None:
         self.sources = sources
+        self.root = root
         self.built = built
         self.expected = expected
+        self.is_checked = False
 
     def files(self) -> dict[str, tuple[str, str]]:
         """Each build writes this list, so a module that the project has gained needs no new install."""
-        try:
-            with open(os.path.join(self.built, "modules"), "rb") as file:
-                words = os.fsdecode(file.read()).split("\0")
-        except OSError:
-            return {}
-        return {words[index]: (words[index + 1], words[index + 2]) for index in range(0, len(words) - 2, 3)}
+        return {name: (file, shown) for name, file, shown in read_triples(os.path.join(self.built, "modules"))}
+
+    def bring_up_to_date(self) -> None:
+        # A step of a build may import the project, and would wait for that very build.
+        if self.is_checked or os.environ.get("CUBINET_REBUILD") == "0" or "CUBINET_INSIDE" in os.environ:
+            return
+        inputs = read_triples(os.path.join(self.built, "inputs"))
+        changed = next((path for path, endings, seen in inputs if describe(path, endings) != seen), None)
+        if changed or not inputs:
+            build_again(self.root, self.built, f"{changed} has changed" if changed else "it may be out of date")
+        self.is_checked = True
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         parts = name.split(".")
         if not any(module.split(".")[0] == parts[0] for module in self.expected):
             return None
+        first = PathFinder.find_spec(parts[0])
+        own_tops = tuple(os.path.join(top, "") for top in (self.built, self.sources) if top)
+        if first is None or first.origin is None or first.origin.startswith(own_tops):
+            self.bring_up_to_date()
         files = self.files()
         is_above = any(module.startswith(f"{name}.") for module in files)
         if name not in files and name not in self.expected and not is_above:
@@ -68,7 +124,7 @@ class BuiltModules:
         return spec_from_file_location(name, shown, loader=loader, submodule_search_locations=folders)
 
 
-def install(sources: str | None, built: str, expected: list[str]) -> None:
+def install(sources: str | None, root: str, built: str, expected: list[str]) -> None:
     if sources and sources not in sys.path:
         sys.path.append(sources)
-    sys.meta_path.insert(0, BuiltModules(sources, built, expected))
+    sys.meta_path.insert(0, BuiltModules(sources, root, built, expected))

@@ -5,7 +5,7 @@
 
 use camino::Utf8PathBuf;
 use cubinet_base::arch::ArchRequest;
-use cubinet_base::{Digest, Hasher, IoContext, Result, paths, unique, variable};
+use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, Result, paths, unique, variable};
 use cubinet_manifest::Profile;
 use cubinet_project::layout::EDITABLE_FOLDER;
 use cubinet_project::packages::project_environments;
@@ -134,6 +134,13 @@ impl Editable {
         all
     }
 
+    pub fn named(root: &Path, id: &str) -> Result<Self> {
+        Self::all(root).into_iter().find(|editable| editable.id == id).ok_or_else(|| {
+            Diagnostic::failure(format!("{} does not know this editable install", root.display()))
+                .help("install the project again")
+        })
+    }
+
     /// How to build it again. What a build of the same profile is asked for holds for it too.
     pub fn request(&self, asked: &Request) -> Result<Request> {
         let mut request = Request {
@@ -180,7 +187,8 @@ impl Editable {
         let line: String = top.iter().filter(is_plain).map(|folder| format!("{folder}\n")).collect();
         let expected: Vec<String> = modules.list(layout).into_keys().collect();
         let sources = top.map_or("None".to_owned(), |top| serde_json::json!(top).to_string());
-        let call = format!("install({sources}, {}, {})", serde_json::json!(layout.output), serde_json::json!(expected));
+        let [root, built] = [&layout.root, &layout.output].map(|folder| serde_json::json!(folder));
+        let call = format!("install({sources}, {root}, {built}, {})", serde_json::json!(expected));
         [
             (format!("_{name}_editable.pth"), format!("{line}import _{name}_editable\n")),
             (format!("_{name}_editable.py"), format!("{}\n\n{call}\n", include_str!("editable.py"))),

@@ -9,6 +9,7 @@ mod context;
 mod editable;
 mod format;
 mod formats;
+mod import_check;
 mod installers;
 mod matrix;
 mod packager;

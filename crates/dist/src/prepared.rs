@@ -2,9 +2,10 @@
 
 use crate::format::{Format, Input, Staged};
 use crate::wheels::{self, PlannedWheel};
-use crate::{Listed, Packed};
+use crate::{Listed, Packed, import_check};
 use camino::Utf8PathBuf;
 use cubinet_base::{Diagnostic, IoContext, Result, paths, unique};
+use cubinet_build::inputs::BuildInputs;
 use cubinet_build::{BuildGraph, parallel, plan};
 use cubinet_engine::graph::OnFailure;
 use cubinet_project::Workspace;
@@ -19,6 +20,8 @@ pub struct Prepared<'a> {
     /// What must be built first, if anything.
     pub graph: Option<(&'a Workspace, BuildGraph)>,
     pub goals: Vec<Utf8PathBuf>,
+    /// For an editable install, what the plan has rested on.
+    planned: BuildInputs,
 }
 
 impl<'a> Prepared<'a> {
@@ -37,7 +40,11 @@ impl<'a> Prepared<'a> {
         let mut formats = formats.to_vec();
         // A source package holds the lock file, which grows by any tool that packing takes.
         formats.sort_by_key(|format| format.input == Input::Sources);
-        Ok(Self { staged, formats, graph, goals: unique(goals) })
+        let planned = match (&staged.context.editable, &graph) {
+            (Some(_), Some((workspace, graph))) => BuildInputs::of_plan(workspace, graph),
+            _ => BuildInputs::default(),
+        };
+        Ok(Self { staged, formats, graph, goals: unique(goals), planned })
     }
 
     pub fn list(&self) -> Result<Vec<Listed>> {
@@ -63,7 +70,16 @@ impl<'a> Prepared<'a> {
     pub fn publish(&self) -> Result<()> {
         let Staged { context, wheels, .. } = &self.staged;
         let Some(editable) = &context.editable else { return Ok(()) };
-        wheels.iter().try_for_each(|wheel| editable.publish(&wheel.variant.workspace.layout, &wheel.modules))
+        let mut inputs = self.planned.clone();
+        if let Some((workspace, graph)) = &self.graph {
+            inputs.add_steps(context.session.engine, workspace, graph, &self.goals);
+        }
+        self.goals.iter().for_each(|goal| inputs.add_as_it_is(goal.as_ref()));
+        for wheel in wheels {
+            editable.publish(&wheel.variant.workspace.layout, &wheel.modules)?;
+            import_check::write(&wheel.variant.workspace.layout, &inputs, &context.session.home.folder)?;
+        }
+        Ok(())
     }
 
     pub fn pack(&self) -> Result<Vec<Packed>> {

@@ -50,11 +50,10 @@ impl Renewal<'_> {
         Ok(0)
     }
 
-    /// What such a process does.
-    pub fn only(&self, id: &str) -> Result<i32> {
-        let folder = &self.context.project.folder;
-        let Some(editable) = Editable::all(folder).into_iter().find(|one| one.id == id) else { return Ok(0) };
-        self.renew_or_report(&editable, Manifest::load(folder).is_ok())
+    /// What such a process does, and what an import asks for.
+    pub fn only(&self, editable: &Editable) -> Result<i32> {
+        Manifest::load(&self.context.project.folder)?;
+        self.renew_or_report(editable, true)
     }
 
     fn renew_or_report(&self, editable: &Editable, project_loads: bool) -> Result<i32> {

@@ -21,6 +21,8 @@ pub struct Claim {
     pub serial: u32,
     pub priority: u64,
     pub memory: u64,
+    /// What the command held when it was last measured.
+    pub resident: u64,
     /// What the process that asks takes itself, whether it runs a command or waits.
     pub own_memory: u64,
     /// The limits of the process that asks.
@@ -40,6 +42,13 @@ pub(crate) fn leases(claims: &[Claim]) -> impl Iterator<Item = (u64, &Claim)> {
 pub(crate) fn leased_memory(claims: &[Claim]) -> u64 {
     let holders: HashMap<u64, u64> = claims.iter().map(|claim| (claim.holder, claim.own_memory)).collect();
     leases(claims).fold(holders.values().sum(), |sum, (_, claim)| sum.saturating_add(claim.memory))
+}
+
+/// The budget when `free` bytes are free, or held by paused compilers. What the claims hold already is theirs to use.
+pub(crate) fn budget_with(free: u64, claims: &[Claim]) -> u64 {
+    let holders: HashMap<u64, u64> = claims.iter().map(|claim| (claim.holder, claim.own_memory)).collect();
+    let held = leases(claims).map(|(_, claim)| claim.resident).chain(holders.into_values());
+    held.fold(free, u64::saturating_add) / 10 * 9
 }
 
 /// Starts waiting claims, highest priority first, and returns their indices.
@@ -87,6 +96,7 @@ mod tests {
             serial: serial as u32,
             priority,
             memory,
+            resident: 0,
             own_memory: 0,
             limits,
             seen: 0,
@@ -104,6 +114,15 @@ mod tests {
         assert!(must_yield(&claims, &claims[0]) && !must_yield(&claims, &claims[1]));
         claims.remove(0);
         assert!(!must_yield(&claims, &claims[0]));
+    }
+
+    #[test]
+    fn the_budget_stays_as_a_command_takes_up_its_lease() {
+        let mut claims = vec![claim(0, 1, 60, Limits { jobs: 8, memory: 100 })];
+        grant(&mut claims);
+        assert_eq!(budget_with(100, &claims), 90);
+        claims[0].resident = 60;
+        assert_eq!([budget_with(40, &claims), budget_with(0, &claims)], [90, 54]);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! What a look-up in the cache takes and gives.
 
 use crate::entry::{self, Entry, Excuse};
-use crate::{Inputs, Remote, RemoteUse, Roots, Saved, locale, remote};
+use crate::{Inputs, Remote, RemoteUse, Roots, Saved, locale, remote, uses};
 use cubinet_base::{Digest, OrLog};
 use cubinet_store::{FileHashes, Store};
 use std::io;
+use std::path::Path;
 use tracing::debug;
 
 /// Where a result is kept.
@@ -18,11 +19,13 @@ pub struct Keys {
     pub accepts_loose: bool,
     /// Whether it is worth asking a server for.
     pub is_shared: bool,
+    /// Whether it is a stage's, which is of no use where the whole compile hits.
+    pub is_of_stage: bool,
 }
 
 impl Keys {
     pub fn exact(exact: Digest) -> Self {
-        Self { exact, loose: None, accepts_loose: true, is_shared: true }
+        Self { exact, loose: None, accepts_loose: true, is_shared: true, is_of_stage: false }
     }
 
     pub(crate) fn accepted(&self) -> Vec<(Digest, Origin)> {
@@ -57,6 +60,8 @@ pub struct Miss<'a> {
     pub(crate) server: Option<&'a dyn Remote>,
     pub(crate) keys: Keys,
     pub(crate) roots: &'a Roots,
+    /// The folder whose journal is to name the result.
+    pub(crate) used_in: Option<&'a Path>,
     /// What asking the server has cost.
     pub remote: RemoteUse,
 }
@@ -116,7 +121,8 @@ impl Miss<'_> {
     }
 
     fn put(&self, entry: Entry, keys: &[Digest]) -> io::Result<()> {
-        entry.put(self.store, keys)?;
+        let name = entry.put(self.store, keys)?;
+        uses::note_in(self.store, self.used_in, &self.keys.exact, &name);
         debug!(?keys, facts = entry.facts.len(), "stored");
         if let Some(server) = self.server {
             // What is not uploaded costs others a hit, and this build nothing.

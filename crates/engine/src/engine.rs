@@ -7,7 +7,7 @@ use crate::remote::remote_action::Packer;
 use crate::runner::Watch;
 use crate::{
     Command, Fact, Finished, Hit, Incomplete, Inputs, Job, Keys, Limits, Miss, Portable, Remote, RemoteUse, Roots,
-    Scheduler, Streams, Timing, Trace, Workers, entry, facts, observe, remote, runner,
+    Scheduler, Streams, Timing, Trace, Workers, entry, facts, observe, remote, runner, uses,
 };
 use cubinet_base::installed::{PACKAGES, TOOLKITS};
 use cubinet_base::{Digest, OrLog};
@@ -30,6 +30,8 @@ pub struct Engine {
     workers: Option<Workers>,
     /// How long a checkpoint waits for its next use. `None` turns them off.
     pub checkpoint_idle_seconds: Option<u32>,
+    /// The folder in which the user has started the command, for `cache export`.
+    pub used_in: Option<PathBuf>,
 }
 
 impl Drop for Engine {
@@ -47,7 +49,7 @@ impl Engine {
     pub fn new(store: Store, jobs: Option<usize>, memory: Option<u64>) -> Self {
         let scheduler = Scheduler::new(store.clone(), jobs, memory);
         let hashes = FileHashes::new(store.clone());
-        Self { scheduler, hashes, store, remote: None, workers: None, checkpoint_idle_seconds: None }
+        Self { scheduler, hashes, store, remote: None, workers: None, checkpoint_idle_seconds: None, used_in: None }
     }
 
     pub fn has_checkpoints(&self) -> bool {
@@ -96,13 +98,14 @@ impl Engine {
     ) -> Result<T, E> {
         let (Self { store, hashes, .. }, accepted) = (self, keys.accepted());
         let list = || accepted.iter().map(|(key, _)| entry::candidates(store, key)).collect::<Vec<_>>();
+        let used_in = if keys.is_of_stage { None } else { self.used_in.as_deref() };
         let look_up = |lists: &[Vec<Digest>], remote, waited_until| {
             accepted.iter().zip(lists).find_map(|((key, origin), candidates)| {
-                let (saved, inputs) = entry::find(store, hashes, candidates, roots)?;
+                let (name, saved, inputs) = entry::find(store, hashes, candidates, roots)?;
                 let restored = restore(Hit { origin: *origin, saved, inputs, remote, waited_until });
                 let outcome = if restored.is_some() { "hit" } else { "miss: the result could not be restored" };
                 debug!(?key, ?origin, "{outcome}");
-                restored
+                restored.inspect(|_| uses::note_in(store, used_in, key, &name))
             })
         };
         let (listed, mut remote) = (list(), RemoteUse::default());
@@ -133,7 +136,7 @@ impl Engine {
             return Ok(found);
         }
         debug!(key = ?keys.exact, "miss");
-        run(Miss { store, server, keys, roots, remote })
+        run(Miss { store, server, keys, roots, used_in, remote })
     }
 
     /// Waits for the job's turn, and runs it. A cancelled job gives an error of the kind `Interrupted`.

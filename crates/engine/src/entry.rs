@@ -60,10 +60,12 @@ pub fn candidates(store: &Store, key: &Digest) -> Vec<Digest> {
     store.record(key).unwrap_or_default()
 }
 
-/// The first of `candidates` whose facts hold today.
-pub fn find(store: &Store, hashes: &FileHashes, candidates: &[Digest], roots: &Roots) -> Option<(Saved, Inputs)> {
-    let (saved, inputs) = candidates.iter().find_map(|name| store.record::<Entry>(name)?.confirm(hashes, roots))?;
-    Some((saved.revealed(roots), inputs))
+/// The first of `names` whose facts hold today, and its name.
+pub fn find(store: &Store, hashes: &FileHashes, names: &[Digest], roots: &Roots) -> Option<(Digest, Saved, Inputs)> {
+    names.iter().find_map(|name| {
+        let (saved, inputs) = store.record::<Entry>(name)?.confirm(hashes, roots)?;
+        Some((*name, saved.revealed(roots), inputs))
+    })
 }
 
 /// Given a file that has changed and the digest that it had, says what it is today if the change does not matter.
@@ -97,13 +99,25 @@ impl Entry {
         Some((saved, Inputs(facts.into_iter().map(confirm).collect::<Option<_>>()?)))
     }
 
-    pub fn put(&self, store: &Store, keys: &[Digest]) -> io::Result<()> {
+    /// A stamp vouches for a file only on the machine where it was taken.
+    pub fn forget_stamps(&mut self) {
+        for (_, fact) in &mut self.facts {
+            match fact {
+                Fact::Content(_, stamp) => *stamp = Default::default(),
+                Fact::Dated(_, stamp) => *stamp = stamp.date_alone(),
+                _ => {}
+            }
+        }
+    }
+
+    /// Returns its name.
+    pub fn put(&self, store: &Store, keys: &[Digest]) -> io::Result<Digest> {
         let name = Hasher::new("result").field(postcard::to_stdvec(self).map_err(io::Error::other)?).finish();
         store.put_record(&name, self)?;
         for key in keys {
             let older = candidates(store, key).into_iter().filter(|old| *old != name);
             store.put_record(key, &[name].into_iter().chain(older).take(RESULTS_PER_KEY).collect::<Vec<_>>())?;
         }
-        Ok(())
+        Ok(name)
     }
 }

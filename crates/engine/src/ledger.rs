@@ -3,9 +3,10 @@
 //! Whoever changes the list also grants what can now run, and wakes those claims' threads through a futex.
 //! Each process holds a lock for as long as it lives, so a dead one's claims are dropped by the next visitor.
 
-use crate::Limits;
 use crate::admission::{self, Claim, State};
+use crate::checkpoint::Registry;
 use crate::system::{self, SharedFutex};
+use crate::{Limits, limits};
 use cubinet_base::{Digest, OrLog, lock};
 use cubinet_store::{HeldLock, LockFile, Store};
 use std::collections::HashMap;
@@ -29,12 +30,16 @@ pub struct Ledger {
     holders: LockFile,
     shared_futex: SharedFutex,
     visiting: Mutex<()>,
+    /// Given if this process's budget is also bounded by the memory that is free.
+    free_memory: Option<fn(&Store, u64) -> u64>,
 }
 
 /// A core and some memory, given back when dropped.
 pub struct Lease<'a> {
     ledger: &'a Ledger,
     claim: Claim,
+    /// The most that the claim's limit on memory can be.
+    budget: u64,
     renewed: Instant,
     /// The memory in use at the last report.
     reported: u64,
@@ -52,7 +57,17 @@ impl Ledger {
         let shared_futex = SharedFutex::open(&path)?;
         let holders = LockFile::open(&path)?;
         let (store, serials, visiting) = (store.clone(), AtomicU32::new(0), Mutex::new(()));
-        Ok(Self { store, name, holder, serials, _alive: alive, holders, shared_futex, visiting })
+        Ok(Self { store, name, holder, serials, _alive: alive, holders, shared_futex, visiting, free_memory: None })
+    }
+
+    /// Keeps this process's claims within the memory that other programs leave, such as a server with its model.
+    pub fn following_free_memory(self) -> Self {
+        let with_paused = |store: &Store, budget: u64| {
+            let free = limits::free_memory();
+            // Counting them takes a while, and matters only when memory is short.
+            if free / 10 * 9 >= budget { free } else { free + Registry::of(store).held().memory }
+        };
+        Self { free_memory: Some(with_paused), ..self }
     }
 
     /// Waits for a lease. Gives `None` if `is_cancelled` says so first.
@@ -70,12 +85,14 @@ impl Ledger {
             serial,
             priority,
             memory,
+            resident: 0,
             own_memory: system::own_memory(),
             limits,
             seen: 0,
             state: State::Waiting,
         };
-        let mut lease = Lease { ledger: self, claim, renewed: Instant::now(), reported: 0, leased: 0 };
+        let mut lease =
+            Lease { ledger: self, claim, budget: limits.memory, renewed: Instant::now(), reported: 0, leased: 0 };
         loop {
             let rings = self.shared_futex.rings()?;
             lease.renew()?;
@@ -141,6 +158,11 @@ impl Lease<'_> {
         is_due && self.renew().unwrap_or(false)
     }
 
+    /// The budget as it stood when the lease was last renewed.
+    pub fn budget(&self) -> u64 {
+        self.claim.limits.memory
+    }
+
     /// The part of the budget that no lease holds.
     pub fn spare_memory(&self) -> u64 {
         self.claim.limits.memory.saturating_sub(self.leased)
@@ -148,17 +170,24 @@ impl Lease<'_> {
 
     /// Writes the claim to the ledger, also if it was dropped while this process was suspended.
     fn renew(&mut self) -> io::Result<bool> {
-        let mine = Claim { own_memory: system::own_memory(), ..self.claim.clone() };
-        let write = |claims: &mut Vec<Claim>, seen| match claims.iter_mut().find(|claim| is_same(claim, &mine)) {
-            Some(claim) => (claim.seen, claim.memory, claim.own_memory) = (seen, mine.memory, mine.own_memory),
-            None => claims.push(Claim { seen, ..mine.clone() }),
+        let mine = Claim { resident: self.reported, own_memory: system::own_memory(), ..self.claim.clone() };
+        let free = self.ledger.free_memory.map(|free_memory| free_memory(&self.ledger.store, self.budget));
+        let write = |claims: &mut Vec<Claim>, seen| {
+            let index = claims.iter().position(|claim| is_same(claim, &mine)).unwrap_or_else(|| {
+                claims.push(mine.clone());
+                claims.len() - 1
+            });
+            claims[index] = Claim { seen, state: claims[index].state, ..mine.clone() };
+            if let Some(free) = free {
+                claims[index].limits.memory = self.budget.min(admission::budget_with(free, claims));
+            }
         };
         let read = |claims: &[Claim]| {
             let claim = claims.iter().find(|claim| is_same(claim, &mine)).unwrap_or(&mine);
-            (claim.state, admission::must_yield(claims, claim), admission::leased_memory(claims))
+            (claim.state, claim.limits, admission::must_yield(claims, claim), admission::leased_memory(claims))
         };
-        let (state, must_yield, leased) = self.ledger.visit(write, read)?;
-        (self.claim.state, self.renewed, self.leased) = (state, Instant::now(), leased);
+        let (state, limits, must_yield, leased) = self.ledger.visit(write, read)?;
+        (self.claim.state, self.claim.limits, self.renewed, self.leased) = (state, limits, Instant::now(), leased);
         Ok(must_yield)
     }
 }
@@ -187,6 +216,21 @@ mod tests {
         assert!(living.acquire(0, 1, ONE_JOB, &|| true).unwrap().is_none());
         drop(dying);
         assert!(living.acquire(0, 1, ONE_JOB, &|| true).unwrap().is_some());
+    }
+
+    #[test]
+    fn with_little_memory_free_commands_take_turns() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, limits) = (Store::open(folder.path(), 1 << 20).unwrap(), Limits { jobs: 8, memory: 64 << 30 });
+        let fits_twice = |free_memory: fn(&Store, u64) -> u64| {
+            let ledger = Ledger { free_memory: Some(free_memory), ..Ledger::open(&store).unwrap() };
+            let _first = ledger.acquire(0, 2 << 30, limits, &|| true).unwrap().unwrap();
+            ledger.acquire(0, 2 << 30, limits, &|| true).unwrap().is_some()
+        };
+        assert_eq!(
+            [fits_twice(|_, _| 8 << 30), fits_twice(|_, _| 3 << 30), fits_twice(|_, _| 0)],
+            [true, false, false]
+        );
     }
 
     #[test]

@@ -5,6 +5,7 @@
 mod absences;
 mod action;
 pub mod admission;
+pub mod archive;
 mod cache;
 pub mod checkpoint;
 mod engine;
@@ -20,6 +21,7 @@ mod observe;
 pub mod placement;
 mod probe;
 pub mod process;
+pub mod relay;
 pub mod remote;
 mod roots;
 mod runner;
@@ -28,6 +30,7 @@ mod slots;
 mod status;
 mod system;
 mod trace;
+mod uses;
 
 pub use absences::surely_absent;
 pub use action::{Action, Performed, Terms};

@@ -6,11 +6,12 @@ use cubinet_base::{Digest, OrLog, lock, paths};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{LazyLock, Mutex, Once, OnceLock};
 use std::time::Duration;
 
-pub use system::give_way_to;
+pub use system::{end_by, give_way_to};
 
 /// Set to [`mark`] for every child, so that those which outlive a kill of this process can be found.
 pub const MARK_VARIABLE: &str = "CUBINET_STARTED_BY";
@@ -19,6 +20,8 @@ pub const MARK_VARIABLE: &str = "CUBINET_STARTED_BY";
 pub(crate) const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 static CHILDREN: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+
+static ARE_INTERRUPTS_TAKEN_OVER: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Command {
@@ -109,16 +112,34 @@ pub fn stop_children_on_interrupt(clean_up: impl FnOnce() + Send + 'static) {
     ONCE.call_once(|| {
         let Some(mut interrupts) = system::interrupts().or_log("catch interrupts") else { return };
         std::thread::spawn(move || {
-            let Some(signal) = interrupts.forever().next() else { return };
+            let is_ours = |_: &i32| !ARE_INTERRUPTS_TAKEN_OVER.load(Ordering::SeqCst);
+            let Some(signal) = interrupts.forever().find(is_ours) else { return };
             // The lock is kept, so that no thread starts a child or acts on the death of one.
             let children = lock(&CHILDREN);
             children.iter().copied().for_each(system::kill_family);
             let _tokens = crate::slots::give_all_back();
             clean_up();
-            signal_hook::low_level::emulate_default_handler(signal).or_log("end by the same signal");
-            std::process::exit(128 + signal);
+            end_by(signal);
         });
     });
+}
+
+/// While this lives, [`stop_children_on_interrupt`] lets interrupts pass.
+pub(crate) struct TakenOver;
+
+pub(crate) fn take_over_interrupts() -> TakenOver {
+    ARE_INTERRUPTS_TAKEN_OVER.store(true, Ordering::SeqCst);
+    TakenOver
+}
+
+impl Drop for TakenOver {
+    fn drop(&mut self) {
+        ARE_INTERRUPTS_TAKEN_OVER.store(false, Ordering::SeqCst);
+    }
+}
+
+pub fn ask_to_end(pid: i32) {
+    system::send(pid, signal_hook::consts::SIGTERM);
 }
 
 /// What `command` prints, if it is there and succeeds.

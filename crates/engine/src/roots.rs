@@ -33,6 +33,19 @@ impl Roots {
         self
     }
 
+    /// Like [`Self::with`], but `folder` may hold roots. Those keep their own letters.
+    pub fn around(mut self, letter: u8, folder: &Path) -> Self {
+        if !self.holds(folder) {
+            self.folders.extend(Self::default().with(letter, folder).folders);
+        }
+        self
+    }
+
+    /// Whether the path is within a root.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.folders().any(|root| path.starts_with(root))
+    }
+
     /// The same roots, as they are written after `escape`.
     pub fn escaped(&self, escape: impl Fn(&str) -> String) -> Self {
         Self { folders: self.folders.iter().map(|(letter, root)| (*letter, escape(root))).collect(), ..self.clone() }
@@ -141,6 +154,14 @@ mod tests {
             .iter()
             .fold(Roots::default(), |all, folder| all.with(b'x', Path::new(folder)));
         assert_eq!(all.folders().collect::<Vec<_>>(), ["/p/q", "/t"]);
+    }
+
+    #[test]
+    fn a_root_within_another_moves_by_itself() {
+        let nested = |inner: &str, outer: &str| roots(inner).around(b'o', Path::new(outer));
+        let hidden = nested("/a/tmp/1", "/a").hide("/a/tmp/1/k.cu /a/tmp/12 /a");
+        assert_eq!(nested("/b/tmp/2", "/b").reveal(hidden), "/b/tmp/2/k.cu /b/tmp/12 /b");
+        assert_eq!(nested("/a", "/a/tmp").folders().count(), 1);
     }
 
     proptest! {

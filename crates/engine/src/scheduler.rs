@@ -125,7 +125,11 @@ impl Scheduler {
     fn ledger(&self) -> Option<&Ledger> {
         let open = || {
             self.store.sweep_scratch();
-            Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?)).or_log("open the ledger")
+            let ledger = Ledger::open(&self.store).or_else(|_| Ledger::open(&self.store.stand_in()?));
+            // A budget that the user has set stands, as some file systems keep memory that they would give back.
+            ledger
+                .or_log("open the ledger")
+                .map(|it| if self.memory.is_none() { it.following_free_memory() } else { it })
         };
         self.ledger.get_or_init(open).as_ref()
     }
@@ -175,10 +179,10 @@ impl Scheduler {
     fn make_room(&self, lease: Option<&Lease>) -> u64 {
         let Some(lease) = lease else { return 0 };
         // A tenth is left for commands that outgrow their estimates.
-        let (budget, most) = (self.limits().memory, self.limits().memory / 2);
+        let (budget, most) = (lease.budget(), lease.budget() / 2);
         let spare = lease.spare_memory().saturating_sub(budget / 10);
-        if spare < most {
-            Registry::of(&self.store).shrink_to(spare);
+        if spare < self.limits().memory / 2 {
+            Registry::of(&self.store).shrink_to(spare.min(most));
         }
         spare.min(most)
     }

@@ -2,6 +2,7 @@
 
 use crate::command::{Caller, ExternalCommand};
 use crate::needs::{Needs, SEPARATE_LIBRARIES};
+use crate::python::jit_libraries;
 use crate::recipe::cannot_cross;
 use crate::setup::Setup;
 use crate::setup::environment::{self, Variables, entry};
@@ -9,8 +10,10 @@ use crate::supervisor::Supervisor;
 use crate::{Run, ToolOptions};
 use cubinet_base::{Diagnostic, Result, paths};
 use cubinet_compiler::rewrite::Yielding;
+use cubinet_engine::relay::OnSignal;
 use cubinet_fetch::ToolkitPart;
 use cubinet_project::Context;
+use std::path::Path;
 
 pub struct Exec<'a> {
     pub context: &'a Context,
@@ -28,9 +31,19 @@ impl Exec<'_> {
         Ok([env, self.context.launcher_environment(), self.make_flags()].concat())
     }
 
+    /// The variables with which the process that has started this one compiles as if it ran under `exec`. It keeps
+    /// `folder` for the launchers until it ends.
+    pub fn environment_for_caller(&self, setup: &Setup, folder: &Path) -> Variables {
+        let supervisor = Supervisor::new(self.context, &self.options);
+        let config = supervisor.launcher_config(setup, folder).for_caller();
+        [environment::variables(setup), supervisor.jobs(), self.context.launcher_environment(), vec![config.variable()]]
+            .concat()
+    }
+
     /// With `is_aside`, the command's output goes to standard error.
     pub fn run(&self, setup: &Setup, is_aside: bool) -> Result<Run> {
-        let (supervisor, flags) = (Supervisor::new(self.context, &self.options), self.make_flags());
+        let (mut supervisor, flags) = (Supervisor::new(self.context, &self.options), self.make_flags());
+        supervisor.on_signal = OnSignal::Forward;
         let attempt =
             |supervisor: &mut Supervisor, setup: &Setup| supervisor.run(setup, self.command, &flags, is_aside);
         let plan_again = |failed: &Setup| Ok(self.set_up_again(failed));
@@ -103,6 +116,9 @@ impl Exec<'_> {
             // The command may have nothing to do with Python.
             command.python().inspect_err(|error| context.reporter.warn(error)).unwrap_or_default()
         };
+        if let (Some(python), false) = (&python, command.is_installer() || is_known) {
+            jit_libraries::add_needs(python, &mut needs);
+        }
         let mut setup = Setup::new(context.session(), &context.project.folder, &context.request, needs, python)?;
         if self.keep_project_arch
             && let Some(list) = &mut setup.archs

@@ -127,7 +127,7 @@ impl Summary {
 
     /// Holds what was built against what the command line and torch's variable ask for.
     fn check_architectures(&mut self, build: &LastBuild, setup: &Setup) {
-        let reports = || build.steps.iter().map(|step| &step.report);
+        let reports = || build.steps.iter().map(|step| &step.report).filter(|report| !report.is_jit);
         if let Some(asked) = self.asked_architectures.clone() {
             // `-ptx` and `-cubin` make one image, which is all that can be asked of them.
             let number = |name: &String| name.split_once('_').map(|(_, number)| number.to_owned());

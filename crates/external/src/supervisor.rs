@@ -11,14 +11,15 @@ use crate::setup::environment::{self, Variables, entry};
 use crate::summary::Summary;
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary};
 use cubinet_compiler::rewrite::Yielding;
-use cubinet_engine::{Command, process};
+use cubinet_engine::relay::{self, OnSignal, Relayed};
+use cubinet_engine::{Command, Status, process};
 use cubinet_project::reporter::{command_line, short_path};
 use cubinet_project::{Context, LastBuild, StepReport};
 use cubinet_store::Scratch;
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 /// What the command line says of how another tool is to build.
@@ -57,6 +58,8 @@ pub struct Outcome {
     /// Names the build.
     pub what: String,
     pub code: i32,
+    /// The signal that has ended the command.
+    pub signal: Option<i32>,
     pub seconds: f64,
     pub build: LastBuild,
     pub summary: Summary,
@@ -73,6 +76,9 @@ struct Gathered {
     packages: BTreeSet<String>,
     loaded: BTreeSet<PathBuf>,
     written: BTreeSet<PathBuf>,
+    /// The signal that has ended the last command.
+    signal: Option<i32>,
+    was_interrupted: bool,
 }
 
 pub struct Supervisor<'a> {
@@ -81,6 +87,7 @@ pub struct Supervisor<'a> {
     gathered: Gathered,
     /// Stands for the options of `build`. Under `exec` they are the command's own business.
     pub options_key: Option<Digest>,
+    pub on_signal: OnSignal,
 }
 
 impl<'a> Supervisor<'a> {
@@ -88,7 +95,7 @@ impl<'a> Supervisor<'a> {
         if context.project.folder.join(cubinet_fetch::LOCK_FILE).exists() && !options.dry_run {
             context.save_lock_file();
         }
-        Self { context, options, gathered: Gathered::default(), options_key: None }
+        Self { context, options, gathered: Gathered::default(), options_key: None, on_signal: OnSignal::Stop }
     }
 
     /// Runs `attempt`, which returns an exit code. While a failure shows a need, as for a library of the toolkit, that
@@ -106,7 +113,7 @@ impl<'a> Supervisor<'a> {
         let mut code = loop {
             let plan = retried.as_ref().unwrap_or(first);
             let code = attempt(&mut self, plan)?;
-            let was_signalled = code >= 128;
+            let was_signalled = code >= 128 || self.gathered.was_interrupted;
             if code == 0 || was_signalled || !self.learn(subject) {
                 break code;
             }
@@ -121,7 +128,7 @@ impl<'a> Supervisor<'a> {
             self.gathered.torches.clear();
             retried = Some(next);
         };
-        let Gathered { steps, torches, loaded, .. } = self.gathered;
+        let Gathered { steps, torches, loaded, signal, .. } = self.gathered;
         let (build, setup) = (LastBuild { steps }, retried.as_ref().unwrap_or(first).borrow());
         let mut summary = Summary::of(&build, setup, torches, self.context.engine.limits().memory);
         if code == 0 && !loaded.is_empty() {
@@ -130,7 +137,8 @@ impl<'a> Supervisor<'a> {
         if code == 0 && summary.refusal.is_some() {
             code = 1;
         }
-        Ok(Box::new(Outcome { what: what.to_owned(), code, seconds: started.elapsed().as_secs_f64(), build, summary }))
+        let seconds = started.elapsed().as_secs_f64();
+        Ok(Box::new(Outcome { what: what.to_owned(), code, signal, seconds, build, summary }))
     }
 
     /// Keeps what the failure of the last command has shown of `subject`, and says whether that is anything.
@@ -144,17 +152,21 @@ impl<'a> Supervisor<'a> {
         temporary::folder().or_else(|error| self.context.engine.store.scratch().map_err(|_| error))
     }
 
+    pub(crate) fn launcher_config(&self, setup: &Setup, folder: &Path) -> LauncherConfig {
+        let mut asked = self.options.asked.clone();
+        if setup.archs.as_ref().is_some_and(|list| list.yielding != Yielding::All) {
+            asked.arch.clear();
+        }
+        LauncherConfig::new(setup, folder, &self.context.home.folder, asked)
+    }
+
     /// Runs a command that may start launchers. With `is_aside`, its output goes to standard error.
     pub fn call(&mut self, setup: &Setup, command: &Command, is_aside: bool) -> Result<i32> {
         if self.options.verbose {
             self.context.reporter.status("Running", &command_line(&command.words()));
         }
         let (context, scratch) = (self.context, self.scratch()?);
-        let mut asked = self.options.asked.clone();
-        if setup.archs.as_ref().is_some_and(|list| list.yielding != Yielding::All) {
-            asked.arch.clear();
-        }
-        let launcher_config = LauncherConfig::new(setup, scratch.path(), &context.home.folder, asked);
+        let launcher_config = self.launcher_config(setup, scratch.path());
         let mut child = command.to_std();
         child.envs(context.launcher_environment()).envs([launcher_config.variable()]);
         if context.project.has_build_file() {
@@ -165,8 +177,10 @@ impl<'a> Supervisor<'a> {
         }
         let store = context.engine.store.clone();
         process::stop_children_on_interrupt(move || store.abandon_scratch());
-        let code = process::run(&mut child, |_| false).cannot("run", &command.program)?.status.code();
+        let Relayed { status, interrupt } = relay::run(&mut child, self.on_signal).cannot("run", &command.program)?;
         let gathered = &mut self.gathered;
+        gathered.signal = if let Status::Signalled(signal) = status { Some(signal) } else { None };
+        gathered.was_interrupted = interrupt.is_some();
         gathered.needs = Needs::default();
         for note in launcher_config.notes() {
             match note {
@@ -182,7 +196,19 @@ impl<'a> Supervisor<'a> {
                 Note::Torch(version) => _ = gathered.torches.insert(version),
             }
         }
-        Ok(code)
+        // Only now, as the notes name the outputs that a save has overtaken.
+        if let (Some(signal), OnSignal::Stop) = (interrupt, self.on_signal) {
+            context.engine.store.abandon_scratch();
+            process::end_by(signal);
+        }
+        Ok(status.code())
+    }
+
+    /// The scheduler decides how many stages run, so the tools need only keep it supplied.
+    pub(crate) fn jobs(&self) -> Variables {
+        let is_ours = |name: &&str| self.options.jobs.is_some() || std::env::var_os(name).is_none();
+        let names = ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"].into_iter().filter(is_ours);
+        names.map(|name| entry(name, self.context.engine.files_in_flight().to_string())).collect()
     }
 
     /// The variables that a user's command gets, and the folder that some of them name.
@@ -191,12 +217,7 @@ impl<'a> Supervisor<'a> {
         let opened = File::open(scratch.path()).cannot("read", scratch.path())?;
         let mut env = environment::variables(setup);
         env.extend(installer_environment::variables(setup, command, scratch.path(), &opened)?);
-        // The scheduler decides how many stages run, so the tools need only keep it supplied.
-        for name in ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"] {
-            if self.options.jobs.is_some() || std::env::var_os(name).is_none() {
-                env.push(entry(name, self.context.engine.files_in_flight().to_string()));
-            }
-        }
+        env.extend(self.jobs());
         Ok((env, (scratch, opened)))
     }
 

@@ -1,6 +1,7 @@
 //! What one command builds with.
 
 use crate::reporter::Deduplicated;
+use crate::settings::USED_IN_VARIABLE;
 use crate::{Activity, BuildLock, Kind, Layout, Project, Reporter, Settings, Workspace};
 use cubinet_base::{Diagnostic, Hasher, IoContext, Result, lock, paths};
 use cubinet_engine::Engine;
@@ -116,9 +117,9 @@ impl Context {
 
     /// The variables by which launchers that another tool starts take this command's settings.
     pub fn launcher_environment(&self) -> Vec<(String, String)> {
-        let limits = self.engine.limits();
-        let mut variables =
-            vec![("CUBINET_JOBS", limits.jobs.to_string()), ("CUBINET_MEMORY", limits.memory.to_string())];
+        let mut variables = vec![("CUBINET_JOBS", self.engine.limits().jobs.to_string())];
+        variables.extend(self.settings.memory.map(|bytes| ("CUBINET_MEMORY", bytes.to_string())));
+        variables.extend(self.engine.used_in.as_ref().map(|folder| (USED_IN_VARIABLE, paths::text(folder))));
         variables.extend(self.spare_cache.as_ref().map(|folder| ("CUBINET_CACHE_DIR", paths::text(folder.path()))));
         if self.settings.remote.is_none() {
             // Launchers then use no server, whatever the config file says.

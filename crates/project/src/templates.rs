@@ -19,7 +19,7 @@ const PYTHON: Files = template!("python": "cubinet.toml", "pyproject.toml", "src
 const TORCH: Files = template!("torch": "cubinet.toml", "pyproject.toml", "src/bindings.cpp", "src/scale.cu", "python/my_project/__init__.py", "tests/test_scale.py");
 
 /// With a copy of its own, a project installs wherever `cubinet` is on PATH, and needs no index for it.
-const BACK_END: (&str, &str) = ("cubinet_backend.py", include_str!("../../../python/cubinet/__init__.py"));
+const BACK_END: (&str, &str) = ("cubinet_backend.py", include_str!("../../../python/cubinet/_backend.py"));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Template {

@@ -65,6 +65,11 @@ impl Stamp {
         parts.into_iter().fold(self.inode, |sum, part| sum.wrapping_mul(1_000_003).wrapping_add(part))
     }
 
+    /// For programs in other languages: the inode, the size, and both times in nanoseconds.
+    pub fn text(&self) -> String {
+        format!("{} {} {} {}", self.inode, self.size, self.modified, self.changed)
+    }
+
     /// Of the last modification.
     pub fn second(&self) -> i64 {
         self.modified.div_euclid(SECOND)

@@ -113,6 +113,19 @@ impl<'a> BuildState<'a> {
         self.old_record(step).map(|record| record.millis).filter(|millis| *millis > 0)
     }
 
+    /// The facts of these steps' last runs, each once, and whether every step has left its own.
+    pub fn facts_of<'s>(&self, steps: impl Iterator<Item = &'s Step>) -> (Vec<&(String, Fact)>, bool) {
+        let (mut sets, mut is_complete) = (IndexSet::new(), true);
+        for step in steps {
+            let own = self.old_record(step).map_or(&[][..], |record| &record.sets);
+            is_complete &= !own.is_empty();
+            sets.extend(own);
+        }
+        let facts: IndexSet<u32> =
+            sets.into_iter().flat_map(|set: &u32| self.old.sets[*set as usize].clone()).collect();
+        (facts.into_iter().map(|index| &self.old.facts[index as usize]).collect(), is_complete)
+    }
+
     /// `None` if the step is up to date. Ask only once the steps that it needs are done.
     pub fn reason_to_run(&self, step: &Step) -> Option<Reason> {
         let Some(record) = self.old_record(step) else { return Some(Reason::FirstRun) };

@@ -11,7 +11,7 @@ use cubinet_compiler::Reason;
 use cubinet_dist::{Editable, Renewal};
 use cubinet_external::cmake::{CmakeBuild, last_args};
 use cubinet_external::recipe_build;
-use cubinet_project::{Context, Kind, Workspace};
+use cubinet_project::{Context, Kind, Project, Workspace};
 use serde_json::json;
 use std::path::Path;
 
@@ -58,20 +58,25 @@ pub fn run(targets: &[String], flags: &BuildFlags, tool_args: &[String], started
     Ok(code)
 }
 
-/// Repeats this command for one install alone, with the variables that it was made with.
+/// Repeats this command for one install alone, in a process that can take the variables that it was made with.
 fn repeat_for(editable: &Editable, started_in: &Path) -> Result<i32> {
     let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
     let mut command = std::process::Command::new(&program);
     command.args(std::env::args_os().skip(1).filter(|arg| arg != "--"));
     command.arg(format!("--only-editable={}", editable.id));
-    command.envs(editable.missing_variables()).current_dir(started_in);
+    command.current_dir(started_in);
     Ok(command.status().cannot("run", &program)?.code().unwrap_or(1))
 }
 
 pub fn only_editable(id: &str, flags: &BuildFlags) -> Result<i32> {
+    let editable = Editable::named(&Project::find()?.folder, id)?;
+    for (name, value) in editable.missing_variables() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
     let context = &flags.context()?;
     Renewal { context, build: &|workspace, graph, goals| build(context, workspace, graph, goals, flags, false) }
-        .only(id)
+        .only(&editable)
 }
 
 /// Brings `goals` up to date, or with `--dry-run` says what that would take. Returns the exit code.

@@ -2,11 +2,13 @@
 
 use crate::ui;
 use cubinet_base::{Diagnostic, IoContext, Result, size};
+use cubinet_engine::archive::{self, Carried};
 use cubinet_engine::checkpoint::Registry;
-use cubinet_project::Settings;
+use cubinet_project::{Project, Settings};
 use cubinet_store::{RemoteStats, Stats, Store, Usage, upkeep};
 use serde_json::json;
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
 pub enum Cache {
@@ -28,6 +30,10 @@ pub enum Cache {
     Clean,
     /// End the paused compilers, and free their memory
     Stop,
+    /// Write the results that commands in this project have used to one file
+    Export { file: PathBuf },
+    /// Add the results in a file of `cache export`
+    Import { file: PathBuf },
     /// Wait until the remote cache has every result made here; for the end of a CI job
     Upload {
         #[arg(long, hide = true)]
@@ -81,6 +87,12 @@ pub fn run(command: &Cache, json: bool) -> Result<i32> {
             let text = format!("Uploaded the last {}.", ui::count(uploaded, "result"));
             Ok((json!({ "uploaded": uploaded, "refused": refusals.len() }), text))
         }
+        Cache::Export { file } => Ok(export(&store, file)?),
+        Cache::Import { file } => {
+            let help = "export it again, with this release of Cubinet; CUBINET_CACHE_SIZE must leave room for it";
+            let carried = archive::import(&store, file).cannot("import", file).map_err(|error| error.help(help))?;
+            Ok((json!(carried), format!("Imported {}.", results(carried))))
+        }
         Cache::Verify => upkeep::verify(&store).map(|(sound, damaged)| {
             let text = format!("Sound: {}. Damaged and removed: {}.", entries(sound), entries(damaged));
             (json!({ "sound": sound, "damaged": damaged }), text)
@@ -89,6 +101,20 @@ pub fn run(command: &Cache, json: bool) -> Result<i32> {
     let (value, text) = outcome.cannot("use the cache in", store.folder())?;
     ui::print_result(json, &value, text);
     Ok(0)
+}
+
+fn export(store: &Store, file: &Path) -> Result<(serde_json::Value, String)> {
+    let folder = Project::find_or_here()?.folder;
+    let carried = archive::export(store, &folder, file).cannot("write", file)?;
+    if carried.results == 0 {
+        return Err(Diagnostic::failure(format!("no command in {} has used this cache", folder.display()))
+            .help("run `cubinet build` or `cubinet exec` there first, or name another folder with -C"));
+    }
+    Ok((json!(carried), format!("Exported {} to {}.", results(carried), file.display())))
+}
+
+fn results(carried: Carried) -> String {
+    format!("{} ({})", ui::count(carried.results, "result"), ui::size(carried.bytes))
 }
 
 /// `waiting` counts the results still to be uploaded, if there is a server.

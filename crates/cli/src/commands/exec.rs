@@ -3,11 +3,12 @@
 use crate::flags::BuildFlags;
 use crate::outcome;
 use crate::ui::{self, command_line};
-use cubinet_base::{Diagnostic, Result, temporary};
+use cubinet_base::{Diagnostic, Result};
 use cubinet_engine::process;
-use cubinet_external::ExternalCommand;
+use cubinet_external::{ExternalCommand, Run};
 use cubinet_project::{Project, working_folder};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(mut_arg("options", |arg| arg.hide(true)), mut_arg("keep_going", |arg| arg.hide(true)))]
@@ -29,12 +30,15 @@ pub struct Exec {
     /// NVIDIA's libraries that the project's files do not show, such as cublas,cufft_static,nccl
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     with: Vec<String>,
+    /// For `cubinet.activate()`: print the variables for the calling process, whose launchers are to use this folder
+    #[arg(long, hide = true, value_name = "DIR")]
+    activate: Option<PathBuf>,
     #[command(flatten)]
     flags: BuildFlags,
 }
 
 pub fn run(exec: &Exec, json: bool) -> Result<i32> {
-    let flags = &exec.flags;
+    let (flags, activated_in) = (&exec.flags, &exec.activate);
     if !flags.choices.options.is_empty() || flags.keep_going || flags.choices.profile != Default::default() {
         return Err(Diagnostic::usage("`exec` takes no -D, --profile or --keep-going")
             .help("give them to the command, after `--`"));
@@ -55,12 +59,22 @@ pub fn run(exec: &Exec, json: bool) -> Result<i32> {
         keep_project_arch: exec.keep_project_arch,
     };
     let setup = exec.set_up()?;
+    if let Some(folder) = activated_in {
+        show(&exec.environment_for_caller(&setup, folder), &command, json);
+        return Ok(0);
+    }
     if flags.dry_run {
         show(&exec.environment(&setup)?, &command, json);
         return Ok(0);
     }
-    leave_interrupts_to_the_command();
-    outcome::show_external(&context, exec.run(&setup, json)?, flags, json)
+    let run = exec.run(&setup, json)?;
+    let signal = if let Run::Ended(outcome) = &run { outcome.signal } else { None };
+    let code = outcome::show_external(&context, run, flags, json)?;
+    if let Some(signal) = signal {
+        drop(context);
+        process::end_by(signal);
+    }
+    Ok(code)
 }
 
 fn show(env: &[(String, String)], command: &ExternalCommand, json: bool) {
@@ -70,15 +84,4 @@ fn show(env: &[(String, String)], command: &ExternalCommand, json: bool) {
     }
     env.iter().for_each(|(name, value)| ui::print(format!("{name}={}", command_line(std::slice::from_ref(value)))));
     ui::print(command_line(&command.argv));
-}
-
-/// A terminal sends its interrupt to the command too, which can then tidy up, or go on as a shell does.
-fn leave_interrupts_to_the_command() {
-    if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
-        extern "C" fn ignore(_: libc::c_int) {}
-        // Installed first, as it would otherwise take the place of this handler.
-        process::stop_children_on_interrupt(|| temporary::abandon(&std::env::temp_dir()));
-        // SAFETY: the handler does nothing. Unlike an ignored signal, it is not passed on to the command.
-        unsafe { libc::signal(libc::SIGINT, ignore as *const () as libc::sighandler_t) };
-    }
 }

@@ -16,6 +16,7 @@ pub mod package;
 mod run;
 pub mod test;
 pub mod toolkit;
+pub mod watch;
 
 use crate::args::{Arguments, Command};
 use crate::ui::{self, Terminal};
@@ -39,6 +40,7 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Import(import) => import::run(&import, json),
         Command::Run { target, flags, args } => run::run(target.as_deref(), &flags, &args),
         Command::Test(test) => test::run(&test, json),
+        Command::Watch(watch) => watch::run(&watch, json),
         Command::Lint { flags, args } => lint::run(&flags, &args, json),
         Command::Install(install) => install::run(&install, json),
         Command::Package(package) => package::run(&package, json),

@@ -76,7 +76,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let scan = Scan::of(File::open(&text)?, Mode::Layout, roots)?;
     report.headers = scan.largest_headers();
 
-    let mut keys = Keys::exact(stage_keys::exact(context, &args, &scan, &inputs)?);
+    let mut keys = Keys { is_of_stage: true, ..Keys::exact(stage_keys::exact(context, &args, &scan, &inputs)?) };
     if position_use == PositionUse::Tokens
         && !scan.sees_positions
         && !scan.pragmas.has_unknown

@@ -155,7 +155,12 @@ impl Runner<'_> {
             });
             let action = Action {
                 portable,
-                keys: Keys { loose, accepts_loose: stage_options.accepts_loose, ..Keys::exact(exact) },
+                keys: Keys {
+                    loose,
+                    accepts_loose: stage_options.accepts_loose,
+                    is_of_stage: true,
+                    ..Keys::exact(exact)
+                },
                 finish: &|finished| self.finish(stage, finished),
                 judge: &judge,
                 ..Action::new(job, roots, exact, &outputs, self.scratch)

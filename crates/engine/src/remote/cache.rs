@@ -1,8 +1,8 @@
 //! Results in the server's cache. They pass through the local one, and hold under the same facts.
 
 use super::{Published, Remote, RemoteUse};
+use crate::Roots;
 use crate::entry::Entry;
-use crate::{Fact, Roots};
 use cubinet_base::{Digest, OrLog};
 use cubinet_store::{BlobId, FileHashes, Store, seal, unseal};
 use serde::{Deserialize, Serialize};
@@ -18,17 +18,6 @@ struct Description {
 /// Goes into the checksum, so that another version's description is a miss.
 fn format() -> Digest {
     Digest::of(concat!("shared result 2, ", env!("CARGO_PKG_VERSION")))
-}
-
-/// A stamp vouches for a file only on the machine where it was taken.
-fn forget_stamps(entry: &mut Entry) {
-    for (_, fact) in &mut entry.facts {
-        match fact {
-            Fact::Content(_, stamp) => *stamp = Default::default(),
-            Fact::Dated(_, stamp) => *stamp = stamp.date_alone(),
-            _ => {}
-        }
-    }
 }
 
 /// Brings into the local cache the server's newest result that holds here, under the first key that has one.
@@ -61,12 +50,12 @@ pub fn fetch(remote: &dyn Remote, store: &Store, hashes: &FileHashes, keys: &[Di
 
 fn read_description(store: &Store, blob: &BlobId) -> Option<Description> {
     let mut description: Description = unseal(&format(), &fs::read(store.blob_path(&blob.digest)?).ok()?)?;
-    forget_stamps(&mut description.entry);
+    description.entry.forget_stamps();
     Some(description)
 }
 
 pub fn publish(remote: &dyn Remote, store: &Store, keys: &[Digest], mut entry: Entry) -> io::Result<()> {
-    forget_stamps(&mut entry);
+    entry.forget_stamps();
     let outputs = entry.saved.outputs.iter().flatten().map(|blob| store.blob_id(&blob.digest));
     let outputs = outputs.collect::<Option<Vec<_>>>().ok_or(io::ErrorKind::NotFound)?;
     let description = store.put_bytes(&seal(&format(), &Description { entry, outputs: outputs.clone() })?)?;

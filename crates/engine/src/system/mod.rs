@@ -6,11 +6,13 @@ mod preload;
 mod process;
 pub mod ptrace;
 mod shared_futex;
+mod signals;
 
 pub use paused::{connect, cpu_ticks, listened_names, surroundings, wake};
 pub use preload::{Preload, memory_file, shared_path};
-pub use process::{ancestors, give_way_to, interrupts, kill_family, own_memory, resident_memory, started_with, wait};
+pub use process::{ancestors, give_way_to, kill_family, own_memory, resident_memory, started_with, wait};
 pub use shared_futex::SharedFutex;
+pub use signals::{GroupWitness, die_with_parent, end_by, interrupts, is_ignored, is_in_our_group, send};
 
 use cubinet_base::OrLog;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

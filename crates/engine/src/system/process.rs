@@ -2,8 +2,6 @@
 
 use crate::status::{Ended, Status};
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
 use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -126,20 +124,6 @@ pub fn kill_family(root: i32) {
     }
     for pid in frozen {
         send(pid, Signal::KILL);
-    }
-}
-
-/// Catches the signals that ask this process to end.
-pub fn interrupts() -> io::Result<Signals> {
-    Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|signal| !is_ignored(*signal)))
-}
-
-/// As under `nohup`.
-fn is_ignored(signal: i32) -> bool {
-    // SAFETY: `sigaction` is plain data, and with no new action the call only reads the present one.
-    unsafe {
-        let mut action = std::mem::zeroed::<libc::sigaction>();
-        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }
 

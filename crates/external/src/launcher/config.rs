@@ -1,5 +1,6 @@
 //! What a launcher does besides compiling, within a command that Cubinet has started.
 
+use super::jit::JitCompile;
 use crate::needs::Needs;
 use crate::outdated::refuse_outdated_object;
 use crate::python::{run_paths, symbols, torch_lock};
@@ -110,6 +111,11 @@ impl LauncherConfig {
         }
     }
 
+    /// For a process that takes the variables itself, and so stands where the supervisor would.
+    pub(crate) fn for_caller(self) -> Self {
+        Self { supervisor: std::os::unix::process::parent_id(), ..self }
+    }
+
     pub fn variable(&self) -> (String, String) {
         (VARIABLE.to_owned(), serde_json::to_string(self).unwrap_or_default())
     }
@@ -167,8 +173,12 @@ impl LauncherConfig {
     }
 
     /// Fits a call to the build. Returns the compiles that it holds, and what the plain compiler is left to do.
-    pub fn prepare(&self, mut call: Compile) -> (Vec<Compile>, Option<Compile>) {
-        let python_build = self.python_build();
+    pub(super) fn prepare(&self, mut call: Compile, jit: Option<&JitCompile>) -> (Vec<Compile>, Option<Compile>) {
+        // A package's build may load an extension, too.
+        let python_build = if jit.is_some_and(|jit| jit.is_certain) { None } else { self.python_build() };
+        let jit = if python_build.is_none() { jit } else { None };
+        let is_jit = jit.is_some_and(|jit| jit.is_certain);
+        call.jit_folder = jit.map(|jit| jit.folder.clone());
         if let Some(build) = &python_build {
             call.project = Some(build.source.clone());
             self.describe(build);
@@ -178,7 +188,12 @@ impl LauncherConfig {
             call.args.iter_mut().for_each(|arg| *arg = arg.replace(view.as_str(), toolkit.as_str()));
         }
         if let Some((gencodes, yielding)) = &self.architectures {
-            rewrite::architectures(&mut call, gencodes, *yielding);
+            // A library has read its own variable, or must load the code on the GPU that it has found.
+            rewrite::architectures(
+                &mut call,
+                gencodes,
+                if is_jit { Yielding::Unnamed.min(*yielding) } else { *yielding },
+            );
         }
         if let Some(output) = call.args.iter().skip_while(|arg| *arg != "-o").nth(1)
             && !is_trial(&call)
@@ -198,6 +213,9 @@ impl LauncherConfig {
             Some(apart) if fs::create_dir_all(&objects).or_log("make a folder for objects").is_some() => apart,
             _ => (vec![call], None),
         };
+        if is_jit {
+            compiles.iter_mut().for_each(rewrite::fixed_macros);
+        }
         if let Some(build) = python_build {
             // Someone who edits the package debugs it too, and needs the true paths of what stays.
             let is_fleeting = |root: &Path| !build.is_editable || build.is_temporary(root);

@@ -1,6 +1,7 @@
 //! `cubinet COMPILER ARGS…`, and a link to Cubinet that is named after a compiler.
 
 pub mod config;
+mod jit;
 
 use crate::needs::Needs;
 use config::{LauncherConfig, Note, PROJECT_VARIABLE};
@@ -9,6 +10,7 @@ use cubinet_compiler::{Compile, Family, Outcome, history, is_probe, rewrite};
 use cubinet_engine::{Engine, INSIDE_VARIABLE, process};
 use cubinet_fetch::{DEFAULT_TOOLKIT, launchers};
 use cubinet_project::{Reporter, Settings};
+use jit::JitCompile;
 use std::ffi::OsString;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
@@ -60,7 +62,8 @@ pub fn run((program, given): Call, reporter: &'static dyn Reporter) -> Result<i3
 /// For a call from a command that `exec` or `build` has started.
 fn within_build(engine: &Engine, config: &LauncherConfig, call: Compile, reporter: &dyn Reporter) -> Result<i32> {
     config.check_toolkit(&call, engine)?;
-    let (compiles, rest) = config.prepare(call.clone());
+    let jit = JitCompile::of(&call);
+    let (compiles, rest) = config.prepare(call.clone(), jit.as_ref());
     let mut code = 0;
     for batch in compiles.chunks(if compiles.len() > 1 { engine.files_in_flight() } else { 1 }) {
         let outcomes: Vec<_> = std::thread::scope(|scope| {
@@ -78,6 +81,7 @@ fn within_build(engine: &Engine, config: &LauncherConfig, call: Compile, reporte
             if outcome.report.failed {
                 config.note(&Note::Needs(Needs::of_complaint(&String::from_utf8_lossy(&outcome.stderr))));
             }
+            outcome.report.is_jit = jit.as_ref().is_some_and(|jit| jit.is_certain);
             config.note_if_unfinished(&call, &outcome.report);
             explain_later(engine, compile, &mut outcome);
             config.note(&Note::Compiled(Box::new(outcome.report)));

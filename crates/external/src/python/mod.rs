@@ -1,6 +1,7 @@
 //! Python's installers and build back ends, and the command by which `build` has pip or uv make a project's wheel.
 
 pub mod installer_environment;
+pub mod jit_libraries;
 pub mod run_paths;
 pub mod symbols;
 pub mod torch_lock;

@@ -1,5 +1,6 @@
 //! The architectures that another tool's build is given, in each tool's spelling.
 
+use crate::python::jit_libraries::dotted;
 use cubinet_base::arch::Code;
 use cubinet_base::{Result, TargetPlatform, variable};
 use cubinet_compiler::Toolkit;
@@ -48,10 +49,6 @@ impl ArchList {
 
     /// torch cannot leave the machine code out.
     pub(crate) fn for_torch(&self) -> String {
-        let entry = |code: &Code| {
-            let (number, suffix) = (code.arch.number, code.arch.suffix.map(String::from).unwrap_or_default());
-            format!("{}.{}{suffix}{}", number / 10, number % 10, if code.ptx { "+PTX" } else { "" })
-        };
-        self.codes.iter().map(entry).join(";")
+        self.codes.iter().map(|code| dotted(code) + if code.ptx { "+PTX" } else { "" }).join(";")
     }
 }

@@ -2,6 +2,7 @@
 
 use super::libraries::{Library, home_variables};
 use super::{NamedCompiler, Setup};
+use crate::python::jit_libraries;
 use cubinet_base::{paths, variable};
 use cubinet_fetch::launchers::{HOST, TOOLS};
 use cubinet_toolchain::Cuda;
@@ -81,6 +82,8 @@ fn for_architectures(setup: &Setup) -> Variables {
     let Some(list) = &setup.archs else { return Vec::new() };
     let choose = |name: &str, own: String| if list.is_asked() { own } else { variable(name).unwrap_or(own) };
     let mut env = vec![entry("TORCH_CUDA_ARCH_LIST", choose("TORCH_CUDA_ARCH_LIST", list.for_torch()))];
+    let for_jit = |name: &&str| entry(name, choose(name, jit_libraries::architecture_list(&list.codes)));
+    env.extend(jit_libraries::ARCHITECTURE_VARIABLES.iter().map(for_jit));
     let (for_cmake, options) = (choose("CUDAARCHS", list.for_cmake()), variable("CMAKE_ARGS").unwrap_or_default());
     if list.is_asked() || setup.needs.may_be_native && !options.contains("CUDA_ARCHITECTURES") {
         // A project can get ahead of the variable, but not of the option, which scikit-build-core passes on.

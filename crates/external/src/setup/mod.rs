@@ -9,6 +9,7 @@ use self::archs::ArchList;
 use self::libraries::Library;
 use crate::make::makefiles::Makefiles;
 use crate::needs::Needs;
+use crate::python::jit_libraries;
 use cubinet_base::arch::{self, ArchRequest, Code};
 use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, Result, TargetPlatform, Version, paths, strings, variable};
 use cubinet_compiler::Family;
@@ -82,15 +83,19 @@ impl Setup {
         }
         let launcher = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
         let torch = python.as_ref().and_then(|python| python.torch.as_ref());
-        let choice =
-            if request.cuda.is_some() { request.cuda.clone() } else { choice_for_torch(session, &needs, torch)? };
+        let choice = if request.cuda.is_some() {
+            request.cuda.clone()
+        } else {
+            choice_for_python(session, &needs, python.as_ref())?
+        };
         let precheck = |toolkit: &_| check_list(toolkit, request, &[]);
         let (cuda, host) = tools::choose(&session, request, choice.as_ref(), &Toolchain::default(), folder, &precheck)?;
         let cuda = cuda.map(|cuda| with_parts(session, cuda, needs.clone(), torch)).transpose()?;
         let supply = |cuda| libraries::supply(session, &needs, cuda, &host, torch);
         let libraries = cuda.as_ref().map(supply).transpose()?.unwrap_or_default();
         let is_for_torch = torch.is_some() || needs.uses_torch;
-        let list = |cuda: &Cuda| ArchList::new(&cuda.toolkit, request, is_for_torch, needs.may_be_native);
+        let may_be_native = needs.may_be_native || python.as_ref().is_some_and(jit_libraries::asks_for_gpu);
+        let list = |cuda: &Cuda| ArchList::new(&cuda.toolkit, request, is_for_torch, may_be_native);
         let archs = cuda.as_ref().map(list).transpose()?.flatten();
 
         let named_compilers = named_compilers(&host, folder);
@@ -179,9 +184,11 @@ impl Setup {
     }
 }
 
-/// The toolkit that torch calls for, if it calls for any.
-fn choice_for_torch(session: Session, needs: &Needs, torch: Option<&Torch>) -> Result<Option<CudaChoice>> {
-    let Some(release) = needs.cuda_of(torch) else {
+/// The toolkit that torch or CuPy calls for, if one calls for any.
+fn choice_for_python(session: Session, needs: &Needs, python: Option<&Python>) -> Result<Option<CudaChoice>> {
+    let torch = python.and_then(|python| python.torch.as_ref());
+    let of_cupy = || Some(Version(vec![jit_libraries::cuda_of_cupy(python?)?]));
+    let Some(release) = needs.cuda_of(torch).or_else(of_cupy) else {
         return Ok(if torch.is_some() && needs.uses_torch { Some(CudaChoice::None) } else { None });
     };
     // Any toolkit of the same major version will do, and one that is here spares a download.

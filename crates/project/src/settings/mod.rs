@@ -7,7 +7,7 @@ pub use config_file::{ConfigFile, parse_jobs};
 
 use crate::Reporter;
 use config_file::{parse_folder, parse_seconds, parse_switch};
-use cubinet_base::{Diagnostic, IoContext, Result, size};
+use cubinet_base::{Diagnostic, IoContext, Result, size, variable};
 use cubinet_compiler::Compile;
 use cubinet_engine::Engine;
 use cubinet_fetch::{Home, Mirrors};
@@ -15,6 +15,9 @@ use cubinet_remote::{Client, Hooks};
 use cubinet_store::Store;
 use etcetera::BaseStrategy;
 use std::path::PathBuf;
+
+/// Tells launchers and inner commands the folder in which the outermost command was started.
+pub const USED_IN_VARIABLE: &str = "CUBINET_USED_IN";
 
 const DEFAULT_CACHE_SIZE: u64 = 20 << 30;
 const DEFAULT_CHECKPOINT_IDLE_SECONDS: u32 = 600;
@@ -70,6 +73,7 @@ impl Settings {
         let mut engine = Engine::new(store, self.jobs, self.memory);
         // Lets results hold in another machine's home too.
         engine.hashes.set_home(&self.home);
+        engine.used_in = variable(USED_IN_VARIABLE).map(PathBuf::from).or_else(|| std::env::current_dir().ok());
         engine.checkpoint_idle_seconds = self.checkpoint_idle_seconds;
         engine
     }

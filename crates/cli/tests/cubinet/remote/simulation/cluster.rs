@@ -171,6 +171,7 @@ impl<'a> Build<'a> {
                 serial: 0,
                 priority,
                 memory: self.stage(task).memory,
+                resident: 0,
                 own_memory: 0,
                 limits: [Urgency::Needed, Urgency::Spare][line].limits(limits),
                 seen: 0,
