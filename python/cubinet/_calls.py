@@ -24,8 +24,9 @@ CALL_FORMAT = "=qQQ"  # The device, the stream and the allocator.
 RESULT_BYTES = 160 + 2048  # A value, and a message.
 
 # As torch and as array interfaces name them. The first stands for any type.
-DTYPES = "any bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64".split()
-TYPE_STRINGS = "- b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 - f4 f8".split()
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES = ["any", "bool", *INTEGERS, "float16", "bfloat16", "float32", "float64"]
+TYPE_STRINGS = ["-", "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "-", "f4", "f8"]
 
 
 class Kind(enum.IntEnum):
@@ -158,7 +159,9 @@ _ALLOCATOR_ADDRESS = ctypes.cast(_allocator, ctypes.c_void_p).value
 
 def _function(export: Export, places: Places) -> Callable[..., Any]:
     name, call = export.name.decode(), Call(export.call)
-    (returned, returned_dtype, _), *parameters = [(it.kind, it.dtype, it.is_const) for it in export.types[: export.count]]
+    (returned, returned_dtype, _), *parameters = [
+        (it.kind, it.dtype, it.is_const) for it in export.types[: export.count]
+    ]
 
     def pack(args: tuple[Any, ...], kept: list[Any]) -> bytes:
         formats, values, device, stream = [CALL_FORMAT], [], -1, None

@@ -95,7 +95,12 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
         pinned.extend(found_in_text(Path::new(path), &folders)?);
     }
     // So does a search that starts above a root and goes down into it by name.
-    for arg in given_texts(request, inputs) {
+    let is_map = |arg: &str| {
+        arg.split_once('/').is_some_and(|(option, _)| option.ends_with("-prefix-map="))
+            && !arg.contains(",-")
+            && !arg.contains(" -")
+    };
+    for arg in given_texts(request, inputs).filter(|arg| !is_map(arg)) {
         for piece in arg.split([',', '=', ':']).filter_map(|piece| piece.find('/').map(|start| piece.split_at(start))) {
             let (option, folder) = (piece.0, paths::tidy(Path::new(piece.1)));
             let is_absolute = option.is_empty() || option.starts_with('-') && !option.ends_with('.');

@@ -40,7 +40,9 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Import(import) => import::run(&import, json),
         Command::Run { target, flags, args } => run::run(target.as_deref(), &flags, &args),
         Command::Test(test) => test::run(&test, json),
-        Command::Watch(watch) => watch::run(&watch, json),
+        Command::Watch(watch) => watch::run(&watch, json, |args| {
+            drop(Arguments::command().get_matches_from([&["cubinet".to_owned()], args].concat()))
+        }),
         Command::Lint { flags, args } => lint::run(&flags, &args, json),
         Command::Install(install) => install::run(&install, json),
         Command::Package(package) => package::run(&package, json),

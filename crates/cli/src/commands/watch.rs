@@ -1,8 +1,6 @@
 //! `watch`.
 
-use crate::args::Arguments;
 use crate::ui;
-use clap::Parser;
 use cubinet_base::{Diagnostic, IoContext, OrLog, Result, temporary};
 use cubinet_build::inputs::WATCHER_VARIABLE;
 use cubinet_build::watch::{Save, Watcher};
@@ -27,8 +25,10 @@ pub struct Watch {
     command: Vec<String>,
 }
 
-pub fn run(watch: &Watch, json: bool) -> Result<i32> {
+/// `check` ends the program if a command line has a mistake, which no save could mend.
+pub fn run(watch: &Watch, json: bool, check: impl Fn(&[String])) -> Result<i32> {
     let args = arguments(watch, json)?;
+    check(&args);
     let project = if args.contains(&"exec".to_owned()) { Project::find_or_here()? } else { Project::find()? };
     let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
     let scratch = temporary::folder()?;
@@ -60,7 +60,6 @@ pub fn run(watch: &Watch, json: bool) -> Result<i32> {
     }
 }
 
-/// A mistake in them is reported at once, as no save can mend it.
 fn arguments(watch: &Watch, json: bool) -> Result<Vec<String>> {
     let mut args = watch.command.clone();
     match args.first() {
@@ -74,7 +73,6 @@ fn arguments(watch: &Watch, json: bool) -> Result<Vec<String>> {
     if json {
         args.insert(0, "--json".to_owned());
     }
-    Arguments::parse_from(["cubinet"].into_iter().chain(args.iter().map(String::as_str)));
     Ok(args)
 }
 

@@ -32,6 +32,7 @@ mod packaging;
 mod python;
 mod remote;
 mod repository;
+mod run_time;
 mod sandbox;
 mod scheduling;
 mod shortcuts;

@@ -60,9 +60,38 @@ fn build_renews_each_editable_install_with_its_own_python_and_settings() {
     second.pip(&["uninstall", "-y", "demo"]).exits(0);
     assert_eq!(sandbox.ok("build").stderr.matches("Renewing").count(), 1);
     sandbox.ok("clean");
-    sandbox.run(&first.python, &["-Bc", code]).exits(1).says("run `cubinet build`");
+    sandbox.run("env", &["CUBINET_REBUILD=0", &first.python, "-Bc", code]).exits(1).says("run `cubinet build`");
     sandbox.run("env", &[&active, "cubinet", "build"]).exits(0);
     assert_eq!(first.value(), "12");
+}
+
+#[test]
+fn an_import_builds_again_just_when_a_source_has_changed() {
+    let sandbox = new_project("include = 'first'", "#include <stddef.h>\n#include \"value.h\"", "VALUE");
+    sandbox.replace("cubinet.toml", "src/core.c", "src/**/*.c");
+    sandbox.write("first/value.h", "#define VALUE 1\n");
+    sandbox.write("src/deep/notes.txt", "");
+    let environment = Environment::new(&sandbox, "python3");
+    environment.pip(&[&["install", "-e", "."], &OFFLINE[..]].concat()).exits(0);
+    let import = || sandbox.run(&environment.python, &["-Ic", "import demo; print(demo.value())"]);
+    let gives = |value: &str, builds: bool| {
+        let ran = import().exits(0);
+        assert_eq!((ran.stdout.trim(), ran.stderr.contains("cubinet: building")), (value, builds), "{}", ran.stderr);
+    };
+    gives("1", false);
+    sandbox.write("first/value.h", "#define VALUE 2\n");
+    gives("2", true);
+    ["log.txt", "src/log.txt", "python/demo/more.py"].iter().for_each(|other| sandbox.write(other, ""));
+    gives("2", false);
+    sandbox.write("src/value.h", "#define VALUE 3\n");
+    gives("3", true);
+    sandbox.write("src/deep/new.c", "int broken = ;");
+    import().exits(1).says("new.c:1");
+    import().exits(1).says("ImportError");
+    sandbox.write("src/deep/new.c", "int mended;");
+    gives("3", true);
+    sandbox.ok("clean");
+    gives("3", true);
 }
 
 #[test]
