@@ -73,12 +73,12 @@ inline thread_local UnderWay under_way{};
 // Its text is in the result already.
 struct Failure {};
 
-[[noreturn]] inline void fail(const char* file, int line, const char* text) {
+[[noreturn]] inline void fail(const char* text, const char* place = "") {
     if (!under_way.result) {
-        std::fprintf(stderr, "%s:%d: %s\n", file, line, text);
+        std::fprintf(stderr, "%s%s\n", place, text);
         std::terminate();
     }
-    std::snprintf(under_way.result->message, sizeof(Result::message), "%s:%d: %s", file, line, text);
+    std::snprintf(under_way.result->message, sizeof(Result::message), "%s%s", place, text);
     throw Failure{};
 }
 
@@ -113,15 +113,15 @@ private:
     Value value_;
 };
 
-inline Value allocate(DType dtype, int64_t dims, const int64_t* sizes, Kind kind, const char* file, int line) {
+inline Value allocate(DType dtype, int64_t dims, const int64_t* sizes, Kind kind) {
     int device = -1;
-    if (!under_way.call) fail(file, line, "only the thread that Python has called can make a tensor");
-    if (dims > most_dims) fail(file, line, "a tensor has at most 8 dimensions");
-    if (kind != Kind::host_tensor && cudaGetDevice(&device) != cudaSuccess) fail(file, line, "there is no GPU");
+    if (!under_way.call) fail("only the thread that Python has called can make a tensor");
+    if (dims > most_dims) fail("a tensor has at most 8 dimensions");
+    if (kind != Kind::host_tensor && cudaGetDevice(&device) != cudaSuccess) fail("there is no GPU");
     Value value{};
     value.data = under_way.call->allocate(int64_t(dtype), dims, sizes, device, under_way.result);
     value.handle = under_way.tensors++;
-    if (!value.data) fail(file, line, "a tensor could not be made");
+    if (!value.data) fail("a tensor could not be made");
     value.dtype = int64_t(dtype);
     value.dims = dims;
     for (int64_t index = dims - 1, stride = 1; index >= 0; stride *= sizes[index--]) {
@@ -237,15 +237,15 @@ template <class T> using HostTensor = detail::View<T, detail::Kind::host_tensor>
 inline cudaStream_t stream() { return detail::under_way.call ? detail::under_way.call->stream : nullptr; }
 
 // A new torch tensor on the GPU, to return or to work in.
-template <class T> Tensor<T> empty(std::initializer_list<int64_t> sizes, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-    return Tensor<T>(detail::allocate(dtype_of<T>(), int64_t(sizes.size()), sizes.begin(), detail::Kind::tensor, file, line));
+template <class T> Tensor<T> empty(std::initializer_list<int64_t> sizes) {
+    return Tensor<T>(detail::allocate(dtype_of<T>(), int64_t(sizes.size()), sizes.begin(), detail::Kind::tensor));
 }
 
 // A new contiguous one with the same sizes, type and place.
 template <class T, detail::Kind kind>
-auto empty_like(const detail::View<T, kind>& like, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+auto empty_like(const detail::View<T, kind>& like) {
     constexpr auto made = kind == detail::Kind::host_tensor ? kind : detail::Kind::tensor;
-    return detail::View<std::remove_const_t<T>, made>(detail::allocate(like.dtype(), like.dim(), like.value().sizes, made, file, line));
+    return detail::View<std::remove_const_t<T>, made>(detail::allocate(like.dtype(), like.dim(), like.value().sizes, made));
 }
 
 }  // namespace cubinet
@@ -255,7 +255,10 @@ extern "C" __attribute__((used, visibility("default"))) inline const cubinet::de
 }
 
 // Raises RuntimeError in Python, with this line and the text.
-#define CUBINET_CHECK(condition, text) ((condition) ? void() : ::cubinet::detail::fail(__FILE__, __LINE__, text))
+#define CUBINET_CHECK(condition, text) \
+    ((condition) ? void() : ::cubinet::detail::fail(text, __FILE__ ":" CUBINET_QUOTED(__LINE__) ": "))
+#define CUBINET_QUOTED(number) CUBINET_QUOTED_AS_IS(number)
+#define CUBINET_QUOTED_AS_IS(number) #number
 
 // Makes a host function callable from Python. The second form is for a template's instance, or one in a namespace.
 #define CUBINET_EXPORT(function) CUBINET_EXPORT_AS(function, function)
