@@ -39,7 +39,8 @@ pub struct View {
     pub tools: BTreeMap<String, PathBuf>,
 }
 
-fn is_in_view(folder: &Path) -> bool {
+/// Whether it is one of a view's folders of programs.
+pub fn is_in_view(folder: &Path) -> bool {
     folder.parent().is_some_and(|view| paths::name(view).starts_with(PREFIX))
 }
 

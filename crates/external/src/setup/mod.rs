@@ -11,10 +11,11 @@ use crate::make::makefiles::Makefiles;
 use crate::needs::Needs;
 use crate::python::jit_libraries;
 use cubinet_base::arch::{self, ArchRequest, Code};
-use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, Result, TargetPlatform, Version, paths, strings, variable};
+use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, OrLog, Result, TargetPlatform, Version, paths, strings, variable};
 use cubinet_compiler::Family;
-use cubinet_fetch::launchers::View;
+use cubinet_fetch::launchers::{self, View};
 use cubinet_manifest::{CudaChoice, Toolchain};
+use cubinet_store::Store;
 use cubinet_toolchain::archs::check_list;
 use cubinet_toolchain::env_compiler::{EnvCompiler, real_program};
 use cubinet_toolchain::python::{Python, Torch};
@@ -101,7 +102,7 @@ impl Setup {
         let named_compilers = named_compilers(&host, folder);
         let mut compilers = usual_compilers(&host, folder);
         compilers.extend(named_compilers.iter().map(|named| (paths::name(&named.program), named.program.clone())));
-        let other = |name: &str| Some((name.to_owned(), outside_views(session, name)?));
+        let other = |name: &str| Some((name.to_owned(), outside_views(name)?));
         let view = View {
             launcher: launcher.clone(),
             toolkit: cuda.as_ref().map(|cuda| (cuda.toolkit.root().to_owned(), cuda.toolkit.nvcc.clone())),
@@ -110,6 +111,7 @@ impl Setup {
             tools: missing_tools(session, &needs, &host),
         }
         .install(&session.home.folder)?;
+        let view = if python.is_some() && cuda.is_some() { without_spaces(session, view) } else { view };
         let compilers = all_compilers(session, folder, request, &host, cuda.as_ref());
         let toolchain_file = cross::cmake::toolchain_file(&session, &host, cuda.as_ref())?;
         Ok(Self {
@@ -182,6 +184,18 @@ impl Setup {
         let requests = arch::parse_list(&variable("TORCH_CUDA_ARCH_LIST").unwrap_or_default()).unwrap_or_default();
         requests.into_iter().filter_map(ArchRequest::code).collect()
     }
+}
+
+/// Libraries that compile at run time write the toolkit's path into commands without quotes.
+fn without_spaces(session: Session, view: PathBuf) -> PathBuf {
+    if !paths::text(&view).contains(char::is_whitespace) {
+        return view;
+    }
+    let link = |own: Store| {
+        let link = own.folder().join(paths::name(&view));
+        paths::link(&view, &link).map(|()| link)
+    };
+    session.engine.store.stand_in().and_then(link).or_log("link to the toolkit").unwrap_or(view)
 }
 
 /// The toolkit that torch or CuPy calls for, if one calls for any.
@@ -272,12 +286,12 @@ fn usual_compilers(host: &Host, folder: &Path) -> BTreeMap<String, PathBuf> {
 }
 
 /// The program on `PATH`, passing over those that an outer Cubinet has put there.
-fn outside_views(session: Session, name: &str) -> Option<PathBuf> {
-    which::which_all(name).ok()?.find(|path| !path.starts_with(session.home.folder.join("views")))
+fn outside_views(name: &str) -> Option<PathBuf> {
+    which::which_all(name).ok()?.find(|path| !path.parent().is_some_and(launchers::is_in_view))
 }
 
 fn missing_tools(session: Session, needs: &Needs, host: &Host) -> BTreeMap<String, PathBuf> {
-    let is_missing = |name: &str| outside_views(session, name).is_none();
+    let is_missing = |name: &str| outside_views(name).is_none();
     let mut tools = BTreeMap::new();
     for name in needs.tools.iter().filter(|name| is_missing(name)) {
         // The first is also the name of the package.
