@@ -1,4 +1,4 @@
-//! Finds the paused compilers of one sandbox, and disturbs them.
+//! Disturbs the paused compilers of one sandbox.
 
 use crate::sandbox::Sandbox;
 use std::fs;
@@ -23,17 +23,6 @@ fn about(pid: i32, name: &str) -> Vec<u8> {
     fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()
 }
 
-/// Other tests, and the user, have paused compilers too. Only this sandbox's have its cache in their environment.
-fn processes(sandbox: &Sandbox) -> Vec<i32> {
-    let own = format!("CUBINET_CACHE_DIR={}", sandbox.env["CUBINET_CACHE_DIR"]);
-    let is_own = |pid: &i32| {
-        about(*pid, "comm") == b"cubinet-paused\n"
-            && about(*pid, "environ").split(|byte| *byte == 0).any(|variable| variable == own.as_bytes())
-    };
-    let entries = fs::read_dir("/proc").unwrap().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(is_own).collect()
-}
-
 fn kill(pid: i32, signal: i32) -> bool {
     // SAFETY: `kill` takes no pointers.
     unsafe { libc::kill(pid, signal) == 0 }
@@ -44,7 +33,7 @@ impl Signal {
     pub fn send(self, sandbox: &Sandbox) -> usize {
         std::thread::sleep(self.delay.unwrap_or_default());
         let mut sent = 0;
-        for (index, pid) in processes(sandbox).into_iter().enumerate() {
+        for (index, pid) in sandbox.paused_compilers().into_iter().enumerate() {
             if self.victims >> (index % 8) & 1 == 1 && kill(pid, self.number) {
                 sent += 1;
             }
@@ -57,7 +46,7 @@ impl Suspension {
     /// Those that an edit has suspended are left so.
     pub fn of(sandbox: &Sandbox) -> Self {
         let mut suspended = Vec::new();
-        for pid in processes(sandbox) {
+        for pid in sandbox.paused_compilers() {
             let is_suspended = String::from_utf8_lossy(&about(pid, "stat")).contains(") T ");
             if !is_suspended && kill(pid, libc::SIGSTOP) {
                 suspended.push(pid);
@@ -80,12 +69,12 @@ pub fn stop(sandbox: &Sandbox) -> usize {
     let send_to_all = |number| Signal { number, victims: usize::MAX, delay: None }.send(sandbox);
     // A suspended process cannot end itself.
     send_to_all(libc::SIGCONT);
-    if processes(sandbox).is_empty() {
+    if sandbox.paused_compilers().is_empty() {
         return 0;
     }
     sandbox.ok("cache stop");
     for _ in 0..300 {
-        if processes(sandbox).is_empty() {
+        if sandbox.paused_compilers().is_empty() {
             return 0;
         }
         std::thread::sleep(Duration::from_millis(100));
