@@ -83,7 +83,9 @@ pub fn examine(session: &Session, folder: &Path, request: &Request) -> Vec<Findi
         findings.warn("driver", problem.help("to run it, install NVIDIA's driver; in a container, pass the GPU in"));
     }
     let toolchain = Manifest::load(folder)
-        .and_then(|manifest| manifest.toolchain(&Facts::local(request.profile, manifest.options(&request.options)?)))
+        .and_then(|manifest| {
+            manifest.toolchain(&Facts::local(request.profile.clone(), manifest.options(&request.options)?))
+        })
         .or_log("read the manifest's toolchain")
         .unwrap_or_default();
     let tools = if folder.join(cubinet_manifest::FILE_NAME).is_file() {

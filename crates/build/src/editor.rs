@@ -86,6 +86,7 @@ pub(crate) fn write_database(session: &Session, workspace: &Workspace, graph: &B
         return Ok(());
     }
     let steps = graph.steps.iter().filter(|step| !step.is_for_this_machine && matches!(step.work, Work::Compile(_)));
+    let steps = steps.filter(|step| !matches!(step.inputs[0].extension(), Some("s" | "S")));
     let compiles: Vec<_> = steps.filter_map(|step| Some((&step.inputs[0], step.command()?))).collect();
     let mut digest = Hasher::new("database");
     for (_, command) in &compiles {

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 /// Names the file in which `watch` wants the paths that each build has read.
 pub const WATCHER_VARIABLE: &str = "CUBINET_WATCHER";
 
-const SOURCE_ENDINGS: [&str; 7] = ["c", "cc", "cpp", "cxx", "cu", "pyx", "S"];
+const SOURCE_ENDINGS: [&str; 8] = ["c", "cc", "cpp", "cxx", "cu", "pyx", "s", "S"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Seen {
@@ -42,6 +42,7 @@ impl BuildInputs {
         for project in &workspace.projects {
             ["cubinet.toml", "pyproject.toml"].iter().for_each(|name| inputs.add_as_it_is(&project.folder.join(name)));
         }
+        workspace.loaded_files.iter().for_each(|file| inputs.add_as_it_is(file));
         let declared = || graph.steps.iter().flat_map(|step| &step.inputs).filter(|path| graph.writer(path).is_none());
         let endings = declared().filter_map(|path| path.extension()).chain(SOURCE_ENDINGS);
         let endings: BTreeSet<String> = endings.map(|ending| format!(".{ending}")).collect();
@@ -120,6 +121,7 @@ pub fn tell_watcher(engine: &Engine, workspace: &Workspace, graph: &BuildGraph, 
     };
     let files = inputs.seen.into_iter().filter(|(path, seen)| *seen != Seen::Absent && path.is_file());
     let files = files.map(|(path, _)| path).filter(is_users);
+    let files = files.chain(workspace.loaded_files.iter().filter(|file| !file.starts_with(&workspace.home)).cloned());
     let paths = files.chain(workspace.projects.iter().map(|project| project.folder.clone()));
     let text: String = paths.map(|path| paths::text(path) + "\0").collect();
     let opened = std::fs::File::options().append(true).open(file);

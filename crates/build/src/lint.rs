@@ -20,9 +20,16 @@ pub struct Linted {
 }
 
 /// Reads the database that a build has left. `extra` goes to clang-tidy, and `report` is told of each file as it ends.
-pub fn run(context: &Context, extra: &[String], report: impl Fn(&Linted) + Sync) -> Result<Vec<Linted>> {
+/// The sources of the projects in `skipped` are left out.
+pub fn run(
+    context: &Context,
+    skipped: &[PathBuf],
+    extra: &[String],
+    report: impl Fn(&Linted) + Sync,
+) -> Result<Vec<Linted>> {
     let Context { layout, home, engine, .. } = context;
-    let entries = read_database(&layout.shared(DATABASE))?;
+    let mut entries = read_database(&layout.shared(DATABASE))?;
+    entries.retain(|entry| !skipped.contains(&entry.directory));
     let is_own = |file: &PathBuf| file.starts_with(&layout.root) && !file.starts_with(layout.shared(""));
     let files = unique(entries.iter().map(|entry| paths::tidy(&entry.directory.join(&entry.file))).filter(is_own));
     // The `clang` package holds the headers that come with the compiler, which must be of the same release.
@@ -33,8 +40,15 @@ pub fn run(context: &Context, extra: &[String], report: impl Fn(&Linted) + Sync)
     };
     let headers = format!("--header-filter=^({}/|\\./)?[^/.]", escaped(&paths::text(&layout.root), r"()^$|*+?.[]\{}"));
     let lint = |file: &Path| {
-        let mut args =
-            strings(["--quiet", "-p", "build", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]);
+        let mut args = strings([
+            "--quiet",
+            "-p",
+            &paths::text(&layout.top),
+            "--warnings-as-errors=*",
+            "--extra-arg=-Wno-unknown-warning-option",
+            // Which of its CUDA options clang heeds differs between its releases, and is no finding in the sources.
+            "--extra-arg=-Wno-unused-command-line-argument",
+        ]);
         if !file.ancestors().any(|folder| folder.join(".clang-tidy").is_file()) {
             args.extend([format!("--checks={DEFAULT_CHECKS}"), headers.clone()]);
         }

@@ -3,7 +3,7 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::{Result, paths};
 use cubinet_manifest::{At, Linkage, ProjectVersion, TargetKind};
-use cubinet_project::{GeneratorId, ProjectId, Unit, Use, Workspace};
+use cubinet_project::{GeneratorId, ProjectId, Unit, Workspace};
 use std::path::Path;
 
 /// In `lib`: a link to the folder of each installed package that is needed at run time.
@@ -49,7 +49,7 @@ pub(crate) fn project_folder<'w>(workspace: &'w Workspace, unit: &Unit) -> &'w P
 /// `folder/name` in the build folder, with the name of any other project in between.
 fn private_folder(workspace: &Workspace, folder: &str, project: ProjectId, name: &str) -> Utf8PathBuf {
     let mut path = output_folder(workspace).join(folder);
-    if project != workspace.root() {
+    if project != workspace.top() {
         path.push(format!("+{}", workspace.projects[project].about.name));
     }
     path.join(name)
@@ -72,17 +72,6 @@ pub fn generator_outputs(workspace: &Workspace, id: GeneratorId) -> Vec<Utf8Path
     workspace.generators[id].outputs().iter().map(|output| folder.join(&output.value)).collect()
 }
 
-/// The outputs of the generators that `uses` under `[wheel]` names, each after its path among the Python modules.
-pub fn generated_modules(workspace: &Workspace, uses: &[At<String>]) -> Vec<(String, Utf8PathBuf)> {
-    let (names, mut modules) = (&workspace.root_project().names, Vec::new());
-    let named = uses.iter().filter(|name| name.value.starts_with("generate."));
-    for id in named.filter_map(|name| names.get(&name.value)).flatten().filter_map(Use::generator) {
-        let places = workspace.generators[id].outputs().iter().map(|output| output.value.clone());
-        modules.extend(places.zip(generator_outputs(workspace, id)));
-    }
-    modules
-}
-
 /// The file that a target links to. `kind` matters only for libraries.
 pub fn product(workspace: &Workspace, unit: &Unit, kind: Linkage) -> Utf8PathBuf {
     let (name, is_msvc) = (unit.name(), workspace.host.is_msvc());
@@ -97,12 +86,16 @@ pub fn product(workspace: &Workspace, unit: &Unit, kind: Linkage) -> Utf8PathBuf
         TargetKind::Library(_) if kind == Linkage::Static => format!("lib/lib{name}.a"),
         TargetKind::Library(_) => format!("lib/{}", shared_names(workspace, unit).file),
         TargetKind::Program if is_msvc => format!("bin/{name}.exe"),
-        TargetKind::Program if unit.project != workspace.root() => {
+        TargetKind::Program if !workspace.members.contains(&unit.project) => {
             return private_folder(workspace, "tools", unit.project, "bin").join(name);
         }
         TargetKind::Program => format!("bin/{name}"),
-        TargetKind::Test(_) if is_msvc => format!("bin/{name}.test.exe"),
-        TargetKind::Test(_) => format!("tests/{name}"),
+        TargetKind::Test(_) if is_msvc => format!("bin/{name}.{}.exe", unit.section()),
+        TargetKind::Test(test) => {
+            return private_folder(workspace, if test.is_benchmark { "benches" } else { "tests" }, unit.project, name);
+        }
+        // It may have several files, which `kernel_files` gives.
+        TargetKind::Kernel(kind) => format!("kernels/{name}.{}", kind.value.extension()),
         TargetKind::Extension(_) => {
             let suffix = workspace.python.as_ref().map_or(".so", |python| &python.suffix);
             format!("lib/{}{suffix}", name.replace('.', "/"))

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 const TIME_TO_LOAD: Duration = Duration::from_secs(1);
 const TIME_TO_LOAD_BY_RUNNER: Duration = Duration::from_secs(5);
 
-/// The program that `target` names, else the test of that name. With no `target`, the only program.
+/// The program that `target` names, else the test or benchmark of that name. With no `target`, the only program.
 pub fn choose(workspace: &Workspace, target: Option<&str>) -> Result<UnitId> {
     let named = target.map(|name| workspace.named(name)).transpose()?;
     let in_section = |section: &str| -> Vec<UnitId> {
@@ -22,9 +22,9 @@ pub fn choose(workspace: &Workspace, target: Option<&str>) -> Result<UnitId> {
     };
     let mut programs = in_section("bin");
     if programs.is_empty() && target.is_some() {
-        programs = in_section("test");
+        programs = [in_section("test"), in_section("bench")].concat();
     }
-    the_one(programs, |index| workspace.units[*index].name().to_owned())
+    the_one(programs, |index| workspace.qualified_name(&workspace.units[*index]))
 }
 
 pub fn the_one<T>(mut programs: Vec<T>, name: impl Fn(&T) -> String) -> Result<T> {
@@ -49,5 +49,6 @@ pub fn start(context: Context, runner: &Runner, program: PathBuf, args: &[OsStri
     lock.iter_mut().for_each(|lock| lock.set(Activity::Starting { until }));
     reporter.status("Running", &short_path(&program));
     let argv: Vec<PathBuf> = runner.command.iter().map(PathBuf::from).chain([program]).collect();
-    Err(process::give_way_to(std::process::Command::new(&argv[0]).args(&argv[1..]).args(args))).cannot("run", &argv[0])
+    let mut command = std::process::Command::new(&argv[0]);
+    Err(process::give_way_to(command.args(&argv[1..]).args(args).envs(runner.env.clone()))).cannot("run", &argv[0])
 }

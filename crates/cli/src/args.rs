@@ -26,7 +26,7 @@ pub enum Command {
     New(new::New),
     /// Build cubinet.toml, or else the folder's CMake, Make, Meson or Python project
     Build {
-        /// Default: all but the tests
+        /// Default: all but the tests and benchmarks
         targets: Vec<String>,
         #[command(flatten)]
         flags: BuildFlags,
@@ -45,6 +45,9 @@ pub enum Command {
     Run {
         /// Needed if there are several programs
         target: Option<String>,
+        /// Run it under compute-sanitizer, ncu, nsys, cuda-gdb or any command, with options if wanted
+        #[arg(long, value_name = "TOOL")]
+        under: Option<String>,
         #[command(flatten)]
         flags: BuildFlags,
         /// For the program
@@ -53,6 +56,8 @@ pub enum Command {
     },
     /// Build the tests and run them
     Test(test::Test),
+    /// Build the benchmarks and run them, one at a time on each GPU
+    Bench(test::Test),
     /// Build, run or test again on each save
     Watch(watch::Watch),
     /// Check the sources with clang-tidy

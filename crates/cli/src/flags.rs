@@ -6,17 +6,25 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cubinet_base::{Diagnostic, Result, TargetPlatform, arch, size};
 use cubinet_external::ToolOptions;
 use cubinet_external::launcher::config::{Asked, LauncherConfig};
-use cubinet_manifest::Profile;
+use cubinet_manifest::Manifest;
 use cubinet_project::settings::parse_jobs;
-use cubinet_project::{Context, Fetching, Project, Settings};
+use cubinet_project::{Context, Fetching, Kind, Members, Project, Settings};
 use cubinet_toolchain::Request;
+use std::path::PathBuf;
 
 /// What decides a build's output.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "What to build")]
 pub struct Choices {
-    #[arg(long, default_value = "release", value_parser = profile())]
-    pub profile: Profile,
+    /// release, debug, relwithdebinfo, minsizerel or dev; with a manifest also asan, ubsan, tsan, coverage and its own
+    #[arg(long, default_value = "release")]
+    pub profile: String,
+    /// In a workspace: only this member; it may be repeated
+    #[arg(short = 'p', long = "member", alias = "package", value_name = "NAME")]
+    pub members: Vec<String>,
+    /// Build in this folder, in place of build/
+    #[arg(long, value_name = "DIR")]
+    pub build_dir: Option<PathBuf>,
     /// Build for another machine. With `lock`, also lock for it; it may then be repeated
     #[arg(long, value_parser = platform())]
     pub platform: Vec<TargetPlatform>,
@@ -63,8 +71,10 @@ pub struct BuildFlags {
 
 const HOW: &str = "How to build";
 
-pub fn profile() -> impl TypedValueParser<Value = Profile> {
-    PossibleValuesParser::new(Profile::NAMES).map(|name| Profile::named(&name).unwrap_or_default())
+/// The flag's folder, or else the variable's. That is for every project, so a relative one starts at the project's folder.
+pub fn build_folder(project: &Project, flag: Option<&PathBuf>) -> Result<Option<PathBuf>> {
+    let of_variable = || cubinet_base::variable("CUBINET_BUILD_DIR").map(|folder| project.folder.join(folder));
+    flag.cloned().or_else(of_variable).map(|folder| project.build_folder(&folder)).transpose()
 }
 
 fn platform() -> impl TypedValueParser<Value = TargetPlatform> {
@@ -87,10 +97,19 @@ impl Choices {
             let (name, value) = text.split_once('=').unwrap_or((text, "true"));
             (name.to_owned(), value.to_owned())
         };
+        let project = match project.kind {
+            _ if self.members.is_empty() => project,
+            Kind::Manifest => project.top(),
+            _ => {
+                return Err(Diagnostic::usage("only a cubinet.toml has members").help("name a target in place of `-p`"));
+            }
+        };
         let asked = self.asked();
         let request = Request {
             platform: self.platform.first().copied().unwrap_or_default(),
-            profile: self.profile,
+            profile: project.profile(&self.profile)?,
+            members: self.members.clone(),
+            build_folder: build_folder(&project, self.build_dir.as_ref())?,
             arch: asked.arch.iter().map(|list| arch::parse_list(list)).collect::<Result<Vec<_>>>()?.concat(),
             cuda: asked.cuda.as_deref().map(str::parse).transpose()?,
             options: self.options.iter().map(option).collect(),
@@ -104,6 +123,28 @@ impl BuildFlags {
     pub fn context(&self) -> Result<Context> {
         let settings = self.settings()?;
         self.choices.context(Project::find()?, settings)
+    }
+
+    /// For a command that takes each member of a workspace as a project of its own. Without `-p`, those that `is_wanted` accepts.
+    pub fn member_contexts(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Result<Vec<Context>> {
+        let (project, named) = (Project::find()?, &self.choices.members);
+        let top = if named.is_empty() { project.folder.clone() } else { project.top().folder };
+        let members = if project.kind == Kind::Manifest { Some(Members::load(&top)?) } else { None };
+        let Some(members) = members.filter(|members| members.0.len() > 1) else { return Ok(vec![self.context()?]) };
+        let mut contexts = Vec::new();
+        for member in members.named(named)?.into_iter().filter(|member| !named.is_empty() || is_wanted(member)) {
+            let project = Project { folder: member.folder.clone(), kind: Kind::Manifest };
+            let mut context =
+                Choices { members: Vec::new(), ..self.choices.clone() }.context(project, self.settings()?)?;
+            members.options(&context.request.options)?;
+            context.request.options.retain(|(name, _)| member.has_option(name));
+            context.request.members = vec![member.project()?.name];
+            contexts.push(context);
+        }
+        if contexts.is_empty() {
+            return Err(Diagnostic::usage("no member of the workspace describes a package").help("name one with `-p`"));
+        }
+        Ok(contexts)
     }
 
     pub fn settings(&self) -> Result<Settings> {

@@ -6,7 +6,7 @@
 use camino::Utf8PathBuf;
 use cubinet_base::arch::ArchRequest;
 use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, Result, paths, unique, variable};
-use cubinet_manifest::Profile;
+use cubinet_manifest::Manifest;
 use cubinet_project::layout::EDITABLE_FOLDER;
 use cubinet_project::packages::project_environments;
 use cubinet_project::{Layout, Made, Maker, Workspace};
@@ -62,7 +62,7 @@ fn record_name(root: &Path) -> String {
 }
 
 fn records_folder(root: &Path) -> PathBuf {
-    Layout::new(root, Profile::default()).shared_own(EDITABLE_FOLDER)
+    Layout::new(root, None, "").shared_own(EDITABLE_FOLDER)
 }
 
 impl Editable {
@@ -142,9 +142,9 @@ impl Editable {
     }
 
     /// How to build it again. What a build of the same profile is asked for holds for it too.
-    pub fn request(&self, asked: &Request) -> Result<Request> {
+    pub fn request(&self, root: &Path, asked: &Request) -> Result<Request> {
         let mut request = Request {
-            profile: Profile::named(&self.profile).unwrap_or_default(),
+            profile: Manifest::load(root)?.profile(&self.profile)?,
             arch: self.arch.clone(),
             cuda: self.cuda.as_deref().map(str::parse).transpose()?,
             options: self.options.clone(),
@@ -169,7 +169,7 @@ impl Editable {
 
     /// Makes an import say that its modules are not built, until the next renewal.
     pub fn withdraw(&self, root: &Path) -> Result<()> {
-        let output = Layout::new(root, Profile::named(&self.profile).unwrap_or_default()).output;
+        let output = Layout::new(root, None, &self.profile).output;
         let list = output.join(EDITABLE_FOLDER).join(&self.id).join(MODULES);
         paths::remove(&list).cannot("remove", &list)
     }

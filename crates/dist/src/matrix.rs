@@ -4,7 +4,7 @@ use crate::Purpose;
 use crate::context::Context;
 use cubinet_base::{Diagnostic, Place, PlaceContext, Result, Version, paths, unique};
 use cubinet_compiler::Toolkit;
-use cubinet_manifest::{At, Binding, CudaChoice, Profile, Pythons, Wheel};
+use cubinet_manifest::{At, Binding, CudaChoice, Pythons, Wheel};
 use cubinet_project::layout::PACKAGE_FOLDER;
 use cubinet_project::{Use, Workspace};
 use cubinet_toolchain::Request;
@@ -113,7 +113,7 @@ pub fn as_variant(context: &Context, mut workspace: Workspace, name: String) -> 
     }
     workspace.variant = Some(name);
     let (home, debug_symbols) = (&context.session.home.folder, context.options.debug_symbols);
-    let has_debug_info = debug_symbols || matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo);
+    let has_debug_info = debug_symbols || workspace.profile.base.has_debug_info();
     if has_debug_info {
         for package in workspace.packages.iter_mut() {
             package.host_flags.extend(package.hiding_flags("debug", home));

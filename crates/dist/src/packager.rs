@@ -43,7 +43,8 @@ impl<'a> Packager<'a> {
             _ => cubinet_project::version::for_package(&session, folder, &project)?,
         };
         let chosen = manifest.options(&request.options)?;
-        let facts = Facts { project_version, platform: request.platform, ..Facts::local(request.profile, chosen) };
+        let facts =
+            Facts { project_version, platform: request.platform, ..Facts::local(request.profile.clone(), chosen) };
         let is_sdist_optional = options.formats.is_empty() && !manifest.has_section(sdist::FORMAT.name);
         let mut formats = match &options.formats[..] {
             [] => formats::described_by(&manifest),
@@ -77,6 +78,8 @@ impl<'a> Packager<'a> {
             newest_gcc: matrix::common_gcc(&toolkits),
             python: python.cloned(),
             pyproject: Some(config.folder),
+            // Later builds look for editable installs in `build/`.
+            build_folder: if options.purpose == Purpose::Edit { None } else { request.build_folder.clone() },
             ..request.clone()
         };
         let mut context =

@@ -76,7 +76,7 @@ impl Renewal<'_> {
 
     fn renew(&self, editable: &Editable) -> Result<i32> {
         let context = self.context;
-        let request = editable.request(&context.request)?;
+        let request = editable.request(&context.project.folder, &context.request)?;
         let options = PackageOptions {
             formats: vec!["wheel".to_owned()],
             purpose: Purpose::Edit,

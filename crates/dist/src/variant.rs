@@ -8,7 +8,7 @@ use cubinet_build::BuildGraph;
 use cubinet_build::export::{Content, installation};
 use cubinet_build::plan::{Shipped, link_for_packages, plan};
 use cubinet_formats::{self as package, Binary, Destination, Entry, Files, Origin, Relocation};
-use cubinet_manifest::{Component, Facts, Profile};
+use cubinet_manifest::{Component, Facts};
 use cubinet_project::Workspace;
 use std::path::Path;
 
@@ -103,7 +103,7 @@ impl<'a> Variant<'a> {
             system_has_cuda: self.is_tegra(),
             external: &self.context.manifest.packaging(self.facts()).external,
             cuda: self.cuda(),
-            strips: splits_debug || !matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo),
+            strips: splits_debug || !workspace.profile.base.has_debug_info(),
             splits_debug,
             objcopy: &workspace.host.objcopy(),
             patchelf: &|| session.home.packages().tool(PATCHELF, PATCHELF),

@@ -6,7 +6,8 @@ use camino::Utf8PathBuf;
 use cubinet_base::{Result, paths};
 use cubinet_build::contents::{PythonFiles, Selection};
 use cubinet_build::export::Content;
-use cubinet_build::locations::{generated_modules, named_folder, product, shared_names};
+use cubinet_build::locations::{named_folder, product, shared_names};
+use cubinet_build::wheel_uses::generated_modules;
 use cubinet_manifest::{At, Linkage, TargetKind};
 use cubinet_project::{UnitId, Use};
 use serde_json::json;
@@ -37,9 +38,10 @@ impl Products {
         }
         let is_extension = |unit: &cubinet_project::Unit| unit.section() == "extension" && unit.target.install;
         products.units.extend(workspace.own_units().filter(|(_, unit)| is_extension(unit)).map(|(index, _)| index));
-        products.modules.extend(generated_modules(workspace, uses));
+        products.modules.extend(generated_modules(workspace, workspace.root(), uses));
         for name in uses {
-            if name.value.starts_with("generate.") && names.contains_key(&name.value) {
+            if cubinet_base::starts_with_any(&name.value, &["generate.", "kernel."]) && names.contains_key(&name.value)
+            {
                 continue;
             }
             for index in name.read(|name| workspace.named(name))? {
@@ -54,7 +56,10 @@ impl Products {
                         loaded.extend(unit.uses());
                     }
                     _ => {
-                        let error = name.error(format!("`{}` is no generator, program or shared library", name.value));
+                        let error = name.error(format!(
+                            "`{}` is no generator, program or shared library, nor `kernel.NAME`",
+                            name.value
+                        ));
                         return Err(error.help("take it out; extensions and what they link are in the wheel unasked"));
                     }
                 }
@@ -107,7 +112,7 @@ pub fn side_by_side(variant: &Variant, plain: &str, own: &str, others: &[(String
     let site = format!("{own}.site/");
     let names: BTreeSet<&str> =
         others.iter().filter_map(|(place, _)| place.strip_prefix(&site)?.split(['/', '.']).next()).collect();
-    let units = variant.workspace.units.iter().filter(|unit| unit.section() != "test" && unit.has_cuda_sources());
+    let units = variant.workspace.units.iter().filter(|unit| !unit.is_test() && unit.has_cuda_sources());
     let codes: Vec<_> = units.flat_map(|unit| &unit.codes).collect();
     let machine: BTreeSet<u16> = codes.iter().filter(|code| code.machine).map(|code| code.arch.number).collect();
     let ptx: BTreeSet<u16> = codes.iter().filter(|code| code.ptx).map(|code| code.arch.number).collect();

@@ -9,7 +9,7 @@ pub fn recipe(context: &Context, options: &ToolOptions) -> Recipe {
     let output = paths::text(&context.layout.output);
     let mut configure = strings(["meson", "setup", &output]);
     if !options.tool_args.iter().any(|arg| arg.contains("buildtype")) {
-        let kind = ["release", "debug", "debugoptimized", "minsize", "plain"][context.request.profile as usize];
+        let kind = ["release", "debug", "debugoptimized", "minsize", "plain"][context.request.profile.base as usize];
         configure.push(format!("--buildtype={kind}"));
     }
     configure.extend(defines(context, "-D"));

@@ -28,7 +28,7 @@ pub trait Progress: Send + Sync {
 pub struct Downloader {
     pub home: PathBuf,
     pub progress: Arc<dyn Progress>,
-    offline: bool,
+    pub offline: bool,
     mirrors: Mirrors,
     /// Made on first use: a build with all installed needs none.
     network: OnceLock<Result<Network>>,

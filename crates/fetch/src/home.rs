@@ -1,15 +1,16 @@
 //! Cubinet's home folder, and the way to each kind of thing that is installed there.
 
 use crate::downloader::{Downloader, Progress};
-use crate::git;
 use crate::lock::Platform;
 use crate::network::Mirrors;
 use crate::packages::Packages;
 use crate::pins::Pins;
 use crate::resolver::Resolver;
 use crate::toolkits::Toolkits;
-use cubinet_base::Result;
-use std::path::PathBuf;
+use crate::{folders, git, sources};
+use cubinet_base::{Digest, Result};
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub struct Home {
@@ -38,6 +39,25 @@ impl Home {
     /// The files of `url` at `revision`: a commit, or `refs/tags/NAME`, which is locked to one.
     pub fn checkout(&self, url: &str, revision: &str) -> Result<PathBuf> {
         git::checkout(&self.downloader, &self.pins, url, revision)
+    }
+
+    /// The files of the archive at `url`, which must have this checksum.
+    pub fn archive(&self, url: &str, sha256: Digest) -> Result<PathBuf> {
+        sources::archive(&self.downloader, url, sha256)
+    }
+
+    /// A copy of the sources in `top` with `patches` applied. `identity` stands for the sources.
+    pub fn patched(&self, top: &Path, identity: &str, patches: &[PathBuf]) -> Result<PathBuf> {
+        sources::patched(&self.folder, top, identity, patches)
+    }
+
+    /// Waits until no other process holds `name`, and holds it until the file is dropped.
+    pub fn lock(&self, name: &str) -> Result<File> {
+        folders::lock(&self.folder, name, File::lock)
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.downloader.offline
     }
 
     /// Locks for `platform` all that is locked for this machine. Installs nothing.

@@ -76,11 +76,11 @@ impl Packages<'_> {
         Ok((folder, version))
     }
 
-    /// Whether [`Self::install`] would have nothing to install.
-    pub fn is_installed(&self, what: &str, specs: &[String]) -> bool {
-        self.resolver
-            .known_files(&request(what, specs))
-            .is_some_and(|files| trees::is_installed(&self.resolver.downloader.home, PACKAGES, what, &files))
+    /// Whether [`Self::dependency`] would have nothing to install, in a build for this machine.
+    pub fn has_dependency(&self, name: &str, specs: &[String], cuda: Option<&Version>) -> bool {
+        let request = Request { cuda: cuda.map(|cuda| cuda.major().to_string()), ..request(name, specs) };
+        let files = self.resolver.known_files(&request);
+        files.is_some_and(|files| trees::is_installed(&self.resolver.downloader.home, PACKAGES, name, &files))
     }
 
     /// For what this machine has of its own: `cubinet lock` locks it for machines that do not.

@@ -19,10 +19,12 @@ impl ToolkitPart {
     /// Static libraries need it. Before CUDA 13 it comes with the runtime.
     const CULIBOS: Self = Self { name: "culibos", conda: None, debian: "", has_static: false };
 
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::new("cublas", "libcublas", "libcublas11 libcublaslt11", true),
         Self::new("cufft", "libcufft", "libcufft10 libcufftw10", true),
+        Self::new("cufile", "libcufile", "", true),
         Self::CULIBOS,
+        Self::new("cupti", "cuda-cupti", "libcupti-dev libcupti11.8", true),
         Self::new("curand", "libcurand", "libcurand10", true),
         Self::new("cusolver", "libcusolver", "libcusolver11 libcublas11 libcublaslt11 libcusparse11", true),
         Self::new("cusparse", "libcusparse", "libcusparse11", true),

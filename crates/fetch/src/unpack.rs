@@ -1,10 +1,10 @@
-//! Unpacks conda packages, wheels and debs. Nothing lands outside the folder, and no link leads out of it.
+//! Unpacks conda packages, wheels, debs and archives of sources. Nothing lands outside the folder, and no link leads out of it.
 
 use crate::lock::Source;
 use cubinet_base::paths;
 use itertools::Itertools;
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
 use walkdir::WalkDir;
 
@@ -19,6 +19,21 @@ pub fn unpack(source: Source, archive: &Path, folder: &Path) -> io::Result<()> {
         Source::Debian => unpack_deb(archive, folder)?,
     }
     remove_links_that_lead_out(folder)
+}
+
+/// The first bytes tell the format, as many addresses do not.
+pub fn unpack_sources(archive: &Path, folder: &Path) -> io::Result<()> {
+    let (mut file, mut start) = (BufReader::new(File::open(archive)?), [0; 4]);
+    file.read_exact(&mut start).and_then(|()| file.rewind())?;
+    let tar: Box<dyn Read> = match &start {
+        [b'P', b'K', 3, 4] => return Ok(zip::ZipArchive::new(file)?.extract(folder)?),
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+        b"\xfd7zX" => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(file)),
+        [b'B', b'Z', b'h', _] => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
+        [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::with_buffer(file)?),
+        _ => Box::new(file),
+    };
+    tar::Archive::new(tar).unpack(folder)
 }
 
 fn unpack_deb(archive: &Path, folder: &Path) -> io::Result<()> {
@@ -38,7 +53,7 @@ fn unpack_deb(archive: &Path, folder: &Path) -> io::Result<()> {
 }
 
 /// Another package's files could otherwise be written through them.
-fn remove_links_that_lead_out(folder: &Path) -> io::Result<()> {
+pub fn remove_links_that_lead_out(folder: &Path) -> io::Result<()> {
     let top = folder.canonicalize()?;
     for link in WalkDir::new(&top).into_iter().filter_ok(walkdir::DirEntry::path_is_symlink) {
         let link = link?.into_path();
@@ -111,6 +126,31 @@ mod tests {
             assert_eq!(fs::read_dir(&outside).unwrap().count(), 0, "{name}");
             assert!(!is_unpacked || !folder.join("door").is_symlink(), "{name}");
         }
+    }
+
+    #[test]
+    fn sources_are_unpacked_whatever_their_format_and_name() {
+        let (top, tar) = (tempfile::tempdir().unwrap(), tar_of(&[("a/b", None)]));
+        let read = |encoder: &mut dyn Read| {
+            let mut bytes = Vec::new();
+            encoder.read_to_end(&mut bytes).map(|_| bytes).unwrap()
+        };
+        let archives = [
+            zip_of(&[("a/b", b"")]),
+            read(&mut flate2::read::GzEncoder::new(&tar[..], Default::default())),
+            read(&mut bzip2::read::BzEncoder::new(&tar[..], Default::default())),
+            liblzma::encode_all(&tar[..], 0).unwrap(),
+            zstd::encode_all(&tar[..], 1).unwrap(),
+            tar.clone(),
+        ];
+        let (archive, folder) = (top.path().join("download"), top.path().join("folder"));
+        for bytes in archives {
+            fs::write(&archive, bytes).and_then(|()| paths::remove(&folder)).unwrap();
+            unpack_sources(&archive, &folder).unwrap();
+            assert!(folder.join("a/b").is_file());
+        }
+        fs::write(&archive, "<html>Not found</html>".repeat(100)).unwrap();
+        assert!(unpack_sources(&archive, &folder).is_err());
     }
 
     #[test]

@@ -1,36 +1,38 @@
 //! Checks a whole manifest against the schema.
 
-use crate::facts;
-use crate::model::Profile;
 use crate::node::{Node, Value};
 use crate::schema::shape::{Section, Shape};
 use crate::schema::{CONDITIONS, MANIFEST};
+use crate::{facts, profile};
 use cubinet_base::{Diagnostic, PlaceContext, Result, VersionRange, arch};
 
-pub fn check(root: &Node) -> Result<()> {
-    check_table(root, root, &MANIFEST)
+/// Checks the last of the `layers`. The manifests before it may declare the options, dependencies and profiles that it names.
+pub fn check(layers: &[&Node]) -> Result<()> {
+    let Some(root) = layers.last() else { return Ok(()) };
+    check_table(layers, root, &MANIFEST)?;
+    if root.get("project").or(root.get("workspace")).is_none() {
+        return Err(root.error("the manifest lacks `project`").help("start the file with [project] and a name"));
+    }
+    profile::check(layers)
 }
 
-fn check_table(root: &Node, node: &Node, section: &Section) -> Result<()> {
+fn check_table(layers: &[&Node], node: &Node, section: &Section) -> Result<()> {
     for (name, value) in node.entries() {
         let Some(key) = section.keys().find(|key| key.name == name.value) else {
             let error = name.error(format!("unknown key `{}` in {}", name.value, section.name));
             return Err(error.suggest(&name.value, section.keys().map(|key| key.name)));
         };
-        check_value(root, value, key.name, key.shape)?;
+        check_value(layers, value, key.name, key.shape)?;
     }
     if let Some(missing) = section.required.iter().find(|key| node.get(key).is_none()) {
-        let example = match *missing {
-            "project" => "start the file with [project] and a name".to_owned(),
-            _ => format!("add `{missing} = …`"),
-        };
+        let example = format!("add `{missing} = …`");
         return Err(node.error(format!("{} lacks `{missing}`", section.name)).help(example));
     }
     let has_conditions = section.groups.iter().any(|group| std::ptr::eq(*group, &CONDITIONS));
-    if has_conditions { check_conditions(root, node) } else { Ok(()) }
+    if has_conditions { check_conditions(layers, node) } else { Ok(()) }
 }
 
-fn check_value(root: &Node, node: &Node, key: &str, shape: &Shape) -> Result<()> {
+fn check_value(layers: &[&Node], node: &Node, key: &str, shape: &Shape) -> Result<()> {
     let is_scalar = !matches!(node.value, Value::List(_) | Value::Table(_));
     match (shape, &node.value) {
         (Shape::Text, Value::Text(_)) | (Shape::Switch, Value::Switch(_)) => Ok(()),
@@ -41,38 +43,39 @@ fn check_value(root: &Node, node: &Node, key: &str, shape: &Shape) -> Result<()>
         // A placeholder is checked once it has its value.
         (Shape::Arch, Value::Text(text)) if text.contains('{') => Ok(()),
         (Shape::Arch, _) if is_scalar => arch::parse_list(&node.text()).map(drop).at(&node.place),
-        (Shape::Many(item), _) => node.items().iter().try_for_each(|node| check_value(root, node, key, item)),
-        (Shape::Table(section), Value::Table(_)) => check_table(root, node, section),
-        (Shape::Named(item), Value::Table(entries)) => {
-            entries.iter().try_for_each(|(name, node)| check_value(root, node, &format!("{key}.{}", name.value), item))
-        }
-        (Shape::Either(plain, table), _) => check_value(root, node, key, if node.is_table() { table } else { plain }),
+        (Shape::Many(item), _) => node.items().iter().try_for_each(|node| check_value(layers, node, key, item)),
+        (Shape::Table(section), Value::Table(_)) => check_table(layers, node, section),
+        (Shape::Named(item), Value::Table(entries)) => entries
+            .iter()
+            .try_for_each(|(name, node)| check_value(layers, node, &format!("{key}.{}", name.value), item)),
+        (Shape::Either(plain, table), _) => check_value(layers, node, key, if node.is_table() { table } else { plain }),
         (Shape::Ladder(plain), _) => match node.ladder() {
-            Some(rows) => rows.iter().try_for_each(|row| check_row(root, row, key, plain)),
-            None => check_value(root, node, key, plain),
+            Some(rows) => rows.iter().try_for_each(|row| check_row(layers, row, key, plain)),
+            None => check_value(layers, node, key, plain),
         },
         _ => Err(wrong_type(node, key, shape)),
     }
 }
 
-fn check_row(root: &Node, row: &Node, key: &str, shape: &Shape) -> Result<()> {
+fn check_row(layers: &[&Node], row: &Node, key: &str, shape: &Shape) -> Result<()> {
     for (name, value) in row.entries().iter().filter(|(name, _)| name.value != "use") {
         let Some(condition) = CONDITIONS.keys.iter().find(|key| key.name == name.value) else {
             let known = CONDITIONS.keys.iter().map(|key| key.name).chain(["use"]);
             return Err(name.error(format!("unknown condition `{}`", name.value)).suggest(&name.value, known));
         };
-        check_value(root, value, condition.name, condition.shape)?;
+        check_value(layers, value, condition.name, condition.shape)?;
     }
     let value = row.get("use").ok_or_else(|| {
         row.error(format!("this row of `{key}` has no `use`")).help("write each row as { cuda = \">=13\", use = … }")
     })?;
-    check_value(root, value, key, shape).and(check_conditions(root, row))
+    check_value(layers, value, key, shape).and(check_conditions(layers, row))
 }
 
 /// A misspelt name would make a condition quietly false.
-fn check_conditions(root: &Node, node: &Node) -> Result<()> {
-    let declared =
-        |section: &str| root.section(section).iter().map(|(name, _)| name.value.as_str()).collect::<Vec<_>>();
+fn check_conditions(layers: &[&Node], node: &Node) -> Result<()> {
+    let declared = |section: &str| -> Vec<&str> {
+        layers.iter().flat_map(|layer| layer.section(section)).map(|(name, _)| name.value.as_str()).collect()
+    };
     for (key, values) in node.entries() {
         for value in values.items() {
             let text = value.text();
@@ -82,7 +85,7 @@ fn check_conditions(root: &Node, node: &Node) -> Result<()> {
                 "os" => one_of(value, text, "system", &["linux", "windows", "macos"])?,
                 "cpu" => one_of(value, text, "CPU", &["x86_64", "aarch64"])?,
                 "platform" => one_of(value, text, "platform", &cubinet_base::TargetPlatform::NAMES)?,
-                "profile" => one_of(value, text, "profile", &Profile::NAMES)?,
+                "profile" => one_of(value, text, "profile", &profile::names(layers))?,
                 "option" => one_of(value, text.split('=').next().unwrap_or(text), "option", &declared("options"))?,
                 "found" => one_of(value, text, "dependency", &declared("dependencies"))?,
                 "compiler" => {

@@ -1,7 +1,7 @@
 //! What conditions can ask about a build.
 
-use crate::model::Profile;
 use crate::node::Node;
+use crate::profile::Profile;
 use crate::schema::CONDITIONS;
 use cubinet_base::{Result, TargetPlatform, Version, VersionRange};
 use std::collections::{BTreeMap, BTreeSet};
@@ -64,7 +64,7 @@ impl Facts {
             "os" => value == self.platform.os(),
             "cpu" => value == self.platform.cpu(),
             "platform" => value == self.platform.name(),
-            "profile" => value == self.profile.name(),
+            "profile" => self.profile.lineage().any(|name| name == value),
             "found" => self.found.contains(value),
             "compiler" => match (compiler_and_range(value), &self.compiler) {
                 (Ok((name, range)), Some((family, version))) => name == *family && range.contains(version),

@@ -1,56 +1,72 @@
 //! A checked manifest, and all that can be asked of it.
 
+use crate::dependencies::{self, Entry, git};
 use crate::facts::{Facts, Options};
-use crate::model::{
-    Dependency, Generation, Generator, GitSource, Profile, Project, ProjectVersion, Settings, Target, Tool, Toolchain,
-};
+use crate::members::{self, Parent, rebase};
+use crate::model::{Dependency, Generation, Generator, Project, ProjectVersion, Settings, Target, Tool, Toolchain};
 use crate::node::{At, Node, Value};
 use crate::packaging::{self, Deb, Packaging, Sdist, Tar, Wheel};
-use crate::reader::{Reader, check_name, check_version};
-use crate::{check, targets};
-use cubinet_base::{Diagnostic, IoContext, Result, SourceFile};
-use std::io::Read;
+use crate::profile::{self, Profile, READY};
+use crate::reader::{Reader, check_name, check_version, refuse_conditions};
+use crate::{check, cuda_signs, targets};
+use cubinet_base::{Diagnostic, Result};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-pub const FILE_NAME: &str = "cubinet.toml";
-
-const MOST_BYTES: u64 = 1 << 20;
 
 #[derive(Debug)]
 pub struct Manifest {
     pub folder: PathBuf,
     root: Node,
+    /// Set for a member of a workspace.
+    parent: Option<Parent>,
 }
 
 impl Manifest {
+    /// A member of a workspace is read on top of the workspace's manifest.
     pub fn load(folder: &Path) -> Result<Self> {
-        let (path, mut bytes) = (folder.join(FILE_NAME), Vec::new());
-        std::fs::File::open(&path)
-            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
-            .cannot("read", &path)?;
-        if bytes.len() as u64 > MOST_BYTES {
-            return Err(Diagnostic::usage(format!("{} is larger than 1 MiB", path.display()))
-                .help("shorten it with globs and `for-each`"));
-        }
-        let text = String::from_utf8(bytes).map_err(|error| {
-            let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-            Diagnostic::usage(format!("{}, line {line}, is not UTF-8", path.display())).help("save the file as UTF-8")
-        })?;
-        Self::parse(folder, &text)
+        let root = Node::read_manifest(folder)?;
+        let parent = members::enclosing(folder, |parent| check::check(&[&READY, parent]))?;
+        Self { folder: folder.to_owned(), root, parent }.checked()
     }
 
+    /// For a manifest that is in no workspace.
     pub fn parse(folder: &Path, text: &str) -> Result<Self> {
-        let file = SourceFile { path: folder.join(FILE_NAME), text: text.trim_start_matches('\u{feff}').to_owned() };
-        let root = Node::parse(&Arc::new(file))?;
-        check::check(&root)?;
-        Ok(Self { folder: folder.to_owned(), root })
+        Self { folder: folder.to_owned(), root: Node::parse_manifest(folder, text)?, parent: None }.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        check::check(&self.layers())?;
+        self.parent.iter().try_for_each(|parent| members::check_member(&self.root, parent))?;
+        Ok(self)
+    }
+
+    /// The ready profiles, the workspace's manifest if there is one, and this one.
+    fn layers(&self) -> Vec<&Node> {
+        [&*READY].into_iter().chain(self.parent.iter().map(|parent| &parent.root)).chain([&self.root]).collect()
+    }
+
+    /// The folder that has the lock file: the workspace's, or else its own.
+    pub fn top_folder(&self) -> &Path {
+        self.parent.as_ref().map_or(&self.folder, |parent| &parent.folder)
+    }
+
+    /// The folders of the members, if it is a workspace's own manifest.
+    pub fn members(&self) -> Result<Vec<At<PathBuf>>> {
+        members::listed(&self.folder, &self.root)
+    }
+
+    pub fn profile(&self, name: &str) -> Result<Profile> {
+        Profile::resolve(&self.layers(), name)
+    }
+
+    pub fn profile_names(&self) -> Vec<&str> {
+        profile::names(&self.layers())
     }
 
     pub fn project(&self) -> Result<Project> {
         let (root, facts) = (&self.root, Facts::default());
         let reader = Reader::new(root.get("project").unwrap_or(root), &facts);
-        let name = reader.text("name").unwrap_or(root.with(String::new()));
+        // Only a workspace's own manifest can lack `[project]`.
+        let name = reader.text("name").unwrap_or(root.with("workspace".to_owned()));
         check_name(&name)?;
         let version = match reader.table.get("version") {
             Some(node) if node.is_table() => match (node.get("from"), node.get("file")) {
@@ -75,11 +91,22 @@ impl Manifest {
         })
     }
 
+    /// Its own options, after those of its workspace that it does not declare anew.
+    fn declared_options(&self) -> Vec<&(At<String>, Node)> {
+        let own = self.root.get("options");
+        let shared = self.parent.iter().flat_map(|parent| parent.root.section("options"));
+        let shared = shared.filter(|(name, _)| own.is_none_or(|own| own.get(&name.value).is_none()));
+        shared.chain(self.root.section("options")).collect()
+    }
+
+    pub fn has_option(&self, name: &str) -> bool {
+        self.declared_options().iter().any(|(known, _)| known.value == name)
+    }
+
     /// Every option's value, given those that the user sets.
     pub fn options(&self, given: &[(String, String)]) -> Result<Options> {
-        let declared = self.root.section("options");
-        let is_declared = |name: &String| declared.iter().any(|(known, _)| known.value == *name);
-        if let Some((unknown, _)) = given.iter().find(|(name, _)| !is_declared(name)) {
+        let declared = self.declared_options();
+        if let Some((unknown, _)) = given.iter().find(|(name, _)| !self.has_option(name)) {
             let error =
                 Diagnostic::usage(format!("the project has no option `{unknown}`")).help("declare it under [options]");
             return Err(error.suggest(unknown, declared.iter().map(|(name, _)| &name.value)));
@@ -106,14 +133,15 @@ impl Manifest {
                 Err(wrong().suggest(&text, choices))
             }
         };
-        declared.iter().map(value_of).collect()
+        declared.into_iter().map(value_of).collect()
     }
 
     pub fn toolchain(&self, facts: &Facts) -> Result<Toolchain> {
-        let Some(table) = self.root.get("toolchain") else { return Ok(Toolchain::default()) };
+        let root = self.parent.as_ref().map_or(&self.root, |parent| &parent.root);
+        let Some(table) = root.get("toolchain") else { return Ok(Toolchain::default()) };
         refuse_conditions(table, &["cuda", "compiler", "found"], "the toolchain")?;
         let reader = Reader::new(table, facts);
-        Ok(Toolchain {
+        let mut toolchain = Toolchain {
             cuda: reader.parsed("cuda")?,
             cuda_source: reader.string("cuda-source"),
             cuda_optional: reader.value_or("cuda-optional", false),
@@ -124,36 +152,51 @@ impl Manifest {
             target_cuda: reader.text("target-cuda"),
             runner: reader.texts("runner"),
             msvc_runtime: reader.value("msvc-runtime").map(|kind| kind.value),
-        })
+        };
+        let Toolchain { host, python, runner, sysroot, target_cuda, .. } = &mut toolchain;
+        let programs = host.iter_mut().chain(python).chain(runner.first_mut()).filter(|name| name.value.contains('/'));
+        programs.chain(sysroot).chain(target_cuda).for_each(|path| rebase(&self.folder, path));
+        Ok(toolchain)
+    }
+
+    /// The tables whose settings and commands may name a dependency, but for the sections in `left_out`.
+    fn users_of_dependencies(&self, left_out: &[&str]) -> Vec<&Node> {
+        let is_user = |name: &str| name != "dependencies" && !left_out.contains(&name);
+        let own = self.root.entries().iter().filter(|(name, _)| is_user(&name.value)).map(|(_, table)| table);
+        let shared = self.parent.iter().flat_map(|parent| ["build", "profile"].map(|name| parent.root.get(name)));
+        own.chain(shared.flatten()).collect()
+    }
+
+    /// What a workspace declares is there for all its members, and each has only those that it names.
+    fn dependency_entries(&self) -> Vec<&Entry> {
+        let (own, mut users) = (self.root.section("dependencies"), self.users_of_dependencies(&[]));
+        if self.has_section("workspace") {
+            return dependencies::named_by(own, users);
+        }
+        let Some(parent) = &self.parent else { return own.iter().collect() };
+        users.extend(own.iter().map(|(_, table)| table));
+        let is_shadowed = |name: &str| {
+            ["dependencies", "lib"].iter().any(|key| self.root.get(key).is_some_and(|table| table.get(name).is_some()))
+        };
+        let is_itself = |table: &Node| {
+            let path = table.get("path").map(|path| parent.folder.join(path.text()).canonicalize());
+            path.is_some_and(|path| path.ok() == self.folder.canonicalize().ok())
+        };
+        let mut entries = dependencies::named_by(parent.root.section("dependencies"), users);
+        entries.retain(|(name, table)| !is_shadowed(&name.value) && !is_itself(table));
+        entries.into_iter().chain(own).collect()
     }
 
     pub fn dependencies(&self, facts: &Facts) -> Result<Vec<Dependency>> {
-        let dependency = |(name, node): &(At<String>, Node)| {
-            check_name(name)?;
-            refuse_conditions(node, &["found"], "a dependency")?;
-            if !node.is_table() {
-                return Ok(Dependency { version: Some(node.text().parse()?), ..Dependency::named(name.clone()) });
-            }
-            let reader = Reader::new(node, facts);
-            Ok(Dependency {
-                name: name.clone(),
-                is_wanted: reader.is_wanted(),
-                version: reader.parsed("version")?.map(|version| version.value),
-                optional: reader.value_or("optional", false),
-                system: reader.value_or("system", false),
-                home: reader.string("home"),
-                components: reader.strings("components"),
-                link: reader.value("link").map(|link| link.value),
-                conda: reader.string("conda"),
-                cmake: reader.string("cmake"),
-                targets: reader.strings("targets"),
-                pkg_config: reader.string("pkg-config"),
-                path: reader.text("path"),
-                git: git(reader)?,
-                options: reader.pairs("options"),
-            })
-        };
-        self.root.section("dependencies").iter().map(dependency).collect()
+        self.dependency_entries().into_iter().map(|entry| dependencies::read(entry, facts, &self.folder)).collect()
+    }
+
+    /// Whether the dependency is named in these sections, and nowhere else.
+    pub fn is_named_only_in(&self, dependency: &str, sections: &[&str]) -> bool {
+        let names_it = |table: &Node| dependencies::is_named_in(table, dependency);
+        let entries = self.dependency_entries().into_iter().map(|(_, table)| table);
+        sections.iter().filter_map(|name| self.root.get(name)).any(names_it)
+            && !self.users_of_dependencies(sections).into_iter().chain(entries).any(names_it)
     }
 
     pub fn generators(&self, facts: &Facts) -> Result<Vec<Generator>> {
@@ -186,12 +229,12 @@ impl Manifest {
 
     /// The settings that every target starts from.
     pub fn shared_settings(&self, facts: &Facts) -> Result<Settings> {
-        targets::shared_settings(Reader::new(&self.root, facts))
+        targets::shared_settings(&self.layers(), facts, &self.folder)
     }
 
-    /// The targets that exist under these facts, then the names of the libraries that do not.
+    /// The targets that exist under these facts, then the names in `uses` of the libraries and kernels that do not.
     pub fn targets(&self, facts: &Facts) -> Result<(Vec<Target>, Vec<At<String>>)> {
-        targets::targets(Reader::new(&self.root, facts))
+        targets::targets(Reader::new(&self.root, facts), &self.shared_settings(facts)?)
     }
 
     pub fn packaging(&self, facts: &Facts) -> Packaging {
@@ -220,29 +263,28 @@ impl Manifest {
         read(Reader::new(self.root.get(name).unwrap_or(&empty), facts))
     }
 
-    /// False only if nothing in the manifest could lead to CUDA code, so that no toolkit need be fetched.
+    /// False only if nothing in the manifest could lead to CUDA code. The sources of its dependencies still may.
     pub fn may_need_cuda(&self) -> bool {
-        let may_match = |text: &str| text.contains(".cu") || text.ends_with(['*', '?', '}', ']']);
-        self.root.mentions(&|text| {
-            may_match(text) || text.starts_with("cuda") || ["arch", "path", "git", "nccl", "torch"].contains(&text)
-        })
+        cuda_signs::has_any(&self.folder, &self.root)
+            || self.parent.iter().any(|parent| cuda_signs::has_any(&parent.folder, &parent.root))
     }
 
     pub fn uses_torch(&self) -> bool {
-        let mut targets =
-            ["build", "lib", "bin", "test", "extension"].into_iter().filter_map(|section| self.root.get(section));
+        let sections = ["build", "lib", "bin", "test", "bench", "extension"];
+        let shared = self.parent.iter().filter_map(|parent| parent.root.get("build"));
+        let mut targets = sections.into_iter().filter_map(|section| self.root.get(section)).chain(shared);
         targets.any(|section| section.mentions(&|text| text == "torch"))
     }
 
-    /// Whether `[profile.NAME]` has an `arch` of its own.
-    pub fn profile_sets_arch(&self, profile: Profile) -> bool {
-        self.root.get("profile").and_then(|profiles| profiles.get(profile.name())?.get("arch")).is_some()
+    /// Whether the profile, or one that it inherits from, has an `arch` of its own.
+    pub fn profile_sets_arch(&self, facts: &Facts) -> bool {
+        targets::profile_tables(&self.layers(), facts).any(|table| table.get("arch").is_some())
     }
 
-    /// Whether a test may be called `name`, before the facts that would tell are known.
-    pub fn may_be_test(&self, name: &str) -> bool {
-        let name = name.strip_prefix("test.").unwrap_or(name);
-        self.root.section("test").iter().any(|(test, _)| test.value == name || test.value.contains('{'))
+    /// Whether a target of `section` may be called `name`, before the facts that would tell are known.
+    pub fn may_have_target(&self, section: &str, name: &str) -> bool {
+        let name = name.strip_prefix(&format!("{section}.")).unwrap_or(name);
+        self.root.section(section).iter().any(|(target, _)| target.value == name || target.value.contains('{'))
     }
 
     pub fn has_section(&self, name: &str) -> bool {
@@ -257,9 +299,12 @@ impl Manifest {
         })
     }
 
-    /// A path that leads out of the project's folder, whichever build it is for.
+    /// What a build reads outside the project's folder, whichever build it is: a path, or the workspace of a member.
     pub fn first_outside_path(&self) -> Option<At<String>> {
-        packaging::outside_path(&self.folder, &self.root, false).map(|node| node.with(node.text()))
+        let workspace = self.parent.as_ref().and_then(|parent| parent.root.get("workspace"));
+        workspace
+            .or_else(|| packaging::outside_path(&self.folder, &self.root, false))
+            .map(|node| node.with(node.text()))
     }
 
     /// Whether the wheels' name differs from one toolkit or set of options to the next.
@@ -278,36 +323,10 @@ fn tool(reader: Reader) -> Result<At<Tool>> {
     }
 }
 
-fn git(reader: Reader) -> Result<Option<At<GitSource>>> {
-    let (tag, rev) = (reader.text("tag"), reader.text("rev"));
-    let Some(url) = reader.text("git") else {
-        let Some(pin) = tag.or(rev) else { return Ok(None) };
-        return Err(pin.error("this pins no repository").help("add `git = \"ADDRESS\"`"));
-    };
-    let is_commit = |id: &str| id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let revision = match (tag, rev) {
-        (Some(tag), None) => format!("refs/tags/{}", tag.value),
-        (None, Some(rev)) if is_commit(&rev.value) => rev.value,
-        (_, rev) => {
-            let error = rev.unwrap_or(url).error("a git source needs one pin");
-            return Err(error.help("give `tag`, or `rev` with a full commit id"));
-        }
-    };
-    Ok(Some(url.with(GitSource { url: url.value.clone(), revision })))
-}
-
 fn check_output(path: At<String>) -> Result<At<String>> {
     let mut parts = std::path::Path::new(&path.value).components();
     if !path.value.is_empty() && parts.all(|part| matches!(part, std::path::Component::Normal(_))) {
         return Ok(path);
     }
     Err(path.error("a generator's output must lie within `{out}`").help("name it as a path from there, without `..`"))
-}
-
-/// Some facts are known only after `what` is chosen.
-fn refuse_conditions(table: &Node, late: &[&str], what: &str) -> Result<()> {
-    let rows = table.entries().iter().filter_map(|(_, node)| node.ladder()).flatten().chain(table.get("only"));
-    let mut keys = rows.flat_map(Node::entries).map(|(key, _)| key);
-    let Some(key) = keys.find(|key| late.contains(&key.value.as_str())) else { return Ok(()) };
-    Err(key.error(format!("{what} cannot depend on `{}`, which is settled later", key.value)).help("use an option"))
 }

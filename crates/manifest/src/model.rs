@@ -2,33 +2,10 @@
 
 use crate::At;
 use cubinet_base::arch::ArchRequest;
-use cubinet_base::{Place, Result, Version, VersionRange};
+use cubinet_base::{Digest, Place, Result, Version, VersionRange};
 use std::str::FromStr;
 
 pub type Texts = Vec<At<String>>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Profile {
-    #[default]
-    Release,
-    Debug,
-    RelWithDebInfo,
-    MinSizeRel,
-    Dev,
-}
-
-impl Profile {
-    pub const ALL: [Self; 5] = [Self::Release, Self::Debug, Self::RelWithDebInfo, Self::MinSizeRel, Self::Dev];
-    pub const NAMES: [&str; 5] = ["release", "debug", "relwithdebinfo", "minsizerel", "dev"];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|profile| profile.name().eq_ignore_ascii_case(name))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -118,6 +95,12 @@ pub struct GitSource {
     pub revision: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Archive {
+    pub url: String,
+    pub sha256: Digest,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Dependency {
     pub name: At<String>,
@@ -129,19 +112,32 @@ pub struct Dependency {
     pub home: Option<String>,
     pub components: Vec<String>,
     pub link: Option<Linkage>,
+    pub whole_archive: bool,
     pub conda: Option<String>,
     pub cmake: Option<String>,
     pub targets: Vec<String>,
     pub pkg_config: Option<String>,
+    /// The Python module whose headers it is.
+    pub python: Option<String>,
     pub path: Option<At<String>>,
     pub git: Option<At<GitSource>>,
+    pub archive: Option<At<Archive>>,
+    pub patches: Texts,
+    /// Folders among its sources. With any, it is header-only.
+    pub include: Texts,
     pub options: Vec<(String, String)>,
+    pub uses: Texts,
 }
 
 impl Dependency {
     /// As if the manifest gave its name alone.
     pub fn named(name: At<String>) -> Self {
         Self { name, is_wanted: true, ..Self::default() }
+    }
+
+    /// Whether its sources are downloaded, so that `path` is a folder among them.
+    pub fn is_fetched(&self) -> bool {
+        self.git.is_some() || self.archive.is_some()
     }
 }
 
@@ -188,6 +184,8 @@ pub struct Flags {
     pub host: Texts,
     pub std: Option<At<u32>>,
     pub c_std: Option<At<u32>>,
+    /// Whether C++ files are compiled as CUDA.
+    pub as_cuda: Option<At<bool>>,
 }
 
 impl Flags {
@@ -200,6 +198,7 @@ impl Flags {
         self.host.extend(more.host);
         replace(&mut self.std, more.std);
         replace(&mut self.c_std, more.c_std);
+        replace(&mut self.as_cuda, more.as_cuda);
     }
 }
 
@@ -230,6 +229,9 @@ pub struct Settings {
     pub public_include: Texts,
     pub public_defines: Texts,
     pub public_uses: Texts,
+    /// The flags of each language, and `public-std`.
+    pub public_flags: Flags,
+    pub public_link_flags: Texts,
 }
 
 /// Whether a switch that is off by default is on.
@@ -247,12 +249,59 @@ pub struct Target {
     pub install: bool,
 }
 
+impl Target {
+    /// The table that it stands in.
+    pub fn section(&self) -> &'static str {
+        match &self.kind {
+            TargetKind::Library(_) => "lib",
+            TargetKind::Program => "bin",
+            TargetKind::Test(test) if test.is_benchmark => "bench",
+            TargetKind::Test(_) => "test",
+            TargetKind::Extension(_) => "extension",
+            TargetKind::Kernel(_) => "kernel",
+        }
+    }
+
+    /// Its settings as a test or a benchmark, if it is one.
+    pub fn as_test(&self) -> Option<&Test> {
+        if let TargetKind::Test(test) = &self.kind { Some(test) } else { None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum TargetKind {
     Library(Library),
     Program,
     Test(Test),
     Extension(At<Binding>),
+    Kernel(At<KernelKind>),
+}
+
+/// The form in which device code is written to a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum KernelKind {
+    Ptx,
+    Cubin,
+    #[default]
+    Fatbin,
+    OptixIr,
+}
+
+impl KernelKind {
+    /// The one that nvcc gives such a file.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Ptx => "ptx",
+            Self::Cubin => "cubin",
+            Self::Fatbin => "fatbin",
+            Self::OptixIr => "optixir",
+        }
+    }
+
+    pub fn has_machine_code(self) -> bool {
+        matches!(self, Self::Cubin | Self::Fatbin)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -261,15 +310,25 @@ pub struct Library {
     pub version: Option<String>,
     pub soversion: Option<String>,
     pub device_link: bool,
+    pub whole_archive: bool,
+}
+
+/// Its name is also that of its package.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Framework {
+    Gtest,
+    Catch2,
 }
 
 #[derive(Clone, Debug)]
 pub struct Test {
-    pub gtest: Option<At<()>>,
+    pub is_benchmark: bool,
+    pub framework: Option<At<Framework>>,
     pub run: Texts,
     pub args: Texts,
     pub env: Vec<(String, String)>,
-    pub gpus: usize,
+    pub gpus: Option<usize>,
     pub timeout_seconds: u64,
 }
 

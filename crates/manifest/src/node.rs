@@ -1,9 +1,15 @@
 //! TOML values that know where they stand.
 
-use cubinet_base::{Diagnostic, Place, PlaceContext, Result, SourceFile};
+use cubinet_base::{Diagnostic, IoContext, Place, PlaceContext, Result, SourceFile};
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+
+pub const FILE_NAME: &str = "cubinet.toml";
+
+const MOST_BYTES: u64 = 1 << 20;
 
 /// A value and its place in the manifest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,6 +51,28 @@ pub enum Value {
 pub type Node = At<Value>;
 
 impl At<Value> {
+    /// The manifest in `folder`, unchecked.
+    pub(crate) fn read_manifest(folder: &Path) -> Result<Self> {
+        let (path, mut bytes) = (folder.join(FILE_NAME), Vec::new());
+        std::fs::File::open(&path)
+            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .cannot("read", &path)?;
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(Diagnostic::usage(format!("{} is larger than 1 MiB", path.display()))
+                .help("shorten it with globs and `for-each`"));
+        }
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+            Diagnostic::usage(format!("{}, line {line}, is not UTF-8", path.display())).help("save the file as UTF-8")
+        })?;
+        Self::parse_manifest(folder, &text)
+    }
+
+    pub(crate) fn parse_manifest(folder: &Path, text: &str) -> Result<Self> {
+        let file = SourceFile { path: folder.join(FILE_NAME), text: text.trim_start_matches('\u{feff}').to_owned() };
+        Self::parse(&Arc::new(file))
+    }
+
     pub(crate) fn parse(file: &Arc<SourceFile>) -> Result<Self> {
         let table = DeTable::parse(&file.text).map_err(|error| {
             let place = Place { file: file.clone(), span: error.span().unwrap_or_default() };
@@ -121,6 +149,38 @@ impl At<Value> {
         match &self.value {
             Value::List(rows) if rows.first().is_some_and(Node::is_table) => Some(rows),
             _ => None,
+        }
+    }
+
+    /// The values of these keys anywhere within, with those of every row of a ladder.
+    pub(crate) fn values_of(&self, keys: &[&str]) -> Vec<&Node> {
+        fn collect<'a>(node: &'a Node, keys: &[&str], is_wanted: bool, found: &mut Vec<&'a Node>) {
+            match &node.value {
+                Value::List(items) => items.iter().for_each(|item| collect(item, keys, is_wanted, found)),
+                Value::Table(entries) => {
+                    for (key, inner) in entries {
+                        let key = key.value.as_str();
+                        collect(inner, keys, keys.contains(&key) || is_wanted && key == "use", found);
+                    }
+                }
+                _ if is_wanted => found.push(node),
+                _ => {}
+            }
+        }
+        let mut found = Vec::new();
+        collect(self, keys, false, &mut found);
+        found
+    }
+
+    /// Whether the two say the same, wherever they stand.
+    pub(crate) fn equals(&self, other: &Self) -> bool {
+        match (&self.value, &other.value) {
+            (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b)),
+            (Value::Table(a), Value::Table(b)) => {
+                a.len() == b.len() && a.iter().all(|(key, a)| other.get(&key.value).is_some_and(|b| a.equals(b)))
+            }
+            (Value::List(_) | Value::Table(_), _) | (_, Value::List(_) | Value::Table(_)) => false,
+            _ => self.text() == other.text(),
         }
     }
 

@@ -78,7 +78,8 @@ const RELATIONS: [(&str, &str); 5] = [
 ];
 
 /// The keys whose values are files or folders that a build reads.
-const PATH_KEYS: [&str; 7] = ["sources", "file", "include", "public-include", "inputs", "path", "python-source"];
+const PATH_KEYS: [&str; 8] =
+    ["sources", "file", "include", "public-include", "inputs", "path", "patches", "python-source"];
 
 impl Deb {
     /// As if the manifest gave its name and its component alone.

@@ -127,6 +127,14 @@ pub(crate) fn check_name(name: &At<String>) -> Result<()> {
     Err(name.error(format!("`{}` cannot be a name", name.value)).help(help))
 }
 
+/// Some facts are known only after `what` is chosen.
+pub(crate) fn refuse_conditions(table: &Node, late: &[&str], what: &str) -> Result<()> {
+    let rows = table.entries().iter().filter_map(|(_, node)| node.ladder()).flatten().chain(table.get("only"));
+    let mut keys = rows.flat_map(Node::entries).map(|(key, _)| key);
+    let Some(key) = keys.find(|key| late.contains(&key.value.as_str())) else { return Ok(()) };
+    Err(key.error(format!("{what} cannot depend on `{}`, which is settled later", key.value)).help("use an option"))
+}
+
 pub fn check_version(version: At<String>) -> Result<String> {
     let is_plain = version.value.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c));
     if is_plain && cubinet_base::Version::leading(&version.value).is_some() {

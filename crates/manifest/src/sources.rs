@@ -52,7 +52,9 @@ fn matches(folder: &Path, pattern: &At<String>) -> Result<Vec<String>> {
     let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
     // As in a shell, hidden files are left out; editors keep their lock files so.
     let is_searched = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path() != output
+        let is_built =
+            || entry.file_type().is_dir() && (entry.path() == output || entry.path().join(".cubinet").is_dir());
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_built()
     };
     let mut found = Vec::new();
     for entry in WalkDir::new(&top).max_depth(depth).follow_links(true).into_iter().filter_entry(is_searched).flatten()

@@ -1,12 +1,16 @@
-//! Reads targets. Settings are laid one over another: `[build]`, the profile, then the target, each followed by its
-//! `when` blocks. Lists grow and other values are replaced, but only `when` adds to `arch`.
+//! Reads targets. Settings are laid one over another: `[build]`, the profile after those that it inherits from, then the
+//! target, each followed by its `when` blocks. A workspace's table comes before its member's. Lists grow and other values are replaced, but only `when` adds to `arch`.
 
-use crate::model::{Binding, Flags, Library, Linkage, Settings, Target, TargetKind, Test, replace};
+use crate::facts::Facts;
+use crate::members::{rebase, rebase_link_flag};
+use crate::model::{Binding, Flags, KernelKind, Library, Linkage, Settings, Target, TargetKind, Test, replace};
 use crate::node::{At, Node};
 use crate::reader::{Reader, check_version};
 use cubinet_base::{Result, arch};
+use std::path::Path;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+const DEFAULT_BENCHMARK_TIMEOUT_SECONDS: u64 = 3600;
 
 fn flags(reader: Reader) -> Flags {
     Flags {
@@ -18,6 +22,18 @@ fn flags(reader: Reader) -> Flags {
         host: reader.texts("host-flags"),
         std: reader.value("std"),
         c_std: reader.value("c-std"),
+        as_cuda: reader.text("language").map(|language| language.with(language.value == "cuda")),
+    }
+}
+
+fn public_flags(reader: Reader) -> Flags {
+    Flags {
+        cuda: reader.texts("public-cuda-flags"),
+        cxx: reader.texts("public-cxx-flags"),
+        c: reader.texts("public-c-flags"),
+        host: reader.texts("public-host-flags"),
+        std: reader.value("public-std"),
+        ..Flags::default()
     }
 }
 
@@ -53,28 +69,36 @@ fn add_block(settings: &mut Settings, reader: Reader) -> Result<()> {
     settings.public_include.extend(reader.texts("public-include"));
     settings.public_defines.extend(reader.texts("public-defines"));
     settings.public_uses.extend(reader.texts("public-uses"));
+    settings.public_flags.add(public_flags(reader));
+    settings.public_link_flags.extend(reader.texts("public-link-flags"));
     Ok(())
 }
 
-pub fn shared_settings(top: Reader) -> Result<Settings> {
+/// The tables of `profile` and of those that it inherits from, in the order in which they are laid.
+pub fn profile_tables<'a>(layers: &'a [&'a Node], facts: &'a Facts) -> impl Iterator<Item = &'a Node> {
+    facts.profile.lineage().flat_map(move |name| layers.iter().filter_map(move |layer| layer.get("profile")?.get(name)))
+}
+
+/// `layers` end in the manifest in `folder`.
+pub fn shared_settings(layers: &[&Node], facts: &Facts, folder: &Path) -> Result<Settings> {
     let mut settings = Settings::default();
-    let profile = top.table.get("profile").and_then(|profiles| profiles.get(top.facts.profile.name()));
-    for table in top.table.get("build").into_iter().chain(profile) {
-        add_table(&mut settings, top.on(table))?;
+    for table in layers.iter().filter_map(|layer| layer.get("build")).chain(profile_tables(layers, facts)) {
+        add_table(&mut settings, Reader::new(table, facts))?;
     }
+    settings.flags.include.iter_mut().for_each(|include| rebase(folder, include));
+    settings.link_flags.iter_mut().for_each(|flag| rebase_link_flag(folder, flag));
     Ok(settings)
 }
 
-pub fn targets(top: Reader) -> Result<(Vec<Target>, Vec<At<String>>)> {
-    let shared = shared_settings(top)?;
+pub fn targets(top: Reader, shared: &Settings) -> Result<(Vec<Target>, Vec<At<String>>)> {
     let (mut targets, mut absent) = (Vec::new(), Vec::new());
-    for section in ["lib", "bin", "test", "extension"] {
+    for section in ["lib", "bin", "test", "bench", "extension", "kernel"] {
         let read = |name: At<String>, reader: Reader| {
             let mut settings = shared.clone();
             add_table(&mut settings, reader)?;
             let kind = kind(section, &name, reader)?;
             let files = blocks(reader, "files").map(|block| (block.texts("sources"), flags(block))).collect();
-            let install = reader.value_or("install", section != "test");
+            let install = reader.value_or("install", !matches!(kind, TargetKind::Test(_)));
             Ok((reader.is_wanted(), Target { name, kind, settings, files, install }))
         };
         for (is_wanted, target) in top.each_copy(section, read)? {
@@ -82,6 +106,8 @@ pub fn targets(top: Reader) -> Result<(Vec<Target>, Vec<At<String>>)> {
                 targets.push(target)
             } else if section == "lib" {
                 absent.push(target.name)
+            } else if section == "kernel" {
+                absent.push(target.name.with(format!("kernel.{}", target.name.value)))
             }
         }
     }
@@ -98,15 +124,21 @@ fn kind(section: &str, name: &At<String>, reader: Reader) -> Result<TargetKind> 
                 version: checked("version")?,
                 soversion: checked("soversion")?,
                 device_link: reader.value_or("device-link", true),
+                whole_archive: reader.value_or("whole-archive", false),
             })
         }
-        "test" => TargetKind::Test(Test {
-            gtest: reader.get("framework").filter(|node| node.text() == "gtest").map(|node| node.with(())),
+        "kernel" => TargetKind::Kernel(reader.value("kind").unwrap_or(name.with(KernelKind::default()))),
+        "test" | "bench" => TargetKind::Test(Test {
+            is_benchmark: section == "bench",
+            framework: reader.value("framework"),
             run: reader.texts("run"),
             args: reader.texts("args"),
             env: reader.pairs("env"),
-            gpus: reader.value_or("gpus", 0),
-            timeout_seconds: reader.value_or("timeout", DEFAULT_TIMEOUT_SECONDS),
+            gpus: reader.value("gpus").map(|count| count.value),
+            timeout_seconds: reader.value_or(
+                "timeout",
+                if section == "bench" { DEFAULT_BENCHMARK_TIMEOUT_SECONDS } else { DEFAULT_TIMEOUT_SECONDS },
+            ),
         }),
         "extension" => {
             let is_identifier = |part: &str| {

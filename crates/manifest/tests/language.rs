@@ -1,6 +1,6 @@
 //! The manifest's language, without any tool.
 
-use cubinet_manifest::{Facts, Manifest, Profile, Target, Texts, find_sources};
+use cubinet_manifest::{BaseProfile, Facts, Manifest, Profile, Target, Texts, find_sources};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::path::Path;
@@ -43,7 +43,7 @@ only = { option = "order=2" }
 fn targets(text: &str, options: &[(&str, &str)], change: impl FnOnce(&mut Facts)) -> cubinet_base::Result<Vec<Target>> {
     let manifest = Manifest::parse(Path::new("/project"), text)?;
     let given: Vec<_> = options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    let mut facts = Facts::local(Profile::Release, manifest.options(&given)?);
+    let mut facts = Facts::local(Profile::default(), manifest.options(&given)?);
     change(&mut facts);
     manifest
         .project()
@@ -74,7 +74,7 @@ fn for_each_makes_every_combination() {
 fn conditions_follow_the_facts() {
     let all = targets(SAMPLE, &[("fast", "ON"), ("order", "2")], |facts| {
         (facts.profile, facts.cuda, facts.compiler) =
-            (Profile::Debug, "13.0.88".parse().ok(), Some(("gcc", "13.3".parse().unwrap())));
+            (BaseProfile::Debug.into(), "13.0.88".parse().ok(), Some(("gcc", "13.3".parse().unwrap())));
         facts.found.insert("mpi".to_owned());
     });
     let extra = &all.unwrap()[0];
@@ -144,4 +144,64 @@ fn fuzz_placeholders() {
         assert_eq!(filled, text.replace("{name}", "{x"));
         filled != text
     });
+}
+
+const PROFILES: &str = r#"
+project.name = "a"
+build = { defines = "ALL", when = [{ profile = "debug", defines = "DEBUG_{profile}" }] }
+profile.deep = { inherits = "checked", defines = "DEEP", std = 20 }
+profile.checked = { inherits = "asan", defines = "CHECKED", std = 14 }
+profile.asan.host-flags = "-O1"
+"#;
+
+#[test]
+fn a_profile_is_laid_over_those_that_it_inherits_from() {
+    let manifest = Manifest::parse(Path::new("/project"), PROFILES).unwrap();
+    let profile = manifest.profile("deep").unwrap();
+    assert_eq!(Vec::from_iter(profile.lineage()), ["debug", "asan", "checked", "deep"]);
+    let flags = manifest.shared_settings(&Facts { profile, ..Facts::default() }).unwrap().flags;
+    assert_eq!(values(&flags.defines), ["ALL", "DEBUG_deep", "CHECKED", "DEEP"]);
+    assert_eq!(values(&flags.host), ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1"]);
+    assert_eq!(flags.std.unwrap().value, 20);
+    for (old, new, cause) in [
+        ("inherits = \"asan\"", "inherits = \"deep\"", "inherits from itself"),
+        ("inherits = \"asan\"", "inherits = \"asna\"", "there is no profile `asna`"),
+        ("profile.asan", "profile.relaese", "lacks `inherits`"),
+        ("profile.deep", "profile.dev", "inherits from no other"),
+        ("profile.deep", "profile.'../x'", "cannot name a profile"),
+    ] {
+        let error = Manifest::parse(Path::new("/project"), &PROFILES.replace(old, new)).unwrap_err();
+        assert!(error.message.contains(cause) && error.place.is_some(), "{}", error.message);
+    }
+}
+
+#[test]
+fn only_signs_of_cuda_ask_for_a_toolkit() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["host/a.c", "host/b.cpp", "gpu/a.cu"] {
+        cubinet_base::paths::write_if_changed(&folder.path().join(file), b"").unwrap();
+    }
+    let asks =
+        |text: &str| Manifest::parse(folder.path(), &format!("project.name = 'cuda'\n{text}")).unwrap().may_need_cuda();
+    for text in [
+        "bin.cudalike = { sources = ['host/*', 'host/*.{c,cpp}', '!*.cu'], defines = ['A={profile}', 'B=a.cu'] }",
+        "test.a = { run = ['sh', '-c', 'ls *'], env = { arch = 'cuda' } }",
+        "options = { cuda = false, path = 'git' }",
+        "dependencies.fmt = { git = 'a', tag = 'b', options = { cuda = false } }",
+    ] {
+        assert!(!asks(text), "{text}");
+    }
+    for text in [
+        "bin.a.sources = '**/*'",
+        "bin.a.sources = [{ os = 'linux', use = 'gpu/*.{c,cu}' }]",
+        "bin.'{a}' = { for-each.a = ['a.cu'], sources = 'gpu/{a}' }",
+        "bin.a = { sources = 'host/b.cpp', files = { sources = 'host/b.cpp', language = 'cuda' } }",
+        "lib.a.public-uses = 'cuda.cudart'",
+        "generate.a = { run = 'a', outputs = 'a.cu' }",
+        "build.arch = 90",
+        "dependencies.cutlass = '*'",
+        "dependencies.hwloc.conda = 'libhwloc * cuda*'",
+    ] {
+        assert!(asks(text), "{text}");
+    }
 }

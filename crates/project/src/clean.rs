@@ -3,9 +3,9 @@
 use crate::layout::{DIST, EDITABLE_FOLDER, PACKAGE_FOLDER};
 use crate::made::OWN_FOLDER;
 use crate::{Layout, Made, stored};
-use cubinet_base::{Digest, Hasher, IoContext, OrLog, Result, TargetPlatform, paths, temporary};
+use cubinet_base::{Digest, Hasher, IoContext, OrLog, Result, TargetPlatform, paths, temporary, unique};
 use cubinet_fetch::Home;
-use cubinet_manifest::Profile;
+use cubinet_manifest::BaseProfile;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -39,15 +39,44 @@ pub fn note_package(home: &Home, project: &Path, package: &Path) {
     }
 }
 
+/// The names of the profiles that have been built in `top`, for any platform.
+fn profiles_in(top: &Path) -> Vec<String> {
+    let folders =
+        TargetPlatform::NAMES.into_iter().chain([""]).flat_map(|platform| paths::entries(&top.join(platform)));
+    let is_built = |folder: &PathBuf| {
+        let own = |inner: &str| folder.join(inner).join(OWN_FOLDER);
+        // Another build folder within this one has no lock of its own.
+        BaseProfile::named(&paths::name(folder)).is_some()
+            || own("").join("lock").exists()
+            || own(PACKAGE_FOLDER).is_dir()
+            || paths::entries(&folder.join(EDITABLE_FOLDER)).iter().any(|inner| inner.join(OWN_FOLDER).is_dir())
+    };
+    unique(folders.filter(is_built).map(paths::name))
+}
+
 impl Cleaned {
-    /// The folders of all profiles or of one, each once no other command uses it.
-    pub fn builds(&mut self, root: &Path, only: Option<Profile>, on_wait: &dyn Fn(&Path, &str)) -> Result<()> {
-        for profile in Profile::ALL.into_iter().filter(|profile| only.is_none_or(|only| only == *profile)) {
+    /// The folders of all profiles or of one, each once no other command uses it. `top` is as in [`Layout::new`].
+    pub fn builds(
+        &mut self,
+        root: &Path,
+        top: Option<&Path>,
+        only: Option<&str>,
+        on_wait: &dyn Fn(&Path, &str),
+    ) -> Result<()> {
+        let top = Layout::new(root, top, "").top;
+        let mut profiles = profiles_in(&top);
+        if let Some(only) = only {
+            // It may name one that the manifest no longer has, or one that has not been built.
+            if !profiles.iter().any(|name| name == only) {
+                crate::discovery::Project::in_folder(root).profile(only)?;
+            }
+            profiles.retain(|name| name == only);
+        }
+        for profile in profiles {
             for platform in TargetPlatform::ALL {
-                self.profile(&Layout::new(root, profile).on(platform), on_wait)?;
+                self.profile(&Layout::new(root, Some(&top), &profile).on(platform), on_wait)?;
             }
         }
-        let top = root.join("build");
         if only.is_none() && top.join(OWN_FOLDER).is_dir() {
             self.removed.extend(Made::open(&top)?.remove(|_, _| true)?);
             paths::remove(&top.join(OWN_FOLDER)).cannot("remove", &top.join(OWN_FOLDER))?;

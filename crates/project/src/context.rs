@@ -2,13 +2,13 @@
 
 use crate::reporter::Deduplicated;
 use crate::settings::USED_IN_VARIABLE;
-use crate::{Activity, BuildLock, Kind, Layout, Project, Reporter, Settings, Workspace};
+use crate::{Activity, BuildLock, Kind, Layout, Members, Project, Reporter, Settings, Workspace};
 use cubinet_base::{Diagnostic, Hasher, IoContext, Result, lock, paths};
 use cubinet_engine::Engine;
 use cubinet_fetch::{Home, LockMode, Pins};
-use cubinet_manifest::Manifest;
 use cubinet_store::Store;
 use cubinet_toolchain::{Request, Session};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 /// `--offline` and `--locked`.
@@ -20,6 +20,8 @@ pub struct Fetching {
 
 pub struct Context {
     pub project: Project,
+    /// The folder of the lock file: that of the project's workspace, or else its own.
+    pub lock_folder: PathBuf,
     pub layout: Layout,
     pub request: Request,
     pub settings: Settings,
@@ -52,12 +54,24 @@ impl Context {
             settings.cache_dir = spare_cache.insert(folder).path().to_owned();
             Store::open(&settings.cache_dir, settings.cache_size).cannot("use", &settings.cache_dir)
         })?;
-        let layout = Layout::new(&project.folder, request.profile).on(request.platform);
+        let (layout, lock_folder) = (Layout::of(&project.folder, &request), project.top().folder);
         let engine = settings.engine(store, reporter);
         let mut home = settings.home(fetching.offline, reporter);
-        home.pins = Pins::load(&project.folder, if fetching.locked { LockMode::Frozen } else { LockMode::Follow })?;
+        home.pins = Pins::load(&lock_folder, if fetching.locked { LockMode::Frozen } else { LockMode::Follow })?;
         let (observer, lock) = (Deduplicated::new(reporter), Mutex::default());
-        Ok(Self { project, layout, request, settings, reporter, observer, engine, home, spare_cache, lock })
+        Ok(Self {
+            project,
+            lock_folder,
+            layout,
+            request,
+            settings,
+            reporter,
+            observer,
+            engine,
+            home,
+            spare_cache,
+            lock,
+        })
     }
 
     pub fn session(&self) -> Session<'_> {
@@ -75,18 +89,22 @@ impl Context {
         crate::load(&self.session(), &self.project.folder, &self.request)
     }
 
-    /// Has the tests loaded too, if one of `targets` may be a test.
+    /// Has the tests or the benchmarks loaded too, if one of `targets` may be among them.
     pub fn want_tests_if_named(&mut self, targets: &[impl AsRef<str>]) {
-        let is_test =
-            |name: &str| Manifest::load(&self.project.folder).is_ok_and(|manifest| manifest.may_be_test(name));
-        self.request.wants_tests = targets.iter().any(|name| is_test(name.as_ref()));
+        if targets.is_empty() {
+            return;
+        }
+        let Ok(Members(manifests)) = Members::load(&self.project.folder) else { return };
+        let names = || targets.iter().filter_map(|name| name.as_ref().rsplit('/').next());
+        let may_have = |section| manifests.iter().any(|it| names().any(|name| it.may_have_target(section, name)));
+        (self.request.wants_tests, self.request.wants_benchmarks) = (may_have("test"), may_have("bench"));
     }
 
     /// A project that cannot be written to still builds.
     /// Returns whether it has written the file.
     pub fn save_lock_file(&self) -> bool {
         let mut is_written = false;
-        self.reporter.warn_if_failed(self.home.pins.save(&self.project.folder).map(|written| is_written = written));
+        self.reporter.warn_if_failed(self.home.pins.save(&self.lock_folder).map(|written| is_written = written));
         is_written
     }
 
@@ -98,8 +116,9 @@ impl Context {
             return Ok(());
         }
         *held = None;
-        let Request { arch, cuda, options, .. } = &self.request;
-        let options = Hasher::new("options").field(format!("{arch:?} {cuda:?} {options:?}")).list(tool_args).finish();
+        let Request { arch, cuda, options, line_info, .. } = &self.request;
+        let options =
+            Hasher::new("options").field(format!("{arch:?} {cuda:?} {options:?} {line_info}")).list(tool_args).finish();
         *held = Some(layout.lock(options, &|holder| self.reporter.waiting(&layout.output, holder))?);
         self.engine.store.sweep_scratch();
         Ok(())

@@ -1,7 +1,8 @@
 //! Finds the project that a command is about, and the tool that builds it.
 
-use cubinet_base::{Diagnostic, IoContext, Result};
+use cubinet_base::{Diagnostic, IoContext, Result, paths};
 use cubinet_formats::BuildConfig;
+use cubinet_manifest::{BaseProfile, Manifest, Profile};
 use std::path::{Path, PathBuf};
 
 pub const CMAKE_LISTS: &str = "CMakeLists.txt";
@@ -90,6 +91,44 @@ impl Project {
     /// The project that another tool is told to build.
     pub fn at(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), kind: Tool::of(folder).map_or(Kind::Cmake, Kind::Other) }
+    }
+
+    /// The one in `folder`, which may have a manifest.
+    pub(crate) fn in_folder(folder: &Path) -> Self {
+        match folder.join(cubinet_manifest::FILE_NAME).is_file() {
+            true => Self { folder: folder.to_owned(), kind: Kind::Manifest },
+            false => Self::at(folder),
+        }
+    }
+
+    /// The workspace that it is a member of, or else itself. The lock file lies there.
+    pub fn top(&self) -> Self {
+        // What is wrong with a manifest is for the command that needs it to say.
+        let manifest = if self.kind == Kind::Manifest { Manifest::load(&self.folder).ok() } else { None };
+        Self { folder: manifest.as_ref().map_or(&*self.folder, Manifest::top_folder).to_owned(), kind: self.kind }
+    }
+
+    pub fn profile(&self, name: &str) -> Result<Profile> {
+        match BaseProfile::named(name) {
+            Some(base) => Ok(base.into()),
+            None if self.kind == Kind::Manifest => Manifest::load(&self.folder)?.profile(name),
+            None => Err(Diagnostic::usage(format!("a project without a cubinet.toml has no profile `{name}`"))
+                .suggest(name, BaseProfile::NAMES)),
+        }
+    }
+
+    /// A folder that the user has chosen in place of `build`, as an absolute path without links.
+    pub fn build_folder(&self, chosen: &Path) -> Result<PathBuf> {
+        let path = paths::tidy(&std::path::absolute(chosen).cannot("find", chosen)?);
+        let real = path
+            .ancestors()
+            .find_map(|there| Some(paths::tidy(&there.canonicalize().ok()?.join(path.strip_prefix(there).ok()?))));
+        let path = real.unwrap_or(path);
+        if self.folder.starts_with(&path) || path.is_file() || path.to_str().is_none() {
+            return Err(Diagnostic::usage(format!("{} cannot be the build folder", path.display()))
+                .help("name a folder that does not hold the project, with a name in UTF-8"));
+        }
+        Ok(path)
     }
 
     /// False for the folder that a command outside any project runs in.

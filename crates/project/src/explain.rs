@@ -85,6 +85,12 @@ fn settings_of(unit: &Unit, has_arch_flag: bool) -> Vec<Setting> {
         ("public-uses", settings.public_uses.clone()),
         ("public-include", settings.public_include.clone()),
         ("public-defines", settings.public_defines.clone()),
+        ("public-std", text(&settings.public_flags.std)),
+        ("public-cuda-flags", settings.public_flags.cuda.clone()),
+        ("public-cxx-flags", settings.public_flags.cxx.clone()),
+        ("public-c-flags", settings.public_flags.c.clone()),
+        ("public-host-flags", settings.public_flags.host.clone()),
+        ("public-link-flags", settings.public_link_flags.clone()),
     ];
     let in_manifest = settings.arch.first().map_or("the default".to_owned(), |arch| place(&arch.place));
     let arch_from = if has_arch_flag { "--arch".to_owned() } else { in_manifest };

@@ -5,7 +5,7 @@ use crate::made::OWN_FOLDER;
 use crate::{Made, Maker};
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, TargetPlatform, paths, temporary};
 use cubinet_compiler::Report;
-use cubinet_manifest::Profile;
+use cubinet_toolchain::Request;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,8 @@ pub const EDITABLE_FOLDER: &str = "editable";
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub root: PathBuf,
+    /// The folder of all profiles: `build`, unless the user has chosen another.
+    pub top: PathBuf,
     /// `build/<profile>`, or in a cross build `build/<platform>/<profile>`.
     pub output: PathBuf,
 }
@@ -46,19 +48,25 @@ impl Layout {
     /// The page and the trace that `--timings` writes.
     pub const TIMINGS: [&str; 2] = ["timings.html", "trace.json"];
 
-    pub fn new(root: &Path, profile: Profile) -> Self {
-        Self { root: root.to_owned(), output: root.join("build").join(profile.name()) }
+    /// For the profile of this name, in `top` or else in `build`.
+    pub fn new(root: &Path, top: Option<&Path>, profile: &str) -> Self {
+        let top = top.map_or_else(|| root.join("build"), Path::to_owned);
+        Self { root: root.to_owned(), output: top.join(profile), top }
+    }
+
+    pub fn of(root: &Path, request: &Request) -> Self {
+        Self::new(root, request.build_folder.as_deref(), request.profile.name()).on(request.platform)
     }
 
     /// The same profile's folder for `platform`.
     pub fn on(self, platform: TargetPlatform) -> Self {
-        let output = self.root.join("build").join(platform.name()).join(paths::name(&self.output));
+        let output = self.top.join(platform.name()).join(paths::name(&self.output));
         if platform.is_cross() { Self { output, ..self } } else { self }
     }
 
     /// A file that all profiles share.
     pub fn shared(&self, name: &str) -> PathBuf {
-        self.root.join("build").join(name)
+        self.top.join(name)
     }
 
     pub fn is_editable(&self) -> bool {
@@ -106,7 +114,7 @@ impl Layout {
         let path = self.shared(name);
         paths::write_through(&path, bytes).cannot("write", &path)?;
         if !path.is_symlink() {
-            Made::open(&self.root.join("build"))?.note(&paths::text(path), Maker::Tool);
+            Made::open(&self.top)?.note(&paths::text(path), Maker::Tool);
         }
         Ok(())
     }

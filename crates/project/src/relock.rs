@@ -42,5 +42,5 @@ pub fn lock_all(context: &Context, options: &LockOptions, resolve: impl Fn(Reque
         };
         reporter.caution("Without", &lacking);
     }
-    pins.save(&context.project.folder)
+    pins.save(&context.lock_folder)
 }

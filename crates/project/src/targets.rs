@@ -6,18 +6,23 @@ use crate::{Language, Unit, Use, Workspace, uses};
 use cubinet_base::{OrLog, PlaceContext, Result};
 use cubinet_manifest::{Target, TargetKind, find_sources};
 
-/// `targets` are those of the project that was added last.
-pub fn add(workspace: &mut Workspace, finder: &mut Finder, mut targets: Vec<Target>, wants_tests: bool) -> Result<()> {
-    let project = workspace.projects.last_idx();
-    // Until tests are asked for, GoogleTest is not installed for them.
-    let needs_gtest = |target: &Target| matches!(&target.kind, TargetKind::Test(test) if test.gtest.is_some());
-    let is_declared = workspace.projects[project].names.contains_key("gtest");
-    if !wants_tests && !is_declared && targets.iter().any(needs_gtest) && !finder.has_gtest() {
-        targets.retain(|target| !needs_gtest(target));
-        workspace.lacks_tests = true;
-    }
+/// `targets` are those of the project that was added last. Nothing is installed for the `unwanted` sections.
+pub fn add(workspace: &mut Workspace, finder: &mut Finder, mut targets: Vec<Target>, unwanted: &[&str]) -> Result<()> {
+    let (project, count) = (workspace.projects.last_idx(), targets.len());
+    targets.retain(|target| {
+        let Some(framework) = target.as_test().and_then(|test| test.framework.as_ref()) else { return true };
+        let name = framework.value.to_string();
+        !unwanted.contains(&target.section())
+            || workspace.projects[project].names.contains_key(&name)
+            || finder.is_installed(&name)
+    });
+    workspace.lacks_tests |= targets.len() < count;
     let names = &mut workspace.projects[project].names;
     for (index, target) in (workspace.units.len()..).map(UnitId::new).zip(&targets) {
+        if matches!(target.kind, TargetKind::Kernel(_)) {
+            let uses = if workspace.cuda.is_some() { vec![Use::Kernel(index)] } else { Vec::new() };
+            names.insert(format!("kernel.{}", target.name.value), uses);
+        }
         let TargetKind::Library(library) = &target.kind else { continue };
         let suffixed = library.kinds.iter().map(|kind| (format!(".{kind}"), *kind));
         for (suffix, kind) in library.kinds.first().map(|kind| (String::new(), *kind)).into_iter().chain(suffixed) {
@@ -47,14 +52,16 @@ pub fn add(workspace: &mut Workspace, finder: &mut Finder, mut targets: Vec<Targ
         match &unit.target.kind {
             TargetKind::Test(test) => {
                 let prepared = finder.pythons.prepare_command(&test.run);
-                if wants_tests {
-                    prepared?;
-                } else {
+                if unwanted.contains(&unit.section()) {
                     prepared.or_log("find the Python of a test");
+                } else {
+                    prepared?;
                 }
-                let gtest = test.gtest.as_ref().map(|at| at.with("gtest".to_owned()));
-                unit.private.extend(uses::resolve(gtest.as_slice(), known, finder)?);
+                let framework = test.framework.as_ref().map(|at| at.with(at.value.to_string()));
+                unit.private.extend(uses::resolve(framework.as_slice(), known, finder)?);
             }
+            // `[build]` may give a kernel to every target.
+            TargetKind::Kernel(_) => unit.private.retain(|used| used.kernel().is_none()),
             TargetKind::Extension(binding) => {
                 unit.private.extend(finder.binding(binding)?.into_iter().map(Use::Package))
             }

@@ -3,7 +3,7 @@
 use crate::{ProjectId, Use};
 use cubinet_base::Result;
 use cubinet_base::arch::Code;
-use cubinet_manifest::{At, Flags, Target, TargetKind, Texts};
+use cubinet_manifest::{At, Flags, Target, TargetKind, Texts, is_on};
 
 pub struct Unit {
     pub target: Target,
@@ -16,9 +16,10 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// The target's own, then those of its `files` blocks.
+    /// The target's own, then those of its `files` blocks, then its public ones.
     pub fn flag_lists(&self) -> impl Iterator<Item = &Flags> {
-        [&self.target.settings.flags].into_iter().chain(self.target.files.iter().map(|(_, flags)| flags))
+        let (settings, of_files) = (&self.target.settings, self.target.files.iter().map(|(_, flags)| flags));
+        [&settings.flags].into_iter().chain(of_files).chain([&settings.public_flags])
     }
 
     pub fn name(&self) -> &str {
@@ -27,12 +28,12 @@ impl Unit {
 
     /// The table that it stands in.
     pub fn section(&self) -> &'static str {
-        match self.target.kind {
-            TargetKind::Library(_) => "lib",
-            TargetKind::Program => "bin",
-            TargetKind::Test(_) => "test",
-            TargetKind::Extension(_) => "extension",
-        }
+        self.target.section()
+    }
+
+    /// Whether it is a test or a benchmark, which is built only when it is asked for and is in no package.
+    pub fn is_test(&self) -> bool {
+        self.target.as_test().is_some()
     }
 
     pub fn full_name(&self) -> String {
@@ -44,8 +45,26 @@ impl Unit {
         matches!(self.target.kind, TargetKind::Library(_) | TargetKind::Extension(_))
     }
 
+    pub fn is_whole_archive(&self) -> bool {
+        matches!(&self.target.kind, TargetKind::Library(library) if library.whole_archive)
+    }
+
+    /// The oldest C++ standard that a library's users may compile with, if it names one. One in C has no say.
+    pub fn public_std(&self) -> Option<u32> {
+        let settings = &self.target.settings;
+        let is_c = !self.sources.is_empty()
+            && self
+                .sources
+                .iter()
+                .all(|source| matches!(Language::of(source), Ok(Some(Language::C | Language::Assembly))));
+        let own = if is_c { None } else { settings.flags.std.as_ref() };
+        settings.public_flags.std.as_ref().or(own).map(|std| std.value)
+    }
+
     pub fn has_cuda_sources(&self) -> bool {
-        self.sources.iter().any(|source| source.value.ends_with(".cu"))
+        let takes_cxx = self.flag_lists().any(|flags| is_on(&flags.as_cuda));
+        let is_cxx = |source| matches!(Language::of(source), Ok(Some(Language::Cxx)));
+        self.sources.iter().any(|source| source.value.ends_with(".cu") || takes_cxx && is_cxx(source))
     }
 
     pub fn uses(&self) -> impl DoubleEndedIterator<Item = &Use> {
@@ -58,6 +77,7 @@ pub enum Language {
     Cuda,
     Cxx,
     C,
+    Assembly,
     Cython,
 }
 
@@ -68,11 +88,13 @@ impl Language {
             "cu" => Self::Cuda,
             "cpp" | "cc" | "cxx" | "c++" | "C" => Self::Cxx,
             "c" => Self::C,
+            "s" | "S" => Self::Assembly,
             "pyx" => Self::Cython,
             "h" | "hh" | "hpp" | "hxx" | "cuh" | "inl" | "inc" | "ipp" | "tpp" | "pxd" | "pxi" => return Ok(None),
             _ => {
                 let error = source.error(format!("`{}` is in no language that can be compiled", source.value));
-                let help = "sources end in .cu, .cpp, .cc, .cxx, .c or .pyx; take others out with a leading `!`";
+                let help =
+                    "sources end in .cu, .cpp, .cc, .cxx, .c, .s, .S or .pyx; take others out with a leading `!`";
                 return Err(error.help(help));
             }
         }))

@@ -7,6 +7,9 @@ use cubinet_base::Result;
 use cubinet_manifest::{At, Linkage};
 use std::collections::BTreeMap;
 
+/// NVIDIA's libraries that are packages of their own, and that `cuda.NAME` stands for all the same.
+const BESIDE_TOOLKIT: [&str; 2] = ["cudnn", "nccl"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Use {
     Library(UnitId, Linkage),
@@ -14,6 +17,8 @@ pub enum Use {
     /// With its kind, if the name gives one.
     Cuda(&'static CudaLibrary, Option<Linkage>),
     Generator(GeneratorId),
+    /// Its files are embedded in the target that names it.
+    Kernel(UnitId),
 }
 
 impl Use {
@@ -23,6 +28,10 @@ impl Use {
 
     pub fn package(&self) -> Option<PackageId> {
         if let Self::Package(id) = *self { Some(id) } else { None }
+    }
+
+    pub fn kernel(&self) -> Option<UnitId> {
+        if let Self::Kernel(id) = *self { Some(id) } else { None }
     }
 
     pub fn generator(&self) -> Option<GeneratorId> {
@@ -48,16 +57,28 @@ pub fn resolve(names: &[At<String>], known: &BTreeMap<String, Vec<Use>>, finder:
             if finder.search.cuda.is_some() {
                 uses.push(library);
             }
+        } else if let Some(package) = name.value.strip_prefix("cuda.").filter(|name| BESIDE_TOOLKIT.contains(name)) {
+            if let Some(declared) = known.get(package) {
+                uses.extend(declared);
+            } else if finder.search.cuda.is_some() {
+                uses.push(Use::Package(finder.built_in(&name.with(package.to_owned()))?));
+            }
         } else if Finder::BUILT_IN.contains(&name.value.as_str()) {
             uses.push(Use::Package(finder.built_in(name)?));
         } else {
-            let built_in =
-                CudaLibrary::names().map(|name| format!("cuda.{name}")).chain(Finder::BUILT_IN.map(str::to_owned));
+            let of_cuda = || CudaLibrary::names().chain(BESIDE_TOOLKIT);
+            let built_in = of_cuda().map(|name| format!("cuda.{name}")).chain(Finder::BUILT_IN.map(str::to_owned));
             let choices: Vec<String> = known.keys().cloned().chain(built_in).collect();
+            let with_prefix = format!(
+                "cuda.{}",
+                name.value.trim_start_matches("CUDA::").to_lowercase().replace("_static", ".static")
+            );
+            let is_of_cuda = cuda_use(&with_prefix).is_some() || choices.contains(&with_prefix);
             let help = match cubinet_base::nearest(&name.value, &choices) {
+                _ if is_of_cuda => format!("did you mean `{with_prefix}`?"),
                 Some(near) => format!("did you mean `{near}`?"),
                 None if name.value.starts_with("cuda.") => {
-                    format!("CUDA's libraries are: {}", CudaLibrary::names().collect::<Vec<_>>().join(", "))
+                    format!("CUDA's libraries are: {}", of_cuda().collect::<Vec<_>>().join(", "))
                 }
                 None => format!("add [lib.{0}], or `{0} = \"*\"` under [dependencies]", name.value),
             };

@@ -1,10 +1,11 @@
 //! A project with those that it uses, its tools and its packages: all that is known before steps are planned.
 
 use crate::ids::{GeneratorId, PackageId, ProjectId, UnitId};
+use crate::packages::FETCHED;
 use crate::{Language, Layout, Package, Unit, Use};
 use camino::Utf8Path;
 use cubinet_base::installed::PACKAGES;
-use cubinet_base::{Diagnostic, Result, paths, unique};
+use cubinet_base::{Diagnostic, Result, paths, unique, variable};
 use cubinet_manifest::{self as manifest, At, Binding, Facts, Generation, Linkage, Profile, TargetKind};
 use cubinet_toolchain::python::Python;
 use cubinet_toolchain::{Cuda, EnvFlags, Host, Runner, Session};
@@ -28,8 +29,15 @@ pub struct Workspace {
     /// The flags that follow the compiler in `CC`, and in `CXX`.
     pub flags_in_cc: Vec<String>,
     pub flags_in_cxx: Vec<String>,
-    /// Each after those that it uses, so the user's own is the last.
+    /// Each after those that it uses.
     pub projects: IndexVec<ProjectId, Project>,
+    /// The project in the layout's folder, and after it the members of its `[workspace]`.
+    pub members: Vec<ProjectId>,
+    /// Those of the members that the command is about.
+    pub selected: Vec<ProjectId>,
+    /// The user's files that were read while loading, besides each project's manifest: a workspace's manifest, patches, and
+    /// the sources that CMake builds or that are patched.
+    pub loaded_files: Vec<PathBuf>,
     pub packages: IndexVec<PackageId, Package>,
     pub generators: IndexVec<GeneratorId, Generator>,
     pub units: IndexVec<UnitId, Unit>,
@@ -38,7 +46,7 @@ pub struct Workspace {
     pub cython: cubinet_engine::Command,
     /// The Python that generators and tests run.
     pub tool_python: Option<PathBuf>,
-    /// Whether tests were left out, as GoogleTest is not installed and they are not asked for.
+    /// Whether tests or benchmarks were left out, as they are not asked for and what they need is not installed.
     pub lacks_tests: bool,
     /// In a cross build whose generators run built programs: the same project for this machine.
     pub native: Option<Box<Workspace>>,
@@ -81,9 +89,8 @@ impl Generator {
 }
 
 impl Workspace {
-    /// For the project in `root`, before any manifest is read into it.
-    pub fn new(root: &Path, home: &Path, profile: Profile, cuda: Option<Cuda>, host: Host) -> Self {
-        let layout = Layout::new(root, profile).on(host.platform());
+    /// Before any manifest is read into it.
+    pub fn new(layout: Layout, home: &Path, profile: Profile, cuda: Option<Cuda>, host: Host) -> Self {
         Self { layout, home: home.to_owned(), profile, cuda, host, ..Self::default() }
     }
 
@@ -105,8 +112,14 @@ impl Workspace {
         self.variant.iter().fold(self.layout.output.clone(), |output, variant| output.join(variant))
     }
 
+    /// The project in the layout's folder.
+    pub fn top(&self) -> ProjectId {
+        self.members[0]
+    }
+
+    /// The project that is installed or packaged: the one that is selected, or else the top.
     pub fn root(&self) -> ProjectId {
-        self.projects.last_idx()
+        if let [only] = self.selected[..] { only } else { self.top() }
     }
 
     pub fn root_project(&self) -> &Project {
@@ -117,8 +130,10 @@ impl Workspace {
     pub fn path_arg(&self, path: &Utf8Path, cwd: &Path) -> String {
         let below = cwd.to_str().and_then(|cwd| path.as_str().strip_prefix(cwd)?.strip_prefix('/'));
         let moves_with_cwd = || {
-            let is_ours = self.projects.iter().any(|project| path.starts_with(&project.folder));
-            let is_fetched = |path: &Path| ["git", PACKAGES].iter().any(|kind| path.starts_with(self.home.join(kind)));
+            let is_ours = path.starts_with(&self.layout.top)
+                || self.projects.iter().any(|project| path.starts_with(&project.folder));
+            let is_fetched =
+                |path: &Path| FETCHED.iter().chain([&PACKAGES]).any(|kind| path.starts_with(self.home.join(kind)));
             is_ours && !is_fetched(cwd) && !is_fetched(path.as_ref())
         };
         let arg = match below {
@@ -129,18 +144,31 @@ impl Workspace {
         if arg.is_empty() || arg.starts_with(['-', '@']) { format!("./{arg}") } else { arg }
     }
 
-    /// The targets of the user's own project.
+    /// The targets of the projects that the command is about.
     pub fn own_units(&self) -> impl Iterator<Item = (UnitId, &Unit)> {
-        self.units.iter_enumerated().filter(|(_, unit)| unit.project == self.root())
+        self.units.iter_enumerated().filter(|(_, unit)| self.selected.contains(&unit.project))
     }
 
-    /// The targets called `name`, or `SECTION.name`.
+    /// The target's name, after `MEMBER/` if it is a member's.
+    pub fn qualified_name(&self, unit: &Unit) -> String {
+        match unit.project == self.top() {
+            true => unit.name().to_owned(),
+            false => format!("{}/{}", self.projects[unit.project].about.name, unit.name()),
+        }
+    }
+
+    /// The targets called `name` or `SECTION.name`, which may follow `MEMBER/`.
     pub fn named(&self, name: &str) -> Result<Vec<UnitId>> {
-        let is_named = |id: &UnitId| self.units[*id].name() == name || self.units[*id].full_name() == name;
+        let (member, plain) = name.split_once('/').map_or((None, name), |(member, plain)| (Some(member), plain));
+        let is_named = |id: &UnitId| {
+            let unit = &self.units[*id];
+            (unit.name() == plain || unit.full_name() == plain)
+                && member.is_none_or(|member| self.projects[unit.project].about.name == member)
+        };
         let found: Vec<UnitId> = self.own_units().map(|(id, _)| id).filter(is_named).collect();
         if found.is_empty() {
             return Err(Diagnostic::usage(format!("this build has no target `{name}`"))
-                .suggest(name, self.own_units().map(|(_, unit)| unit.name())));
+                .suggest(name, self.own_units().map(|(_, unit)| self.qualified_name(unit))));
         }
         Ok(found)
     }
@@ -155,7 +183,16 @@ impl Workspace {
 
     /// What goes before a built program to run it.
     pub fn runner(&self, session: &Session) -> Result<Runner> {
-        Runner::of(session, &self.host)
+        let mut runner = Runner::of(session, &self.host)?;
+        let lists = self.units.iter().flat_map(Unit::flag_lists);
+        let named = lists.flat_map(|flags| [&flags.host, &flags.cxx, &flags.c, &flags.cuda]).flatten();
+        let mut flags = named.map(|flag| &flag.value).chain(&self.env_flags.cxx).chain(&self.env_flags.link);
+        // CUDA maps memory in a range that AddressSanitizer otherwise keeps unreachable, and then finds no GPU.
+        if self.cuda.is_some() && flags.any(|flag| flag.contains("-fsanitize=") && flag.contains("address")) {
+            let own = variable("ASAN_OPTIONS").map(|own| format!(":{own}")).unwrap_or_default();
+            runner.env.push(("ASAN_OPTIONS".to_owned(), format!("protect_shadow_gap=0{own}")));
+        }
+        Ok(runner)
     }
 
     /// Those that are installed, each with its binding.
@@ -168,7 +205,9 @@ impl Workspace {
 
     /// Whether the library has nothing to link.
     pub fn is_header_only(&self, unit: &Unit) -> bool {
-        unit.sources.is_empty() && self.generated_sources(unit).next().is_none()
+        unit.sources.is_empty()
+            && self.generated_sources(unit).next().is_none()
+            && unit.uses().all(|used| used.kernel().is_none())
     }
 
     /// The sources that the generators named by the target itself make, each with its generator.

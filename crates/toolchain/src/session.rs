@@ -16,6 +16,13 @@ pub struct Request {
     pub options: Vec<(String, String)>,
     /// Whether tests will be built. If not, nothing is installed for them.
     pub wants_tests: bool,
+    pub wants_benchmarks: bool,
+    /// The members of a workspace that the command is about. With none, all.
+    pub members: Vec<String>,
+    /// An absolute path, in place of the project's `build`.
+    pub build_folder: Option<std::path::PathBuf>,
+    /// Whether a tool is to name the source lines of host and device code.
+    pub line_info: bool,
     /// A version or a path, in place of the manifest's Python.
     pub python: Option<String>,
     /// The same for extensions alone: generators and Cython keep the other.

@@ -67,7 +67,9 @@ fn gather(selection: &Selection, facts: &Facts, only_needed: bool) -> Result<BTr
                 }
             }
             for dependency in manifest.dependencies(&facts).unwrap_or_default() {
-                let (Some(path), None, true) = (&dependency.path, &dependency.git, dependency.is_wanted) else {
+                files.extend(joined(&dependency.patches));
+                let (Some(path), false, true) = (&dependency.path, dependency.is_fetched(), dependency.is_wanted)
+                else {
                     continue;
                 };
                 let other = paths::tidy(&folder.join(&path.value));

@@ -154,7 +154,7 @@ impl Walk<'_> {
         let is_build_folder = real == self.bounds[0].join("build");
         match &self.record {
             Record::Git(known) => known.contains(Path::new(&paths::text(real))),
-            Record::None(_) if is_build_folder => false,
+            Record::None(_) if is_build_folder || real != self.bounds[0] && real.join(".cubinet").exists() => false,
             Record::SourcePackage if is_build_folder && real.join(".cubinet").exists() => false,
             // Further down, such a folder is a test's data, which came with the package.
             Record::SourcePackage => {

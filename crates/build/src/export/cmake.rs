@@ -9,8 +9,10 @@ use super::installation::{Content, Installation};
 use super::library::Export;
 use super::portable::{exported_args, is_switch};
 use crate::locations::shared_names;
-use cubinet_base::{Result, Version, unique};
-use cubinet_manifest::{Component, Linkage};
+use crate::plan::flags::values;
+use cubinet_base::{Result, Version, escaped, unique};
+use cubinet_compiler::quote;
+use cubinet_manifest::{Component, Flags, Linkage};
 use cubinet_project::{CudaLibrary, UnitId, Workspace};
 
 pub fn add_files(workspace: &Workspace, exports: &[Export], files: &mut Installation) -> Result<()> {
@@ -41,6 +43,8 @@ pub fn add_files(workspace: &Workspace, exports: &[Export], files: &mut Installa
 fn cuda_targets(library: &CudaLibrary, kind: Linkage) -> impl Iterator<Item = String> {
     library.members(kind).map(move |member| match (member, kind) {
         ("cuda", _) => "CUDA::cuda_driver".to_owned(),
+        ("cufile", Linkage::Shared) => "CUDA::cuFile".to_owned(),
+        ("cufile", Linkage::Static) => "CUDA::cuFile_static".to_owned(),
         ("nvidia-ml", _) => "CUDA::nvml".to_owned(),
         ("cudadevrt", _) => "${CUDAToolkit_LIBRARY_DIR}/libcudadevrt.a".to_owned(),
         ("culibos", _) => "$<TARGET_NAME_IF_EXISTS:CUDA::culibos>".to_owned(),
@@ -101,7 +105,8 @@ fn library_target(config: &mut Config, export: &Export) -> Result<()> {
     config.script.begin_if(conditions.join(" AND "));
     // CMake puts the libraries that a project names first, in its order, and only then sorts the rest. An archive
     // with a device link must come after all that use it, so it stands behind a target that has no file.
-    let is_behind = export.has_device_link;
+    let is_whole = export.kind == Some(Linkage::Static) && export.unit.is_whole_archive();
+    let is_behind = export.has_device_link || is_whole;
     let with_file = if is_behind { format!("{project}::_{}_archive", export.unit.name()) } else { target.clone() };
     let kind = export.kind.map_or("INTERFACE".to_owned(), |kind| kind.to_string().to_uppercase());
     config.script.line(format!("add_library({with_file} {kind} IMPORTED)"));
@@ -140,7 +145,8 @@ fn library_target(config: &mut Config, export: &Export) -> Result<()> {
     libraries_of_shared_ones(config, &with_file, export)?;
 
     if is_behind {
-        config.script.interface(&target, &[], &[with_file]);
+        let archive = if is_whole { format!("$<LINK_LIBRARY:WHOLE_ARCHIVE,{with_file}>") } else { with_file };
+        config.script.interface(&target, &[], &[archive]);
     }
     if let (true, Some(kind)) = (export.is_default, export.kind) {
         config.script.interface(&format!("{target}_{kind}"), &[], &[target]);
@@ -161,11 +167,33 @@ fn compile_settings(config: &mut Config, target: &str, export: &Export) {
     }
     let of_nvcc = unique(packages().flat_map(|package| &package.cuda_flags));
     options.extend(of_nvcc.into_iter().filter(|flag| is_switch(flag)).map(|flag| for_languages("CUDA", flag)));
-    config.script.append(target, "INTERFACE_COMPILE_OPTIONS", options);
-    if let Some(year) = packages().filter_map(|package| package.std).max() {
-        let feature = format!("cxx_std_{year}");
-        config.script.append_if("CMAKE_CXX_COMPILER_LOADED", target, "INTERFACE_COMPILE_FEATURES", &feature);
+    let Flags { host, cuda, cxx, c, .. } = &export.flags;
+    let for_nvcc = values(host).map(|flag| quote::for_host(&flag)).chain(values(cuda)).collect();
+    let with_host = |own| Vec::from_iter(values(host).chain(values(own)));
+    for (language, flags) in [("C", with_host(c)), ("CXX", with_host(cxx)), ("CUDA", for_nvcc)] {
+        if !flags.is_empty() {
+            options.push(for_languages(language, &as_group(&flags)));
+        }
     }
+    config.script.append(target, "INTERFACE_COMPILE_OPTIONS", options);
+    let Some(year) = export.std else { return };
+    for (language, feature) in [("CXX", "cxx"), ("CUDA", "cuda")] {
+        let (is_enabled, feature) = (format!("CMAKE_{language}_COMPILER_LOADED"), format!("{feature}_std_{year}"));
+        config.script.append_if(is_enabled, target, "INTERFACE_COMPILE_FEATURES", &feature);
+    }
+}
+
+/// Flags as one item within a generator expression. CMake would drop the second `-Xptxas` of two separate ones.
+fn as_group(flags: &[String]) -> String {
+    let quoted = flags.iter().map(|flag| format!("\"{}\"", escaped(flag, r#"\""#)));
+    let line = escaped(&quoted.collect::<Vec<_>>().join(" "), r#"\""#);
+    let in_expression = |c: char| match c {
+        '>' => "$<ANGLE-R>".to_owned(),
+        ';' => r"\\$<SEMICOLON>".to_owned(),
+        '$' => r"$<1:\$>".to_owned(),
+        _ => c.to_string(),
+    };
+    format!("SHELL:{}", line.chars().map(in_expression).collect::<String>())
 }
 
 /// The linker checks a shared library's symbols against those that it loads, and so has to find them.

@@ -47,6 +47,15 @@ impl Installation {
         }
     }
 
+    /// Adds the files of another member of the workspace.
+    pub fn merge(&mut self, other: Self) -> Result<()> {
+        other.into_entries().try_for_each(|(place, component, content)| self.add(place, component, content))
+    }
+
+    pub(super) fn has(&self, place: &str) -> bool {
+        self.files.contains_key(place)
+    }
+
     pub fn keep_only(&mut self, components: &[Component]) {
         self.files.retain(|_, (component, _)| components.contains(component));
     }

@@ -7,7 +7,7 @@ use crate::plan::closure::Closure;
 use crate::plan::flags::values;
 use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::{Result, paths, unique};
-use cubinet_manifest::{Linkage, TargetKind};
+use cubinet_manifest::{Flags, Linkage, TargetKind};
 use cubinet_project::{CudaLibrary, PackageId, Unit, UnitId, Use, Workspace};
 
 /// One kind of a library, as another build system is told of it.
@@ -24,6 +24,10 @@ pub struct Export<'a> {
     pub has_device_link: bool,
     /// Its own and those of all that its users see.
     pub defines: Vec<String>,
+    /// The public flags of the same libraries.
+    pub flags: Flags,
+    /// The oldest C++ standard that their headers take.
+    pub std: Option<u32>,
     pub sees_cuda: bool,
     /// The packages whose headers its users see.
     pub packages: Vec<PackageId>,
@@ -41,16 +45,23 @@ pub struct Export<'a> {
 impl<'a> Export<'a> {
     pub fn new(workspace: &'a Workspace, graph: &BuildGraph, id: UnitId, kind: Linkage) -> Result<Self> {
         let (unit, mut defines, mut packages, mut sees_cuda) = (&workspace.units[id], Vec::new(), Vec::new(), false);
+        let (mut flags, mut std) = (Flags::default(), None);
         for used in workspace.visible([Use::Library(id, kind)].iter()) {
             match used {
-                Use::Library(id, _) => defines.extend(values(&workspace.units[id].target.settings.public_defines)),
+                Use::Library(id, _) => {
+                    let settings = &workspace.units[id].target.settings;
+                    defines.extend(values(&settings.public_defines));
+                    flags.add(settings.public_flags.clone());
+                    std = std.max(workspace.units[id].public_std());
+                }
                 Use::Package(package) => {
                     packages.push(package);
+                    std = std.max(workspace.packages[package].std);
                     defines.extend_from_slice(&workspace.packages[package].defines);
                     sees_cuda |= workspace.packages[package].needs_cuda;
                 }
                 Use::Cuda(..) => sees_cuda = true,
-                Use::Generator(_) => {}
+                Use::Generator(_) | Use::Kernel(_) => {}
             }
         }
         let closure = exported_closure(workspace, graph, id, kind)?;
@@ -69,6 +80,8 @@ impl<'a> Export<'a> {
             is_default: matches!(&unit.target.kind, TargetKind::Library(library) if library.kinds[0] == kind),
             has_device_link: kind == Linkage::Static && graph.targets[id].standalone_archive.is_some(),
             defines: unique(defines),
+            flags,
+            std,
             sees_cuda,
             packages,
             libraries: libraries.map(|(id, kind)| (id, kind, exported_file(workspace, graph, id, kind))).collect(),

@@ -12,8 +12,10 @@ mod sources;
 pub use installation::{Content, Installation, components, destination};
 pub use portable::bundle_folder;
 
-use crate::graph::BuildGraph;
+use crate::graph::{BuildGraph, Symlink};
+use crate::kernel_files::kernel_files;
 use crate::locations::{PACKAGE_LINKS, SharedNames, below_output, product, shared_names};
+use crate::plan::prebuilt;
 use cubinet_base::{Result, unique};
 use cubinet_manifest::{Component, Linkage, TargetKind};
 use cubinet_project::{Use, Workspace};
@@ -23,6 +25,13 @@ use library::Export;
 pub fn installation(session: Session, workspace: &Workspace, graph: &BuildGraph) -> Result<Installation> {
     let (mut files, mut uses, mut libraries) = (Installation::default(), Vec::new(), Vec::new());
     for (id, unit) in workspace.own_units().filter(|(_, unit)| unit.target.install) {
+        if matches!(unit.target.kind, TargetKind::Kernel(_)) {
+            for file in kernel_files(workspace, unit) {
+                let place = format!("share/{}/{}", workspace.root_project().about.name, file.place(workspace));
+                files.add(place, Component::Runtime, Content::Copy(file.path))?;
+            }
+            continue;
+        }
         uses.extend(unit.uses());
         if let TargetKind::Library(library) = &unit.target.kind {
             libraries.extend(library.kinds.iter().map(|kind| Use::Library(id, *kind)));
@@ -59,6 +68,9 @@ pub fn installation(session: Session, workspace: &Workspace, graph: &BuildGraph)
     for export in &exports {
         portable::bundle_libraries(workspace, &export.closure, &mut files)?;
     }
+    if !workspace.is_for_package() {
+        add_prebuilt_libraries(workspace, graph, &mut files)?;
+    }
     for export in &exports {
         pkg_config::add_file(workspace, export, &exports, &mut files)?;
     }
@@ -74,6 +86,22 @@ fn add_package_links(workspace: &Workspace, graph: &BuildGraph, files: &mut Inst
         if link.path.parent().is_some_and(|folder| folder.ends_with(PACKAGE_LINKS)) {
             let content = Content::Link(link.target.to_string());
             files.add(below_output(workspace, &link.path), Component::Runtime, content)?;
+        }
+    }
+    Ok(())
+}
+
+/// Copies of the project's own prebuilt libraries, where the installed binaries look for them.
+fn add_prebuilt_libraries(workspace: &Workspace, graph: &BuildGraph, files: &mut Installation) -> Result<()> {
+    for step in files.goals().iter().filter_map(|file| graph.writer(file)).map(|id| &graph.steps[id]) {
+        let Some(unit) = step.owners.first().map(|owner| &workspace.units[*owner]) else { continue };
+        // An extension's links also lead to the Python files of its package.
+        let is_library = |link: &&Symlink| link.target.as_str().contains(".so");
+        for link in step.links.iter().filter(is_library) {
+            let place = below_output(workspace, &link.path);
+            if link.path.parent() == Some(&prebuilt::folder(workspace, unit)) && !files.has(place.as_str()) {
+                files.add(place, Component::Runtime, Content::Bundle(link.target.clone()))?;
+            }
         }
     }
     Ok(())

@@ -56,14 +56,20 @@ fn cflags(workspace: &Workspace, export: &Export) -> Vec<String> {
     flags.extend(folders.iter().map(|folder| as_arg(&format!("-I{folder}"))));
     flags.extend(export.defines.iter().map(|define| as_arg(&format!("-D{define}"))));
     flags.extend(packages().flat_map(|package| &package.host_flags).filter(|flag| is_switch(flag)).cloned());
+    // One list serves every language, so it takes only the flags that are for all.
+    flags.extend(export.flags.host.iter().map(|flag| as_arg(&flag.value)));
     flags
 }
 
 fn libs(workspace: &Workspace, export: &Export) -> Vec<String> {
     let closure = &export.closure;
-    let own = export.libraries.iter().map(|(_, _, file)| {
+    let own = export.libraries.iter().map(|(id, _, file)| {
         match file.as_str().strip_prefix("lib/lib").and_then(|rest| rest.rsplit_once(".so")) {
             Some((name, _)) if file.extension() != Some("a") => format!("-L${{libdir}} -l{name}"),
+            // As one argument, since pkg-config may sort and merge them.
+            _ if workspace.units[*id].is_whole_archive() => {
+                format!("-Wl,--whole-archive,${{prefix}}/{file},--no-whole-archive")
+            }
             _ => format!("${{prefix}}/{file}"),
         }
     });

@@ -2,7 +2,8 @@
 
 use super::installation::{Content, Installation};
 use crate::contents::{PythonFiles, Selection, library_link, may_be_header};
-use crate::locations::{generated_modules, generator_outputs, named_folders, project_folder, utf8};
+use crate::locations::{generator_outputs, named_folders, project_folder, utf8};
+use crate::wheel_uses::generated_modules;
 use cubinet_base::{OrLog, Result, paths};
 use cubinet_formats::{BuildConfig, Metadata, Pyproject};
 use cubinet_manifest::{Component, Manifest};
@@ -52,7 +53,7 @@ pub fn add_python_files(session: Session, workspace: &Workspace, files: &mut Ins
     };
     let found = PythonFiles::find(&selection, workspace, settings.python_source.as_ref(), &about, &metadata)?;
     let twins: Vec<_> = workspace.extensions().filter_map(|(unit, _)| found.twin_of(unit.name())).collect();
-    let generated = generated_modules(workspace, &settings.uses);
+    let generated = generated_modules(workspace, workspace.root(), &settings.uses);
     let is_generated = |place: &String| generated.iter().any(|(other, _)| other == place);
     let mut add = |place: &str, content| files.add(format!("lib/{place}"), Component::Python, content);
     for (place, file) in found.modules.iter().filter(|(place, file)| !twins.contains(&file) && !is_generated(place)) {

@@ -1,11 +1,13 @@
 //! All that is linked with a target's own objects.
 
-use super::link_flags::{needs_runtime, runtime_flags};
+use super::flags::values;
+use super::link_flags::{needs_runtime, own_link_flags, runtime_flags};
+use super::prebuilt;
 use crate::graph::BuildGraph;
 use crate::locations::project_folder;
 use camino::Utf8PathBuf;
-use cubinet_base::{PlaceContext, Result, paths, strings, unique};
-use cubinet_manifest::Linkage;
+use cubinet_base::{OrLog, PlaceContext, Result, paths, strings, unique};
+use cubinet_manifest::{Linkage, is_on};
 use cubinet_project::{CudaLibrary, PackageId, Unit, UnitId, Use, Workspace};
 
 /// What the static CUDA runtime needs on systems before glibc 2.34.
@@ -22,7 +24,7 @@ pub struct Closure {
     pub cuda_files: Vec<String>,
     /// The `link-flags` that libraries pass on.
     pub flags: Vec<String>,
-    /// Archives of packages that may hold relocatable device code.
+    /// Archives of packages and of `link-flags` that may hold relocatable device code.
     pub device_archives: Vec<Utf8PathBuf>,
     pub needs_device_link: bool,
 }
@@ -61,6 +63,7 @@ impl Closure {
                         closure.flags.extend(passed_on(workspace, unit));
                         closure.flags.extend(runtime_flags(workspace, unit, objects));
                     }
+                    closure.flags.extend(public_flags(workspace, unit));
                     match kind {
                         _ if objects.all.is_empty() => {}
                         Linkage::Static => closure.archives.push(library),
@@ -72,7 +75,7 @@ impl Closure {
                     cuda.push(library);
                     named.extend(kind.map(|kind| (library, kind)));
                 }
-                Use::Generator(_) => {}
+                Use::Generator(_) | Use::Kernel(_) => {}
             }
         }
         let Some(toolkit) = &workspace.cuda else { return Ok(closure) };
@@ -88,9 +91,23 @@ impl Closure {
             library.linkage(named.iter().find(|(known, _)| *known == library).map(|(_, kind)| *kind).or(requested))
         };
         let is_msvc = workspace.host.is_msvc();
-        closure.needs_device_link = parts.iter().any(|part| !graph.targets[*part].objects.relocatable.is_empty())
+        let unit = &workspace.units[id];
+        let flags =
+            if holds_objects { [closure.flags.clone(), own_link_flags(unit)].concat() } else { closure.flags.clone() };
+        let of_packages = packages().flat_map(|package| &package.link).filter(|arg| arg.starts_with('/'));
+        let files =
+            of_packages.map(Utf8PathBuf::from).chain(prebuilt::libraries(&flags, project_folder(workspace, unit)));
+        closure.device_archives = files.filter(|file| file.extension() == Some("a")).collect();
+        // A target without device code of its own asks for the device link of such archives with `rdc`.
+        let links_archives = holds_objects
+            && is_on(&unit.target.settings.rdc)
+            && unit.section() != "kernel"
+            && closure.device_archives.iter().any(has_relocatable_code);
+        closure.needs_device_link = links_archives
+            || parts.iter().any(|part| !graph.targets[*part].objects.relocatable.is_empty())
             || !is_msvc && cuda.iter().any(|library| library.needs_device_link(kind_of(library)));
         let needs_runtime = !cuda.is_empty()
+            || links_archives
             || parts.iter().any(|part| graph.targets[*part].objects.has_cuda)
             || packages().any(|package| package.needs_cuda);
         cuda.retain(|library| *library != CudaLibrary::RUNTIME);
@@ -100,9 +117,6 @@ impl Closure {
         if needs_runtime {
             cuda.push(CudaLibrary::RUNTIME);
         }
-        let args = packages().flat_map(|package| &package.link);
-        closure.device_archives =
-            args.filter(|arg| arg.starts_with('/') && arg.ends_with(".a")).map(Into::into).collect();
         let place = &workspace.units[id].target.name.place;
         for library in unique(cuda) {
             let (kind, files) = match kind_of(library) {
@@ -130,6 +144,24 @@ impl Closure {
     pub fn package_args<'w>(&self, workspace: &'w Workspace) -> impl Iterator<Item = &'w String> {
         self.packages.iter().flat_map(|package| &workspace.packages[*package].link)
     }
+}
+
+fn has_relocatable_code(archive: &Utf8PathBuf) -> bool {
+    let images = cubinet_inspect::device_code(archive.as_ref()).or_log("read an archive's GPU code");
+    images.unwrap_or_default().iter().any(|image| image.is_relocatable)
+}
+
+/// What every link of a library's users needs: its `public-link-flags`, and the libraries that its public flags call.
+fn public_flags(workspace: &Workspace, library: &Unit) -> Vec<String> {
+    let (settings, folder) = (&library.target.settings, project_folder(workspace, library));
+    let absolute = |flag: String| match flag.strip_prefix("-L") {
+        Some(inner) if !inner.is_empty() => format!("-L{}", paths::tidy(&folder.join(inner)).display()),
+        _ if !flag.starts_with('-') && folder.join(&flag).exists() => paths::text(paths::tidy(&folder.join(flag))),
+        _ => flag,
+    };
+    let compile = [&settings.public_flags.host, &settings.public_flags.cxx, &settings.public_flags.c];
+    let runtime = compile.into_iter().flat_map(values).filter(|flag| needs_runtime(flag));
+    runtime.chain(values(&settings.public_link_flags).map(absolute)).collect()
 }
 
 /// The `link-flags` that a library's objects need wherever they are linked. Others are for its own link.

@@ -4,12 +4,13 @@ use super::compiler_command::compiler_command;
 use super::flags::{Options, inherited, is_relocatable};
 use super::steps;
 use crate::graph::{BuildGraph, Objects, Step, Work};
+use crate::kernel_files::{self, kernel_files, kind_of};
 use crate::locations::{generator_folder, named_folders, object_folder, output_prefix, project_folder};
 use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Digest, Result, paths, strings, unique};
 use cubinet_engine::Command;
-use cubinet_manifest::{At, find_sources};
+use cubinet_manifest::{At, Flags, find_sources, is_on};
 use cubinet_project::{Language, Unit, UnitId, Use, Workspace};
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -24,8 +25,8 @@ fn object_name(shown: &str) -> String {
     format!("{}/{}", Digest::of(shown).short(), paths::name(plain))
 }
 
-/// The target's own, its generators' and its packages', as absolute paths.
-fn sources(workspace: &Workspace, unit: &Unit) -> Vec<At<String>> {
+/// The target's own, its generators', its packages' and its kernels', as absolute paths. The number is that of the first two kinds.
+fn sources(workspace: &Workspace, unit: &Unit) -> (Vec<At<String>>, usize) {
     let (folder, mut sources) = (project_folder(workspace, unit), Vec::new());
     for source in &unit.sources {
         let path = folder.join(&source.value);
@@ -35,10 +36,14 @@ fn sources(workspace: &Workspace, unit: &Unit) -> Vec<At<String>> {
     for (generator, output) in workspace.generated_sources(unit) {
         sources.push(output.with(generator_folder(workspace, generator).join(&output.value).into()));
     }
+    let own = sources.len();
     for id in unique(unit.uses().filter_map(Use::package)) {
         sources.extend(workspace.packages[id].sources.iter().map(|source| unit.target.name.with(source.clone())));
     }
-    sources
+    for kernel in kernel_files::embedded(workspace, unit) {
+        sources.push(kernel.target.name.with(kernel_files::assembly(workspace, kernel).into()));
+    }
+    (sources, own)
 }
 
 /// The sources that a `files` block with these patterns is for.
@@ -53,21 +58,55 @@ fn block_sources(folder: &Path, unit: &Unit, patterns: &[At<String>]) -> Result<
     Ok(files)
 }
 
+/// For each of the target's own sources: the target's flags, with those of the `files` blocks that are for it.
+pub fn flags_by_source(workspace: &Workspace, unit: &Unit) -> Result<Vec<Flags>> {
+    let mut all = vec![unit.target.settings.flags.clone(); unit.sources.len()];
+    for (patterns, more) in &unit.target.files {
+        let files = block_sources(project_folder(workspace, unit), unit, patterns)?;
+        let matching = all.iter_mut().zip(&unit.sources).filter(|(_, source)| files.contains(&source.value));
+        matching.for_each(|(flags, _)| flags.add(more.clone()));
+    }
+    Ok(all)
+}
+
+pub fn check_path_for_nvcc(source: &At<String>) -> Result<()> {
+    if ["`", "\"", "\\", "\n", "$(", "${"].iter().any(|special| source.value.contains(special)) {
+        let error = source.error(format!("nvcc would let the shell act on the path {}", source.value));
+        return Err(error.help("rename it, without backticks, double quotes, backslashes, `$(` and `${`"));
+    }
+    Ok(())
+}
+
 pub fn add_sources(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) -> Result<Objects> {
     let unit = &workspace.units[id];
-    let (cwd, folder, sources) =
+    if kind_of(unit).is_some() && (!kernel_files::is_linked(unit) || workspace.cuda.is_none()) {
+        return Ok(Objects::default());
+    }
+    let (cwd, folder, (sources, own)) =
         (project_folder(workspace, unit), object_folder(workspace, unit), sources(workspace, unit));
     let blocks = unit.target.files.iter().map(|(patterns, _)| block_sources(cwd, unit, patterns));
     let (blocks, mut inherited) = (blocks.collect::<Result<Vec<_>>>()?, inherited(workspace, unit)?);
-    let has_cuda = workspace.cuda.is_some() && sources.iter().any(|source| source.value.ends_with(".cu"));
-    inherited.sees_cuda |= has_cuda;
-    let (mut objects, mut compilers) = (Objects { has_cuda, ..Objects::default() }, HashMap::new());
+    let has_cuda = workspace.cuda.is_some();
+    inherited.sees_cuda |=
+        has_cuda && (unit.has_cuda_sources() || sources.iter().any(|source| source.value.ends_with(".cu")));
+    let (mut objects, mut compilers) = (Objects::default(), HashMap::new());
     let is_of_package = cwd.starts_with(workspace.home.join(PACKAGES));
     for (position, source) in sources.into_iter().enumerate() {
         let Some(mut language) = Language::of(&source)? else { continue };
         let written = unit.sources.get(position).map(|source| &source.value);
         let matching: Vec<usize> =
             (0..blocks.len()).filter(|block| written.is_some_and(|source| blocks[*block].contains(source))).collect();
+        let chosen =
+            matching.iter().rev().map(|block| &unit.target.files[*block].1).chain([&unit.target.settings.flags]);
+        let as_cuda = chosen.map(|flags| &flags.as_cuda).find(|choice| choice.is_some()).is_some_and(is_on);
+        let is_recast = language == Language::Cxx && position < own && (as_cuda || kind_of(unit).is_some());
+        if is_recast {
+            language = Language::Cuda;
+        }
+        if language == Language::Assembly && workspace.host.is_msvc() {
+            let error = source.error("Microsoft's compiler takes no assembly, and so embeds no kernel");
+            return Err(error.help("name it in a `when` block with `os = \"linux\"`"));
+        }
         let mut path = Utf8PathBuf::from(&source.value);
         let mut shown = workspace.path_arg(&path, cwd);
         if workspace.is_for_package() {
@@ -92,9 +131,11 @@ pub fn add_sources(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) ->
             }
         };
         let is_cuda = has_cuda && language == Language::Cuda;
-        if is_cuda && ["`", "\"", "\\", "\n", "$(", "${"].iter().any(|special| source.value.contains(special)) {
-            let error = source.error(format!("nvcc would let the shell act on the path {path}"));
-            return Err(error.help("rename it, without backticks, double quotes, backslashes, `$(` and `${`"));
+        if is_cuda {
+            check_path_for_nvcc(&source)?;
+        }
+        if is_cuda && is_recast {
+            command.args.extend(strings(["-x", "cu"]));
         }
         command.args.extend(beside.into_iter().chain(["-c".to_owned(), workspace.path_arg(&path, cwd)]));
         let label = if is_of_package {
@@ -102,13 +143,21 @@ pub fn add_sources(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) ->
         } else {
             workspace.path_arg(&path, &workspace.layout.root)
         };
+        let is_its_assembly = |kernel: &&Unit| kernel_files::assembly(workspace, kernel) == path;
+        let kernel = if position < own {
+            None
+        } else {
+            kernel_files::embedded(workspace, unit).into_iter().find(is_its_assembly)
+        };
+        let embedded = kernel.map(|kernel| kernel_files(workspace, kernel)).unwrap_or_default();
         let step = |command, object| Step {
-            inputs: [path].into_iter().chain(inherited.generated.iter().cloned()).collect(),
+            inputs: [vec![path], inherited.generated.clone(), embedded.into_iter().map(|file| file.path).collect()]
+                .concat(),
             ..Step::new("Compiled", label, Work::Compile(command), vec![object], &source.place)
         };
         let object = steps::add_once(workspace, graph, id, command, folder.join(format!("{name}.o")), step)?;
         match language {
-            Language::C => objects.has_c = true,
+            Language::C | Language::Assembly => objects.has_c = true,
             _ if is_cuda => objects.cuda.push(object.clone()),
             _ => objects.has_cxx = true,
         }
@@ -117,7 +166,7 @@ pub fn add_sources(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) ->
         }
         objects.all.push(object);
     }
-    Ok(objects)
+    Ok(Objects { has_cuda: !objects.cuda.is_empty(), ..objects })
 }
 
 /// Has Cython write a C++ file in `folder`.

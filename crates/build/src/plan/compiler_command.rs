@@ -1,26 +1,27 @@
 //! The compiler for a file, and its options up to the source.
 
-use super::flags::{Options, device_code_flags, has_lto, profile_flags, values};
+use super::flags::{Options, has_lto, profile_flags, values};
 use super::msvc;
 use super::nvcc_flag_lists::{self, NvccOption};
 use crate::locations::project_folder;
 use cubinet_base::{Diagnostic, Result, paths, strings};
 use cubinet_compiler::{Role, quote};
 use cubinet_engine::Command;
-use cubinet_manifest::{Linkage, Profile, TargetKind, Texts};
+use cubinet_manifest::{BaseProfile, Linkage, TargetKind, Texts};
 use cubinet_project::{Language, Unit, Workspace};
 use cubinet_toolchain::Cuda;
 
 pub fn compiler_command(workspace: &Workspace, unit: &Unit, options: Options) -> Result<Command> {
+    refuse_reserved(&unit.target.settings.public_flags.cuda, &[])?;
     let (programs, is_msvc) = (&workspace.host.programs, workspace.host.is_msvc());
     let (program, args) = match (&workspace.cuda, options.language) {
         (Some(Cuda { toolkit, .. }), Language::Cuda) => {
             refuse_reserved(&options.flags.cuda, &workspace.env_flags.cuda)?;
-            let args = if is_msvc { msvc::nvcc_args } else { nvcc_args };
-            (&toolkit.nvcc, args(workspace, unit, options))
+            let args = if is_msvc { msvc::nvcc_args(workspace, unit, options) } else { nvcc_args(workspace, options) };
+            (&toolkit.nvcc, args)
         }
         _ if is_msvc => (&programs.cxx, msvc::cl_args(workspace, unit, options)),
-        (_, Language::C) => (&programs.c, gnu_args(workspace, unit, options)),
+        (_, Language::C | Language::Assembly) => (&programs.c, gnu_args(workspace, unit, options)),
         _ => (&programs.cxx, gnu_args(workspace, unit, options)),
     };
     Ok(Command { program: program.clone(), args, cwd: project_folder(workspace, unit).to_owned(), env: Vec::new() })
@@ -28,20 +29,24 @@ pub fn compiler_command(workspace: &Workspace, unit: &Unit, options: Options) ->
 
 fn gnu_args(workspace: &Workspace, unit: &Unit, options: Options) -> Vec<String> {
     let (env, flags, language) = (&workspace.env_flags, options.flags, options.language);
-    let mut args: Vec<String> = profile_flags(workspace.profile).iter().map(|flag| flag.to_string()).collect();
-    let (needs_std, first, variable, own) = if language == Language::C {
+    let mut args: Vec<String> = profile_flags(&workspace.profile).iter().map(|flag| flag.to_string()).collect();
+    let (needs_std, first, variable) = if language == Language::Assembly {
+        // Without a note to the contrary, an assembled object makes the whole process's stack executable.
+        args.push("-Wa,--noexecstack".to_owned());
+        (true, &workspace.flags_in_cc, &Vec::new())
+    } else if language == Language::C {
         args.extend(flags.c_std.as_ref().map(|std| format!("-std=gnu{}", std.value)));
-        (flags.c_std.is_some(), &workspace.flags_in_cc, &env.c, &flags.c)
+        (flags.c_std.is_some(), &workspace.flags_in_cc, &env.c)
     } else {
         args.push(format!("-std=c++{}", options.std));
-        (options.needs_std, &workspace.flags_in_cxx, &env.cxx, &flags.cxx)
+        (options.needs_std, &workspace.flags_in_cxx, &env.cxx)
     };
     args.extend(options.defines.iter().map(|define| format!("-D{define}")));
     args.extend(options.include.iter().map(|folder| format!("-I{folder}")));
     args.extend(options.system_include.into_iter().flat_map(|folder| ["-isystem".to_owned(), folder]));
     let of_environment = first.iter().chain(&env.preprocessor).chain(variable);
     args.extend(of_environment.filter(|flag| !(needs_std && flag.starts_with("-std="))).cloned());
-    args.extend(options.host.into_iter().chain(values(own)));
+    args.extend(options.host.into_iter().chain(options.of_language));
     // An archive then serves any linker, and `ar` needs no plugin to index it.
     let is_archived =
         matches!(&unit.target.kind, TargetKind::Library(library) if library.kinds.contains(&Linkage::Static));
@@ -54,7 +59,7 @@ fn gnu_args(workspace: &Workspace, unit: &Unit, options: Options) -> Vec<String>
     args
 }
 
-fn nvcc_args(workspace: &Workspace, unit: &Unit, options: Options) -> Vec<String> {
+fn nvcc_args(workspace: &Workspace, options: Options) -> Vec<String> {
     // nvcc complains of an option that is given twice.
     let mut of_environment = NvccOption::all(&workspace.env_flags.cuda);
     let is_std = |option: &NvccOption| option.role() == Role::Standard;
@@ -64,12 +69,12 @@ fn nvcc_args(workspace: &Workspace, unit: &Unit, options: Options) -> Vec<String
     if !of_environment.iter().any(is_std) {
         args.push(format!("-std=c++{}", options.std));
     }
-    let profile = profile_flags(workspace.profile).iter().filter(|flag| !(has_level && flag.starts_with("-O")));
+    let profile = profile_flags(&workspace.profile).iter().filter(|flag| !(has_level && flag.starts_with("-O")));
     args.extend(profile.map(|&flag| if flag == "-Os" { quote::for_host(flag) } else { flag.to_owned() }));
-    if workspace.profile == Profile::Dev && workspace.cuda.iter().any(|cuda| cuda.toolkit.has_fast_compile()) {
+    if workspace.profile.base == BaseProfile::Dev && workspace.cuda.iter().any(|cuda| cuda.toolkit.has_fast_compile()) {
         args.push("--Ofast-compile=max".to_owned());
     }
-    args.extend(device_code_flags(unit));
+    args.extend(options.device_code);
     args.extend(options.defines.iter().map(|define| quote::define(define)));
     args.extend(quote::folders("-I", &options.include));
     args.extend(quote::folders("-isystem", &options.system_include));

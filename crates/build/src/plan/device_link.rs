@@ -27,7 +27,22 @@ const FOR_EVERY_OBJECT: [&str; 3] = ["-fcf-protection", "-mbranch-protection", "
 /// Returns the object that holds the linked device code, if there is any to link. It goes in `folder`.
 pub fn add_device_link(target: LinkTarget, graph: &mut BuildGraph, folder: &Utf8Path) -> Result<Option<Utf8PathBuf>> {
     let LinkTarget { workspace, id, unit, closure } = target;
-    let (Some(cuda), true) = (&workspace.cuda, closure.needs_device_link) else { return Ok(None) };
+    if workspace.cuda.is_none() || !closure.needs_device_link {
+        return Ok(None);
+    }
+    let (command, inputs) = command(target, graph, None)?;
+    let (label, output) = (format!("the device code of {}", unit.full_name()), folder.join(DEVICE_LINK));
+    let step = |command, output| Step {
+        inputs,
+        ..Step::new("Linked", label, Work::Link(command), vec![output], &unit.target.name.place)
+    };
+    steps::add_once(workspace, graph, id, command, output, step).map(Some)
+}
+
+/// The target's device link without its output, and its inputs. It is for `codes`, or else for all the target's.
+pub fn command(target: LinkTarget, graph: &BuildGraph, codes: Option<&[Code]>) -> Result<(Command, Vec<Utf8PathBuf>)> {
+    let LinkTarget { workspace, id, unit, closure } = target;
+    let Some(cuda) = &workspace.cuda else { return Err(unit.target.name.error("a device link needs CUDA")) };
     let mut parts = closure.parts(id);
     parts.retain(|part| !graph.targets[*part].objects.relocatable.is_empty());
     // A target with no say of its own takes all that any of its libraries is built for.
@@ -48,7 +63,7 @@ pub fn add_device_link(target: LinkTarget, graph: &mut BuildGraph, folder: &Utf8
         strings(["-fPIC", "-fvisibility=hidden"])
     };
     args.extend(for_host.into_iter().chain(workspace.host.target_flags()).map(|flag| quote::for_host(&flag)));
-    args.extend(archs::gencodes(&leads[0].codes, "sm"));
+    args.extend(archs::gencodes(codes.unwrap_or(&leads[0].codes), "sm"));
     if parts.iter().any(|part| is_on(&workspace.units[*part].target.settings.device_lto)) {
         args.push("-dlto".to_owned());
     }
@@ -58,12 +73,7 @@ pub fn add_device_link(target: LinkTarget, graph: &mut BuildGraph, folder: &Utf8
     if workspace.is_for_package() {
         keep_folders_unrecorded(&mut command, &cuda.toolkit);
     }
-    let (label, output) = (format!("the device code of {}", unit.full_name()), folder.join(DEVICE_LINK));
-    let step = |command, output| Step {
-        inputs,
-        ..Step::new("Linked", label, Work::Link(command), vec![output], &unit.target.name.place)
-    };
-    steps::add_once(workspace, graph, id, command, output, step).map(Some)
+    Ok((command, inputs))
 }
 
 /// Of two values for an option the last counts, so a library's come before its user's.

@@ -1,13 +1,16 @@
 //! The options that a target's files are compiled with, whichever the compiler.
 
+use crate::kernel_files;
 use crate::locations::{generator_folder, generator_outputs, named_folders, project_folder, utf8};
 use camino::Utf8PathBuf;
 use cubinet_base::{Result, paths, unique};
-use cubinet_manifest::{Binding, Flags, Profile, TargetKind, Texts, is_on};
-use cubinet_project::{Language, Unit, Use, Workspace};
+use cubinet_manifest::{BaseProfile, Binding, Flags, Profile, TargetKind, Texts, is_on};
+use cubinet_project::{DEFAULT_STANDARD, Language, Unit, Use, Workspace};
 use cubinet_toolchain::archs;
+use std::path::Path;
 
-const DEFAULT_STANDARD: u32 = 17;
+/// Headers of NCCL, cuDNN and CCCL.
+const ALSO_IN_TOOLKITS: [&str; 5] = ["nccl.h", "cudnn.h", "cuda/std/version", "cub/version.cuh", "thrust/version.h"];
 
 /// What a target takes from all that it uses.
 #[derive(Default)]
@@ -17,6 +20,8 @@ pub struct Inherited {
     defines: Vec<String>,
     pub host: Vec<String>,
     pub cuda: Vec<String>,
+    cxx: Vec<String>,
+    c: Vec<String>,
     std: u32,
     /// Whether its C and C++ files see CUDA's headers.
     pub sees_cuda: bool,
@@ -37,19 +42,23 @@ pub struct Options<'a> {
     pub system_include: Vec<String>,
     pub host: Vec<String>,
     pub cuda: Vec<String>,
+    /// For C files, or else for C++ files.
+    pub of_language: Vec<String>,
+    /// nvcc's options for the GPUs, and for relocatable code.
+    pub device_code: Vec<String>,
 }
 
 pub fn values(texts: &Texts) -> impl DoubleEndedIterator<Item = String> {
     texts.iter().map(|text| text.value.clone())
 }
 
-pub fn profile_flags(profile: Profile) -> &'static [&'static str] {
-    match profile {
-        Profile::Release => &["-O3", "-DNDEBUG"],
-        Profile::Debug => &["-O0", "-g"],
-        Profile::RelWithDebInfo => &["-O2", "-g", "-DNDEBUG"],
-        Profile::MinSizeRel => &["-Os", "-DNDEBUG"],
-        Profile::Dev => &["-O0"],
+pub fn profile_flags(profile: &Profile) -> &'static [&'static str] {
+    match profile.base {
+        BaseProfile::Release => &["-O3", "-DNDEBUG"],
+        BaseProfile::Debug => &["-O0", "-g"],
+        BaseProfile::RelWithDebInfo => &["-O2", "-g", "-DNDEBUG"],
+        BaseProfile::MinSizeRel => &["-Os", "-DNDEBUG"],
+        BaseProfile::Dev => &["-O0"],
     }
 }
 
@@ -57,8 +66,7 @@ pub fn is_relocatable(unit: &Unit) -> bool {
     is_on(&unit.target.settings.rdc) || is_on(&unit.target.settings.device_lto)
 }
 
-/// nvcc's options for the target's GPUs, and for relocatable code.
-pub fn device_code_flags(unit: &Unit) -> Vec<String> {
+fn device_code_flags(unit: &Unit) -> Vec<String> {
     let mut flags = archs::gencodes(&unit.codes, if is_on(&unit.target.settings.device_lto) { "lto" } else { "sm" });
     if is_relocatable(unit) {
         flags.push("-rdc=true".to_owned());
@@ -78,17 +86,33 @@ pub fn inherited(workspace: &Workspace, unit: &Unit) -> Result<Inherited> {
     let mut libraries = vec![unit];
     for used in workspace.visible(unit.uses()) {
         match used {
-            Use::Library(id, _) => libraries.push(&workspace.units[id]),
+            Use::Library(id, _) => {
+                libraries.push(&workspace.units[id]);
+                inherited.std = inherited.std.max(workspace.units[id].public_std().unwrap_or(0));
+            }
             Use::Generator(id) => {
                 inherited.include.push(generator_folder(workspace, id));
                 inherited.generated.extend(generator_outputs(workspace, id));
             }
-            Use::Cuda(..) => inherited.sees_cuda = true,
+            Use::Kernel(_) => {}
+            Use::Cuda(library, _) => {
+                inherited.sees_cuda = true;
+                let own = workspace.cuda.as_ref().and_then(|cuda| library.own_prefix(cuda));
+                inherited.system_include.extend(own.map(|prefix| utf8(prefix.join("include"))));
+            }
             Use::Package(id) => {
                 let package = &workspace.packages[id];
-                // nvcc searches the toolkit before any system folder, and another NCCL may be installed there.
-                let mut toolkit = workspace.cuda.iter().flat_map(|cuda| &cuda.toolkit.include_dirs);
-                let is_shadowed = package.name == "nccl" && toolkit.any(|folder| folder.join("nccl.h").exists());
+                // nvcc searches the toolkit before any system folder, and may find another copy there.
+                let toolkit = || workspace.cuda.iter().flat_map(|cuda| &cuda.toolkit.include_dirs);
+                let is_in_both = |header: &&str| {
+                    package
+                        .include
+                        .iter()
+                        .any(|folder| !paths::is_of_system(folder) && Path::new(folder).join(header).exists())
+                        && toolkit().any(|folder| folder.join(header).exists())
+                };
+                // torch's folders include those of NVIDIA's wheels, which are not to replace the toolkit's.
+                let is_shadowed = package.name != "torch" && ALSO_IN_TOOLKITS.iter().any(is_in_both);
                 if is_shadowed { &mut inherited.include } else { &mut inherited.system_include }
                     .extend(package.include.iter().map(utf8));
                 inherited.defines.extend(package.defines.iter().cloned());
@@ -107,6 +131,16 @@ pub fn inherited(workspace: &Workspace, unit: &Unit) -> Result<Inherited> {
         let settings = &library.target.settings;
         inherited.include.extend(named_folders(project_folder(workspace, library), &settings.public_include)?);
         inherited.defines.extend(values(&settings.public_defines));
+        inherited.host.extend(values(&settings.public_flags.host));
+        inherited.cuda.extend(values(&settings.public_flags.cuda));
+        inherited.cxx.extend(values(&settings.public_flags.cxx));
+        inherited.c.extend(values(&settings.public_flags.c));
+    }
+    inherited.std = inherited.std.max(unit.target.settings.public_flags.std.as_ref().map_or(0, |std| std.value));
+    for kernel in kernel_files::embedded(workspace, unit) {
+        let header = kernel_files::header(workspace, kernel);
+        inherited.include.extend(header.parent().map(Into::into));
+        inherited.generated.push(header);
     }
     if let TargetKind::Extension(binding) = &unit.target.kind {
         if !workspace.host.is_msvc() {
@@ -173,6 +207,12 @@ impl<'a> Options<'a> {
             system_include: unique(toolkit.iter().map(paths::text).chain(of_packages)),
             host: inherited.host.iter().cloned().chain(values(&flags.host)).collect(),
             cuda: inherited.cuda.iter().cloned().chain(values(&flags.cuda)).collect(),
+            of_language: match language {
+                Language::C => inherited.c.iter().cloned().chain(values(&flags.c)).collect(),
+                Language::Assembly => Vec::new(),
+                _ => inherited.cxx.iter().cloned().chain(values(&flags.cxx)).collect(),
+            },
+            device_code: device_code_flags(unit),
         })
     }
 }

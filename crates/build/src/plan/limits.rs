@@ -1,11 +1,12 @@
 //! Steps that hold a target's kernels to `max-registers`, `max-stack` and `no-spills`, before anything links them.
 
 use crate::graph::{BuildGraph, KernelCheck, Step, Work};
+use crate::kernel_files::kind_of;
 use crate::locations::object_folder;
 use camino::Utf8PathBuf;
 use cubinet_base::Result;
 use cubinet_inspect::FIRST_TO_RECORD_SPILLS;
-use cubinet_manifest::{At, is_on};
+use cubinet_manifest::{At, KernelKind, is_on};
 use cubinet_project::{UnitId, Workspace};
 use std::collections::HashSet;
 
@@ -18,11 +19,15 @@ pub fn add_checks(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) -> 
     let number = |limit: &Option<At<u32>>| limit.as_ref().map(|limit| limit.value);
     let set = (number(&limits.registers), number(&limits.stack), is_on(&limits.no_spills));
     let Some(cuda) = &workspace.cuda else { return Ok(()) };
-    if set == (None, None, false) || !graph.targets[id].objects.has_cuda {
+    if set == (None, None, false) {
         return Ok(());
     }
-
-    let objects = graph.targets[id].objects.clone();
+    let (mut objects, kernel) = (graph.targets[id].objects.clone(), kind_of(unit));
+    if kernel.is_some_and(KernelKind::has_machine_code) && objects.all.is_empty() {
+        objects.all = graph.targets[id].goals.clone();
+    } else if !objects.has_cuda {
+        return Ok(());
+    }
     let [all, relocatable] = [&objects.all, &objects.relocatable].map(HashSet::<&Utf8PathBuf>::from_iter);
     let reads = |step: &Step, files: &HashSet<&Utf8PathBuf>| step.inputs.iter().any(|input| files.contains(input));
     let is_nvcc = |step: &Step| step.command().is_some_and(|command| command.program == cuda.toolkit.nvcc);
@@ -47,6 +52,10 @@ pub fn add_checks(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) -> 
         };
         for link in graph.steps.iter_mut().filter(|step| matches!(step.work, Work::Link(_)) && reads(step, checked)) {
             link.inputs.push(Utf8PathBuf::clone(&passed));
+        }
+        // No link waits for a kernel's files.
+        if kernel.is_some() {
+            graph.targets[id].goals.push(passed.clone());
         }
         let check =
             KernelCheck { limits: limits.clone(), text: format!("{set:?}"), has_device_link: device_link.is_some() };

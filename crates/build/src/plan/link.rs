@@ -4,9 +4,11 @@ use super::closure::LinkTarget;
 use super::device_link::add_device_link;
 use super::link_flags::{hiding_flags, user_link_flags};
 use super::python_links::python_links;
-use super::{msvc, steps, stubs};
+use super::{msvc, prebuilt, steps, stubs};
 use crate::graph::{BuildGraph, Step, Symlink};
-use crate::locations::{PACKAGE_LINKS, SharedNames, object_folder, output_folder, product, shared_names};
+use crate::locations::{
+    PACKAGE_LINKS, SharedNames, object_folder, output_folder, product, project_folder, shared_names,
+};
 use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::{Result, paths, strings, unique};
 use cubinet_formats::run_path_between;
@@ -25,7 +27,15 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
     inputs.extend(add_device_link(target, graph, &object_folder(workspace, unit))?);
     let file_of = |library: &UnitId, kind| product(workspace, &workspace.units[*library], kind);
     // Archives come first, or a shared library's copy of one would stand in for objects that were device-linked.
-    inputs.extend(closure.archives.iter().map(|library| file_of(library, Linkage::Static)));
+    let (whole, archives): (Vec<UnitId>, Vec<UnitId>) =
+        closure.archives.iter().partition(|library| workspace.units[**library].is_whole_archive());
+    if !whole.is_empty() {
+        // Their objects stand for them, as an archive may also hold a device link that must stay out.
+        inputs = unique(
+            inputs.into_iter().chain(whole.iter().flat_map(|library| graph.targets[*library].objects.all.clone())),
+        );
+    }
+    inputs.extend(archives.iter().map(|library| file_of(library, Linkage::Static)));
     if workspace.host.is_msvc() {
         graph.add(msvc::link_step(target, inputs, &output))?;
         return Ok(output);
@@ -35,12 +45,16 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
     let packages: Vec<_> = closure.packages.iter().map(|package| &workspace.packages[*package]).collect();
     let python = if packages.iter().any(|package| package.is_for_python) { workspace.python.as_ref() } else { None };
     let mut libraries = package_libraries(&packages);
-    let (mut args, mut links) = (Vec::new(), Vec::new());
+    let (mut args, mut links, cwd) = (Vec::new(), Vec::new(), project_folder(workspace, unit));
+    let user_flags = [closure.flags.clone(), user_link_flags(workspace, graph, id, &closure.parts(id))].concat();
     match &unit.target.kind {
         TargetKind::Library(_) => {
             let SharedNames { file, soname, linker_name } = shared_names(workspace, unit);
             args.extend(strings(["-shared", "-Xlinker", "-soname", "-Xlinker", &soname]));
-            if python.is_none() {
+            // clang leaves a sanitizer's functions for the program to supply.
+            let is_sanitized =
+                workspace.host.family == "clang" && user_flags.iter().any(|flag| flag.starts_with("-fsanitize="));
+            if python.is_none() && !is_sanitized {
                 args.push("-Wl,-z,defs".to_owned());
             }
             let lib = output_folder(workspace).join("lib");
@@ -56,20 +70,27 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
         }
         _ => libraries.extend(python.into_iter().flat_map(Python::embedding)),
     }
-    let user_flags = [closure.flags.clone(), user_link_flags(workspace, graph, id, &closure.parts(id))].concat();
     args.extend(hiding_flags(unit, &closure.cuda_files, &user_flags));
     args.extend(workspace.host.runtime_flags().chain(workspace.host.target_flags()));
     args.extend(workspace.host.cross.iter().flat_map(|cross| cross.link_flags.iter().cloned()));
     // The driver is not there at build time, and libraries that need it cannot be checked.
     args.extend(strings(["-Wl,--allow-shlib-undefined", "-Wl,--enable-new-dtags", "-Wl,--no-as-needed"]));
-    for folder in run_paths(target, &output, &libraries, &mut links) {
+    let (archives, shared): (Vec<_>, Vec<_>) =
+        prebuilt::libraries(&user_flags, cwd).into_iter().partition(|file| file.extension() == Some("a"));
+    let mut folders = run_paths(target, &output, &libraries, &mut links);
+    folders.extend(shared.iter().filter_map(|library| prebuilt_run_path(target, &output, library, &mut links)));
+    for folder in unique(folders) {
         args.extend(strings(["-Xlinker", "-rpath", "-Xlinker", &folder]));
     }
     args.extend(inputs.iter().map(Utf8PathBuf::to_string).chain(libraries));
     args.push("-Wl,--as-needed".to_owned());
     args.extend_from_slice(&closure.cuda_files);
     args.extend(stubs::hide(target, graph, &user_flags, &mut inputs)?);
-    args.extend(user_flags);
+    args.extend(user_flags.into_iter().flat_map(|flag| prebuilt::by_name_if_unnamed(flag, cwd)));
+    if !archives.is_empty() {
+        // Their objects may call CUDA's libraries too.
+        args.extend_from_slice(&closure.cuda_files);
+    }
     if workspace.host.static_runtime {
         // An older system's libgcc_s lacks the newer arithmetic helpers. This archive has them, and no unwinder.
         args.push("-lgcc".to_owned());
@@ -78,6 +99,23 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
     let step = steps::link_step(workspace, id, &workspace.host.programs.cxx, args, &output);
     graph.add(Step { inputs, links, ..step })?;
     Ok(output)
+}
+
+/// For a shared library of `link-flags`. One among the sources is reached through `links`, which `install` makes copies.
+fn prebuilt_run_path(
+    target: LinkTarget,
+    output: &Utf8Path,
+    library: &Utf8Path,
+    links: &mut Vec<Symlink>,
+) -> Option<String> {
+    let LinkTarget { workspace, unit, .. } = target;
+    if !workspace.projects.iter().any(|project| library.starts_with(&project.folder)) {
+        let is_of_target = workspace.host.sysroot().is_some_and(|top| library.starts_with(top));
+        return if is_of_target { None } else { run_path(library.as_str()) };
+    }
+    let folder = prebuilt::folder(workspace, unit);
+    links.extend(prebuilt::links(library, &folder));
+    Some(run_path_between(output.with_file_name("").as_ref(), folder.as_ref()))
 }
 
 /// An archive that several packages name stands only with the last, and so after all that use it. Any earlier, its own

@@ -70,6 +70,11 @@ pub fn runtime_flags(workspace: &Workspace, unit: &Unit, objects: &Objects) -> V
     unique(host_compiler_variables(workspace, &[objects]).into_iter().chain(flags).filter(|flag| needs_runtime(flag)))
 }
 
+/// The target's `public-link-flags` and `link-flags`.
+pub fn own_link_flags(unit: &Unit) -> Vec<String> {
+    values(&unit.target.settings.public_link_flags).chain(values(&unit.target.settings.link_flags)).collect()
+}
+
 /// The flags that stand after a link's inputs. `parts` are the targets whose objects are among those.
 pub fn user_link_flags(workspace: &Workspace, graph: &BuildGraph, id: UnitId, parts: &[UnitId]) -> Vec<String> {
     let (unit, objects) = (&workspace.units[id], &graph.targets[id].objects);
@@ -86,7 +91,7 @@ pub fn user_link_flags(workspace: &Workspace, graph: &BuildGraph, id: UnitId, pa
     let mut flags = Vec::new();
     // With link-time optimisation the code is generated here, by the flags given here.
     if let Some(lto) = &lto {
-        flags.extend(profile_flags(workspace.profile).iter().map(|flag| flag.to_string()));
+        flags.extend(profile_flags(&workspace.profile).iter().map(|flag| flag.to_string()));
         flags.push(lto.clone());
     }
     flags.extend(variables);
@@ -101,7 +106,7 @@ pub fn user_link_flags(workspace: &Workspace, graph: &BuildGraph, id: UnitId, pa
         flags.retain(|flag| !FAST_MATH.contains(&flag.as_str()));
         flags.iter_mut().filter(|flag| *flag == "-Ofast").for_each(|flag| *flag = "-O3".to_owned());
     }
-    [flags, workspace.env_flags.link.clone(), values(&settings.link_flags).collect()].concat()
+    [flags, workspace.env_flags.link.clone(), own_link_flags(unit)].concat()
 }
 
 /// Keeps static libraries' symbols out of the dynamic table. CUDA's always are, as the handles of one copy mean

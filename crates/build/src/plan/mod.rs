@@ -6,6 +6,7 @@ mod compile;
 mod compiler_command;
 mod device_link;
 pub(crate) mod flags;
+mod kernels;
 mod limits;
 mod link;
 mod link_flags;
@@ -13,6 +14,7 @@ mod merge;
 mod msvc;
 pub(crate) mod nvcc_flag_lists;
 mod placeholders;
+pub(crate) mod prebuilt;
 mod python_links;
 mod shipped;
 mod steps;
@@ -24,6 +26,7 @@ pub use merge::merge;
 pub use shipped::{Shipped, link_for_packages};
 
 use crate::graph::{Artifacts, BuildGraph, Step, Work};
+use crate::kernel_files::kernel_files;
 use crate::locations::{generator_folder, generator_outputs, output_folder, product, utf8};
 use camino::Utf8PathBuf;
 use closure::{Closure, LinkTarget};
@@ -55,9 +58,10 @@ pub fn plan(workspace: &Workspace) -> Result<BuildGraph> {
     }
     graph.connect()?;
 
-    let units = workspace.own_units().filter(|(_, unit)| unit.section() != "test");
+    let units = workspace.own_units().filter(|(_, unit)| !unit.is_test());
     graph.default_goals = units.flat_map(|(id, _)| graph.targets[id].goals.clone()).collect();
-    let generators = workspace.generators.indices().filter(|id| workspace.generators[*id].project == workspace.root());
+    let generators =
+        workspace.generators.indices().filter(|id| workspace.selected.contains(&workspace.generators[*id].project));
     graph.default_goals.extend(generators.flat_map(|id| generator_outputs(workspace, id)));
     Ok(graph)
 }
@@ -75,7 +79,7 @@ fn add_native_steps(graph: &mut BuildGraph, native: &BuildGraph) -> Result<()> {
 fn add_links(workspace: &Workspace, graph: &mut BuildGraph) -> Result<()> {
     let units = &workspace.units;
     let closures = units.indices().map(|id| Closure::of_target(workspace, graph, id)).collect::<Result<Vec<_>>>()?;
-    let of_products = closures.iter().zip(units.iter()).filter(|(_, unit)| unit.section() != "test");
+    let of_products = closures.iter().zip(units.iter()).filter(|(_, unit)| !unit.is_test());
     let linked_statically: HashSet<UnitId> = of_products.flat_map(|(closure, _)| closure.archives.clone()).collect();
     for (id, closure) in units.indices().zip(&closures) {
         let (unit, has_objects) = (&units[id], graph.has_objects(id));
@@ -90,6 +94,7 @@ fn add_links(workspace: &Workspace, graph: &mut BuildGraph) -> Result<()> {
                 };
                 unique(library.kinds.iter().copied()).into_iter().map(add).collect::<Result<_>>()?
             }
+            TargetKind::Kernel(kind) => kernels::add_files(target, graph, kind)?,
             TargetKind::Test(test) if !test.run.is_empty() => add_test_command(target, graph, test)?,
             _ if !has_objects => {
                 let error = unit.target.name.error(format!("`{}` has nothing to compile", unit.name()));
@@ -111,9 +116,11 @@ fn add_test_command(target: LinkTarget, graph: &mut BuildGraph, test: &Test) -> 
     let given = [("test", program), ("out", vec![output_folder(workspace).into()])];
     let placeholders = Placeholders { workspace, project: unit.project, is_test: true, given: &given };
     graph.targets[id].test_command = Some(placeholders.expand(&test.run, &mut files)?);
-    let extensions = workspace.own_units().map(|(_, unit)| unit).filter(|unit| unit.section() == "extension");
+    let extensions = workspace.units.iter().filter(|unit| unit.section() == "extension");
     let libraries = closure.shared.iter().map(|library| &workspace.units[*library]);
     files.extend(extensions.chain(libraries).map(|unit| product(workspace, unit, Linkage::Shared)));
+    let kernels = workspace.units.iter().filter(|kernel| kernel.project == unit.project);
+    files.extend(kernels.flat_map(|kernel| kernel_files(workspace, kernel)).map(|file| file.path));
     Ok(files)
 }
 

@@ -1,23 +1,23 @@
 //! The commands of Microsoft's tools, and of nvcc on top of them.
 
 use super::closure::LinkTarget;
-use super::flags::{Options, device_code_flags, values};
+use super::flags::{Options, values};
 use super::steps;
 use crate::graph::Step;
 use crate::locations::{object_folder, output_folder, project_folder};
 use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::{Version, paths, strings};
-use cubinet_manifest::{Linkage, Profile, TargetKind};
+use cubinet_manifest::{BaseProfile, Linkage, TargetKind};
 use cubinet_project::{Language, Unit, UnitId, Workspace};
 
 /// `/Z7` keeps debug information in the object, so that no two compiles write one file.
-fn profile_flags(profile: Profile) -> &'static [&'static str] {
+fn profile_flags(profile: BaseProfile) -> &'static [&'static str] {
     match profile {
-        Profile::Release => &["/O2"],
-        Profile::Debug => &["/Od", "/Z7", "/RTC1"],
-        Profile::RelWithDebInfo => &["/O2", "/Z7"],
-        Profile::MinSizeRel => &["/O1"],
-        Profile::Dev => &["/Od"],
+        BaseProfile::Release => &["/O2"],
+        BaseProfile::Debug => &["/Od", "/Z7", "/RTC1"],
+        BaseProfile::RelWithDebInfo => &["/O2", "/Z7"],
+        BaseProfile::MinSizeRel => &["/O1"],
+        BaseProfile::Dev => &["/Od"],
     }
 }
 
@@ -30,7 +30,7 @@ fn one_value(option: &str, value: &str) -> String {
 pub fn runtime(workspace: &Workspace) -> String {
     let kind = workspace.host.cross.as_ref().and_then(|cross| cross.msvc_runtime);
     // Python and torch are built against the release runtime.
-    let is_debug = workspace.profile == Profile::Debug && workspace.python.is_none();
+    let is_debug = workspace.profile.base == BaseProfile::Debug && workspace.python.is_none();
     format!("{}{}", if kind == Some(Linkage::Static) { "/MT" } else { "/MD" }, if is_debug { "d" } else { "" })
 }
 
@@ -40,10 +40,10 @@ fn with_defaults<'a>(workspace: &Workspace, unit: &Unit, mut options: Options<'a
         let name = unit.name().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         options.defines.push(format!("{name}_EXPORTS"));
     }
-    if !matches!(workspace.profile, Profile::Debug | Profile::Dev) {
+    if !matches!(workspace.profile.base, BaseProfile::Debug | BaseProfile::Dev) {
         options.defines.insert(0, "NDEBUG".to_owned());
     }
-    let mut host: Vec<String> = profile_flags(workspace.profile).iter().map(|flag| flag.to_string()).collect();
+    let mut host: Vec<String> = profile_flags(workspace.profile.base).iter().map(|flag| flag.to_string()).collect();
     host.extend([runtime(workspace), "/utf-8".to_owned()]);
     if options.language != Language::C {
         host.extend(strings(["/EHsc", "/Zc:__cplusplus"]));
@@ -60,7 +60,7 @@ fn with_defaults<'a>(workspace: &Workspace, unit: &Unit, mut options: Options<'a
 pub fn nvcc_args(workspace: &Workspace, unit: &Unit, options: Options) -> Vec<String> {
     let options = with_defaults(workspace, unit, options);
     let mut args = strings(["-ccbin", "cl", &format!("-std=c++{}", options.std)]);
-    args.extend(device_code_flags(unit));
+    args.extend(options.device_code);
     args.extend(options.defines.iter().map(|define| one_value("-D", define)));
     args.extend(options.include.iter().chain(&options.system_include).map(|folder| one_value("-I", folder)));
     args.extend(options.host.iter().map(|flag| one_value("-Xcompiler=", flag)));
@@ -85,7 +85,7 @@ pub fn cl_args(workspace: &Workspace, unit: &Unit, options: Options) -> Vec<Stri
         args.push("/external:W0".to_owned());
     }
     args.extend(options.host);
-    args.extend(values(if language == Language::C { &flags.c } else { &flags.cxx }));
+    args.extend(options.of_language);
     args
 }
 
@@ -108,7 +108,7 @@ pub fn link_step(target: LinkTarget, mut inputs: Vec<Utf8PathBuf>, output: &Utf8
     inputs.extend(closure.shared.iter().map(|library| import_library(workspace, &workspace.units[*library])));
     let (mut args, mut outputs) = (output_args(workspace, id, output), vec![output.to_owned()]);
     args.push("/INCREMENTAL:NO".to_owned());
-    if matches!(workspace.profile, Profile::Debug | Profile::RelWithDebInfo) {
+    if matches!(workspace.profile.base, BaseProfile::Debug | BaseProfile::RelWithDebInfo) {
         args.push("/DEBUG".to_owned());
     }
     if unit.is_loaded() {
@@ -125,6 +125,6 @@ pub fn link_step(target: LinkTarget, mut inputs: Vec<Utf8PathBuf>, output: &Utf8
         args.extend(workspace.python.iter().flat_map(|python| &python.libraries).map(paths::text));
     }
     args.extend(closure.cuda_files.iter().chain(&closure.flags).cloned());
-    args.extend(values(&unit.target.settings.link_flags));
+    args.extend(values(&unit.target.settings.public_link_flags).chain(values(&unit.target.settings.link_flags)));
     Step { inputs, outputs, ..steps::link_step(workspace, id, "link".as_ref(), args, output) }
 }

@@ -1,7 +1,8 @@
 //! Links beside an extension, so that its whole Python package can be imported from `lib`.
 
 use crate::graph::Symlink;
-use crate::locations::{generated_modules, output_folder, project_folder, utf8};
+use crate::locations::{output_folder, project_folder, utf8};
+use crate::wheel_uses::generated_modules;
 use camino::Utf8Path;
 use cubinet_base::{Result, paths};
 use cubinet_manifest::Manifest;
@@ -13,9 +14,12 @@ use walkdir::{DirEntry, WalkDir};
 pub fn python_links(workspace: &Workspace, extension: &Unit) -> Result<Vec<Symlink>> {
     let lib = output_folder(workspace).join("lib");
     let mut links = to_sources(project_folder(workspace, extension), extension.name(), &lib);
-    if !workspace.generators.is_empty() && !workspace.is_for_package() {
-        let project = workspace.root_project();
-        let modules = generated_modules(workspace, &Manifest::load(&project.folder)?.wheel(&project.facts)?.uses);
+    let may_have_more =
+        !workspace.generators.is_empty() || workspace.units.iter().any(|unit| unit.section() == "kernel");
+    if may_have_more && !workspace.is_for_package() {
+        let project = &workspace.projects[extension.project];
+        let uses = Manifest::load(&project.folder)?.wheel(&project.facts)?.uses;
+        let modules = generated_modules(workspace, extension.project, &uses);
         links.retain(|link| modules.iter().all(|(place, _)| lib.join(place) != link.path));
         links.extend(modules.into_iter().map(|(place, target)| Symlink { path: lib.join(place), target }));
     }

@@ -17,7 +17,7 @@ pub type Shipped = HashMap<Utf8PathBuf, (Utf8PathBuf, Link)>;
 /// Adds a second link for each program, shared library and extension. The first runs only if a step needs its file.
 pub fn link_for_packages(workspace: &Workspace, graph: &mut BuildGraph) -> Result<Shipped> {
     let mut shipped = Shipped::new();
-    for unit in workspace.units.iter().filter(|unit| unit.section() != "test") {
+    for unit in workspace.units.iter().filter(|unit| !unit.is_test() && unit.section() != "kernel") {
         let product = product(workspace, unit, Linkage::Shared);
         let Some(step) = graph.writer(&product).map(|id| graph.steps[id].clone()) else { continue };
         let Work::Link(command) = &step.work else { continue };

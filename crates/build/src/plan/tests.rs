@@ -8,7 +8,7 @@ use cubinet_engine::Command;
 use cubinet_fetch::HostCompiler;
 use cubinet_manifest::{Facts, Manifest, Profile};
 use cubinet_project::workspace::Project;
-use cubinet_project::{Unit, Use};
+use cubinet_project::{Layout, Unit, Use};
 use cubinet_toolchain::{Cuda, Host};
 use std::fmt;
 use std::path::Path;
@@ -67,9 +67,11 @@ fn workspace(root: &Path, manifest: &str) -> Workspace {
     let facts = Facts { project_version: "1.2.3".to_owned(), ..Facts::default() };
     let targets = manifest.targets(&facts).unwrap().0;
     let cuda = Cuda { toolkit, installed: None, cross: None };
-    let mut workspace = Workspace::new(root, "/home".as_ref(), Profile::Release, Some(cuda), host);
+    let mut workspace =
+        Workspace::new(Layout::new(root, None, "release"), "/home".as_ref(), Profile::default(), Some(cuda), host);
     let (about, (names, others, tools)) = (manifest.project().unwrap(), Default::default());
-    workspace.projects.push(Project { folder: root.to_owned(), about, facts, names, others, tools });
+    let project = workspace.projects.push(Project { folder: root.to_owned(), about, facts, names, others, tools });
+    (workspace.members, workspace.selected) = (vec![project], vec![project]);
     for target in targets {
         let uses = target.settings.uses.iter().map(|name| workspace.named(&name.value).unwrap()[0]);
         let unit = Unit {

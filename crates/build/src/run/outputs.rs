@@ -3,7 +3,7 @@
 use crate::graph::{BuildGraph, Step, Symlink, Work};
 use crate::locations::output_folder;
 use camino::Utf8Path;
-use cubinet_base::{IoContext, Result, lock, paths};
+use cubinet_base::{IoContext, Result, lock, paths, starts_with_any};
 use cubinet_engine::Inputs;
 use cubinet_project::{Made, Maker, Workspace};
 use std::collections::HashSet;
@@ -14,7 +14,11 @@ use std::sync::Mutex;
 pub(super) fn is_planned(workspace: &Workspace, graph: &BuildGraph, path: &Utf8Path) -> bool {
     let is_of_test = || {
         let inner = path.strip_prefix(output_folder(workspace)).map_or("", Utf8Path::as_str);
-        inner.starts_with("tests/") || inner.starts_with("obj/test.")
+        let mut folders = inner.split('/').filter(|folder| !folder.starts_with('+'));
+        match folders.next() {
+            Some("obj") => folders.next().is_some_and(|target| starts_with_any(target, &["test.", "bench."])),
+            first => matches!(first, Some("tests" | "benches")),
+        }
     };
     graph.writer(path).is_some() || workspace.lacks_tests && is_of_test()
 }

@@ -2,6 +2,7 @@
 
 use super::outputs::make_links;
 use super::{generator, limits, link};
+use crate::advice;
 use crate::code_size::explain_overflow;
 use crate::graph::{Step, Work};
 use crate::plan::stubs;
@@ -74,8 +75,11 @@ impl StepRunner<'_> {
         };
         if !outcome.report.failed {
             make_links(step)?;
-        } else if matches!(step.work, Work::Link(_)) {
-            outcome.error = explain_overflow(&outcome.stderr, &step.inputs);
+        } else if matches!(step.work, Work::Link(_) | Work::Compile(_)) {
+            let (workspace, said) = (self.workspace, &outcome.stderr);
+            let mut owners = step.owners.iter().map(|owner| &workspace.units[*owner]);
+            let overflow = if matches!(step.work, Work::Link(_)) { explain_overflow(said, &step.inputs) } else { None };
+            outcome.error = overflow.or_else(|| advice::for_failure(workspace, owners.next()?, said));
         }
         Ok(inputs)
     }

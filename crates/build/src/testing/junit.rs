@@ -1,6 +1,6 @@
 //! Test results in JUnit's XML, which CI services read.
 
-use super::{TestResult, Verdict};
+use super::result::{TestResult, Verdict};
 
 /// XML has no way to write most control characters.
 fn escaped(text: &str) -> String {

@@ -2,9 +2,8 @@
 
 use crate::ui::{self, Terminal};
 use cubinet_base::Result;
-use cubinet_manifest::Profile;
 use cubinet_project::clean::Cleaned;
-use cubinet_project::{Kind, Project, Reporter, Settings, Tool};
+use cubinet_project::{Kind, Members, Project, Reporter, Settings, Tool};
 use std::path::PathBuf;
 
 const MOST_LISTED: usize = 20;
@@ -12,8 +11,11 @@ const MOST_LISTED: usize = 20;
 #[derive(clap::Args)]
 pub struct Clean {
     /// Only this profile's files
-    #[arg(long, value_parser = crate::flags::profile())]
-    profile: Option<Profile>,
+    #[arg(long)]
+    profile: Option<String>,
+    /// The folder that the builds were given, in place of build/
+    #[arg(long, value_name = "DIR")]
+    build_dir: Option<PathBuf>,
     /// Also the packages in dist/
     #[arg(long)]
     dist: bool,
@@ -25,14 +27,22 @@ pub struct Clean {
     all: bool,
 }
 
-pub fn run(&Clean { profile, dist, generated, all }: &Clean, json: bool) -> Result<i32> {
+pub fn run(clean: &Clean, json: bool) -> Result<i32> {
     let (Project { folder, kind }, mut cleaned) = (Project::find()?, Cleaned::default());
-    cleaned.builds(&folder, profile, &|folder, holder| Terminal.waiting(folder, holder))?;
-    if dist || all {
-        cleaned.packages(&Settings::load()?.home(true, &Terminal), &folder)?;
-    }
-    if generated || all {
-        cleaned.generated(&folder)?;
+    // A member has a build folder of its own for the commands that are run there. A broken manifest stops no cleaning.
+    let members = Members::load(&folder).map_or(Vec::new(), |members| members.0.into_iter().skip(1).collect());
+    for folder in [folder].into_iter().chain(members.into_iter().map(|member| member.folder)) {
+        let project = Project { folder, kind };
+        let (top, folder) = (crate::flags::build_folder(&project, clean.build_dir.as_ref())?, &project.folder);
+        cleaned.builds(folder, top.as_deref(), clean.profile.as_deref(), &|folder, holder| {
+            Terminal.waiting(folder, holder)
+        })?;
+        if clean.dist || clean.all {
+            cleaned.packages(&Settings::load()?.home(true, &Terminal), folder)?;
+        }
+        if clean.generated || clean.all {
+            cleaned.generated(folder)?;
+        }
     }
     let Cleaned { mut removed, kept } = cleaned;
     if json {

@@ -12,7 +12,8 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(mut_arg("options", |arg| arg.hide(true)), mut_arg("keep_going", |arg| arg.hide(true)))]
-#[command(mut_arg("profile", |arg| arg.hide(true)), mut_arg("dry_run", |arg| arg.help("Print the command's environment, and run nothing")))]
+#[command(mut_arg("profile", |arg| arg.hide(true)), mut_arg("members", |arg| arg.hide(true)))]
+#[command(mut_arg("dry_run", |arg| arg.help("Print the command's environment, and run nothing")))]
 #[command(mut_arg("arch", |arg| arg.help("GPU architectures, such as 80,90+ptx or native")))]
 #[command(
     after_help = "Examples:\n  cubinet exec -- pip install .\n  cubinet exec --cuda 13.0 --arch 90 --memory 16G -- make -j40"
@@ -39,7 +40,7 @@ pub struct Exec {
 
 pub fn run(exec: &Exec, json: bool) -> Result<i32> {
     let (flags, activated_in) = (&exec.flags, &exec.activate);
-    if !flags.choices.options.is_empty() || flags.keep_going || flags.choices.profile != Default::default() {
+    if !flags.choices.options.is_empty() || flags.keep_going || flags.choices.profile != "release" {
         return Err(Diagnostic::usage("`exec` takes no -D, --profile or --keep-going")
             .help("give them to the command, after `--`"));
     }

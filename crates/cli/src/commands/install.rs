@@ -27,9 +27,13 @@ pub fn run(install: &Install, json: bool) -> Result<i32> {
         return if code != 0 || install.flags.dry_run { Ok(code) } else { cmake.install(&prefix, &install.component) };
     }
     let components = components(&install.component)?;
-    let workspace = context.workspace()?;
+    let mut workspace = context.workspace()?;
     let graph = cubinet_build::plan(&workspace)?;
-    let mut installation = cubinet_build::export::installation(context.session(), &workspace, &graph)?;
+    let mut installation = cubinet_build::Installation::default();
+    for member in workspace.selected.clone() {
+        workspace.selected = vec![member];
+        installation.merge(cubinet_build::export::installation(context.session(), &workspace, &graph)?)?;
+    }
     if !components.is_empty() {
         installation.keep_only(&components);
     }

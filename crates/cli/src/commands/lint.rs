@@ -11,12 +11,15 @@ use std::sync::Mutex;
 
 pub fn run(flags: &BuildFlags, args: &[String], json: bool) -> Result<i32> {
     let mut context = flags.context()?;
-    context.request.wants_tests = true;
+    (context.request.wants_tests, context.request.wants_benchmarks) = (true, true);
+    let mut skipped = Vec::new();
     // Generated headers must be there first, and only a whole build tells which CMake has.
     let code = if context.project.kind == Kind::Cmake {
         build_cmake(&context, &[], flags)?.0
     } else {
         let workspace = context.workspace()?;
+        let others = workspace.members.iter().filter(|member| !workspace.selected.contains(member));
+        skipped.extend(others.map(|member| workspace.projects[*member].folder.clone()));
         let graph = cubinet_build::plan(&workspace)?;
         build(&context, &workspace, &graph, &graph.needed_by_compiles(), flags, false)?
     };
@@ -24,7 +27,7 @@ pub fn run(flags: &BuildFlags, args: &[String], json: bool) -> Result<i32> {
         return Ok(code);
     }
     let printing = Mutex::new(());
-    let files = lint::run(&context, args, |linted| {
+    let files = lint::run(&context, &skipped, args, |linted| {
         let _printing = lock(&printing);
         if linted.is_clean {
             ui::status("Checked", &linted.file)

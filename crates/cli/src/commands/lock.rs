@@ -8,12 +8,14 @@ use cubinet_external::cmake::CmakeProject;
 use cubinet_external::recipe_build;
 use cubinet_fetch::{LOCK_FILE, LockMode, Pins};
 use cubinet_project::relock::{LockOptions, lock_all};
-use cubinet_project::{Kind, Layout, Project, Settings};
+use cubinet_project::{Kind, Layout, Members, Project, Settings};
 use cubinet_toolchain::Request;
 
 pub fn run(update: bool, choices: &Choices, json: bool) -> Result<i32> {
     let settings = Settings::load()?;
-    let mut context = Choices { platform: Vec::new(), ..choices.clone() }.context(Project::find()?, settings)?;
+    // One file serves a whole workspace, so it is always made for all the members.
+    let mut context = Choices { platform: Vec::new(), members: Vec::new(), ..choices.clone() }
+        .context(Project::find()?.top(), settings)?;
     let folder = context.project.folder.clone();
     if !choices.locked {
         context.home.pins = Pins::load(&folder, if update { LockMode::Update } else { LockMode::Complete })?;
@@ -21,13 +23,21 @@ pub fn run(update: bool, choices: &Choices, json: bool) -> Result<i32> {
     let resolve = |request: Request| match context.project.kind {
         Kind::Manifest => {
             let session = context.session();
-            Packager::lock_tools(session, &folder, &request)?;
-            let workspace = cubinet_project::load(&session, &folder, &Request { wants_tests: true, ..request })?;
+            for member in Members::load(&folder)?.0 {
+                let mut request = Request { members: vec![member.project()?.name], ..request.clone() };
+                request.options.retain(|(name, _)| member.has_option(name));
+                Packager::lock_tools(session, &member.folder, &request)?;
+            }
+            let workspace = cubinet_project::load(
+                &session,
+                &folder,
+                &Request { wants_tests: true, wants_benchmarks: true, ..request },
+            )?;
             workspace.runner(&session).map(drop)
         }
         Kind::Other(tool) => recipe_build::set_up(&context, tool, &request).map(drop),
         Kind::Cmake => {
-            let layout = Layout::new(&folder, request.profile).on(request.platform);
+            let layout = Layout::of(&folder, &request);
             CmakeProject::new(context.session(), layout, &request, &[]).map(drop)
         }
     };

@@ -38,8 +38,9 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Build { targets, flags, tool_args, .. } => build::run(&targets, &flags, &tool_args, &started_in, json),
         Command::Exec(exec) => exec::run(&exec, json),
         Command::Import(import) => import::run(&import, json),
-        Command::Run { target, flags, args } => run::run(target.as_deref(), &flags, &args),
-        Command::Test(test) => test::run(&test, json),
+        Command::Run { target, under, flags, args } => run::run(target.as_deref(), under.as_deref(), &flags, &args),
+        Command::Test(test) => test::run(&test, test::Suite::Tests, json),
+        Command::Bench(bench) => test::run(&bench, test::Suite::Benchmarks, json),
         Command::Watch(watch) => watch::run(&watch, json, |args| {
             drop(Arguments::command().get_matches_from([&["cubinet".to_owned()], args].concat()))
         }),

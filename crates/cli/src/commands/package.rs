@@ -58,7 +58,18 @@ pub struct Package {
 }
 
 pub fn run(package: &Package, json: bool) -> Result<i32> {
-    let (mut context, flags) = (package.flags.context()?, &package.flags);
+    let describes_one =
+        |member: &Manifest| member.has_section("extension") || format_names().any(|name| member.has_section(name));
+    let contexts = if package.for_installer {
+        vec![package.flags.context()?]
+    } else {
+        package.flags.member_contexts(describes_one)?
+    };
+    contexts.into_iter().try_fold(0, |code, context| if code == 0 { run_in(context, package, json) } else { Ok(code) })
+}
+
+fn run_in(mut context: Context, package: &Package, json: bool) -> Result<i32> {
+    let flags = &package.flags;
     if context.project.kind != Kind::Manifest {
         return Err(Diagnostic::usage("`package` needs a cubinet.toml").help(
             "write one with `cubinet import`, or run the project's own tool, as in `cubinet exec -- pip wheel .`",

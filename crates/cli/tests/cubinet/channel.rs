@@ -81,6 +81,12 @@ impl Channel {
         self.state.lock().unwrap().packages.insert(format!("{name}-{version}-0.tar.bz2"), sandbox.bytes("a.tar.bz2"));
     }
 
+    /// Serves a file that is no package, and returns its address.
+    pub fn serve(&self, name: &str, bytes: &[u8]) -> String {
+        self.state.lock().unwrap().packages.insert(name.to_owned(), bytes.to_vec());
+        format!("http://{}/{name}", self.address)
+    }
+
     pub fn downloads(&self) -> usize {
         self.state.lock().unwrap().requests.iter().filter(|head| head.contains(".tar.bz2 ")).count()
     }

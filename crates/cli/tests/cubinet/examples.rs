@@ -159,3 +159,37 @@ fn a_new_torch_project_installs_beside_the_users_torch() {
 fn a_new_torch_project_passes_on_a_gpu() {
     install_new_torch_project(Gpu::Real);
 }
+
+fn test_gemm(gpu: Gpu) {
+    let sandbox = Sandbox::example("gemm").with_gpu(gpu);
+    sandbox.ok("test --arch 90 --profile checked").says(gpu.pick("3 passed", "2 passed, 0 failed, 1 skipped"));
+    sandbox.ok("bench --arch 90 --allow-none").says(gpu.pick("TFLOP/s", "1 skipped"));
+    if gpu == Gpu::Real {
+        assert_eq!(sandbox.ok("run --arch 90").stdout, "7 0 0 \n");
+        sandbox.ok("test --arch 90 --under compute-sanitizer").says("3 passed");
+    } else {
+        sandbox.cubinet("run --arch 90").exits(1).says("cannot use a GPU");
+    }
+}
+
+#[test]
+#[ignore = "needs CUTLASS and Catch2"]
+fn gemm() {
+    test_gemm(Gpu::Hidden);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gemm_on_a_gpu() {
+    test_gemm(Gpu::Real);
+}
+
+#[test]
+#[ignore = "slow: runs clang-tidy on each template"]
+fn lint_finds_nothing_in_a_new_project() {
+    for kind in ["", "--lib", "--python"] {
+        let sandbox = Sandbox::new(&[]);
+        sandbox.ok(&format!("new first-try {kind}"));
+        sandbox.ok("-C first-try lint").says(", 0 with findings");
+    }
+}

@@ -3,7 +3,7 @@
 use crate::sandbox::Sandbox;
 
 /// The manifest from its third line on, then the place, the cause and the fix.
-const MISTAKES: [(&str, [&str; 3]); 24] = [
+const MISTAKES: [(&str, [&str; 3]); 28] = [
     ("[bin.a]\nsource = ['a.cpp']", [":4:1", "unknown key `source`", "did you mean `sources`?"]),
     ("[bins.a]", [":3:2", "unknown key `bins`", "did you mean `bin`?"]),
     ("[bin.a]\nrdc = 'yes'", [":4:7", "`rdc` cannot take a string", "write true or false"]),
@@ -18,6 +18,10 @@ const MISTAKES: [(&str, [&str; 3]); 24] = [
     ("[bin.a]\nsources = 'a.cpp'\ndefines = '-DA'", [":5:11", "this is no macro", "without `-D`"]),
     ("[lib.core]\n[bin.a]\nuses = 'cor'", [":5:8", "named `cor`", "did you mean `core`?"]),
     ("[bin.a]\nuses = 'cuda.cublass'", [":4:8", "named `cuda.cublass`", "did you mean `cuda.cublas`?"]),
+    ("[bin.a]\nuses = 'cublas'", [":4:8", "named `cublas`", "did you mean `cuda.cublas`?"]),
+    ("[dependencies]\na = { url = 'https://example.org/a.zip' }", [":4:13", "needs its checksum", "sha256sum"]),
+    ("[dependencies]\na = { patches = 'a.patch' }", [":4:17", "has no sources", "add `git`, `url` or `path`"]),
+    ("[profile.relaese]", [":3:10", "lacks `inherits`", "did you mean `release`?"]),
     ("[lib.a]\nuses = 'b'\n[lib.b]\nuses = 'a'", [":4:8", "cycle: a → b → a", "move what they share"]),
     ("[dependencies]\nme = { path = '.' }", [":4:1", "depends on itself", "third project"]),
     ("[dependencies]\nother = { path = '../other' }", [":4:18", "there is no cubinet.toml", "`path` names"]),
@@ -113,4 +117,16 @@ fn a_chain_of_projects_that_is_too_long_is_refused() {
         sandbox.write(&format!("../{n}/cubinet.toml"), &manifest);
     }
     sandbox.cubinet("build").exits(2).says("more than 200 projects");
+}
+
+#[test]
+fn a_failed_step_names_the_key_that_mends_it() {
+    let host = "#include <cuda_runtime.h>\nint main() { return cudaFree(0) * 0; }";
+    let sandbox =
+        Sandbox::new(&[("host.cpp", host), ("cubinet.toml", "project.name = 'a'\n[bin.a]\nsources = 'host.cpp'\n")]);
+    sandbox.cubinet("build").exits(1).says("add \"cuda.cudart\" to `uses` under [bin.a]").says("cubinet.toml:2:6");
+    sandbox.manifest("[bin.a]\nsources = 'host.cpp'\nuses = 'cuda.cudart'");
+    sandbox.ok("run");
+    sandbox.write("host.cpp", "#include <cuda.h>\nint main() { return cuInit(0); }");
+    sandbox.cubinet("build").exits(1).says("`cuInit` comes with `cuda.driver`");
 }

@@ -66,3 +66,24 @@ fn a_run_without_tests_fails() {
     sandbox.ok("test --cuda none --allow-none");
     sandbox.ok("test --cuda none -- -N");
 }
+
+#[test]
+#[ignore = "needs Catch2"]
+fn catch2_cases_are_listed_and_run_one_by_one() {
+    let names = ["plain", "plain too", "-a, [b] \\ <c> & ~é", "~not", "exclude:me", "#tag"];
+    let passing: String =
+        names.iter().map(|name| format!("TEST_CASE({name:?}) {{ static int runs; CHECK(++runs == 1); }}\n")).collect();
+    let source = format!(
+        "#include <catch2/catch_test_macros.hpp>\n#include <cstdlib>\n{passing}TEST_CASE(\"empty\") {{}}\nTEST_CASE(\"skips\") {{ SKIP(); }}\n\
+        TEST_CASE(\"fails\") {{ for (int n = 0; n < 4; ++n) CHECK(false); }}\nTEST_CASE(\"leaves\") {{ std::exit(0); }}\nTEST_CASE(\"hidden\", \"[.]\") {{ FAIL(); }}"
+    );
+    let sandbox = Sandbox::project("[test.unit]\nsources = 'a.cpp'\nframework = 'catch2'", &[("a.cpp", &source)]);
+    let listed = names.iter().chain(&["empty", "skips", "fails", "leaves"]).map(|name| format!("unit::{name}\n"));
+    assert_eq!(sandbox.ok("test --profile dev --list").stdout, listed.collect::<String>());
+    sandbox
+        .cubinet("test --profile dev")
+        .exits(1)
+        .says("7 passed, 2 failed, 1 skipped")
+        .says("leaves: it ended before");
+    sandbox.ok("test --profile dev plain -- --order rand -r compact").says("2 passed");
+}

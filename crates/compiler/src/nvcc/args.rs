@@ -11,12 +11,13 @@ use cubinet_base::OrLog;
 use cubinet_engine::environment;
 
 /// Each mode that makes one file from one source, with that file's extension.
-const MODES: [(Role, &str); 5] = [
+const MODES: [(Role, &str); 6] = [
     (Role::Object, "o"),
     (Role::RelocatableObject, "o"),
     (Role::Ptx, "ptx"),
     (Role::Cubin, "cubin"),
     (Role::Fatbin, "fatbin"),
+    (Role::OtherImage, "optixir"),
 ];
 
 #[derive(Default)]
@@ -147,6 +148,7 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
             let output = output.map_or_else(|| request::default_output(source, extension), str::to_owned);
             let unstaged = match language {
                 "cu" if parser.has_unknown => Some(Fallback::UnknownOption),
+                "cu" if parser.has(Role::OtherImage) => Some(Fallback::UnknownPlan),
                 "cu" => None,
                 _ => Some(Fallback::HostSource),
             };

@@ -202,7 +202,7 @@ const OPTIONS: &[OptionSpec] = &[
     valued("optimization-info", "opt-info"),
     joined("optimize", "O").at_link(Omitted),
     valued("options-file", "optf").role(OptionsFile),
-    switch("optix-ir", "optix-ir").caching(Unsupported).role(OtherImage),
+    switch("optix-ir", "optix-ir").role(OtherImage),
     valued("output-directory", "odir").caching(Unsupported),
     valued("output-file", "o").role(Output),
     valued("pre-include", "include").role(Include).at_link(Omitted),

@@ -9,7 +9,7 @@ use crate::{ExternalCommand, ToolOptions};
 use cubinet_base::{Digest, Hasher, IoContext, Result, paths, strings, unique};
 use cubinet_build::editor::{DATABASE, Database, read_database};
 use cubinet_engine::Command;
-use cubinet_manifest::Profile;
+use cubinet_manifest::BaseProfile;
 use cubinet_project::Layout;
 use cubinet_project::packages::configured_targets;
 use cubinet_store::Stamp;
@@ -28,7 +28,7 @@ pub fn programs(layout: &Layout) -> Vec<(String, PathBuf)> {
     configured_targets(&layout.output).filter(is_program).filter_map(program).collect()
 }
 
-pub(crate) fn build_type(profile: Profile) -> &'static str {
+pub(crate) fn build_type(profile: BaseProfile) -> &'static str {
     ["Release", "Debug", "RelWithDebInfo", "MinSizeRel", "Dev"][profile as usize]
 }
 
@@ -37,7 +37,7 @@ pub struct CmakeProject<'a> {
     pub layout: Layout,
     pub setup: Setup,
     pub configure: Command,
-    profile: Profile,
+    profile: BaseProfile,
     tool_args: Vec<String>,
 }
 
@@ -70,8 +70,8 @@ impl<'a> CmakeProject<'a> {
         set("CMAKE_EXPORT_COMPILE_COMMANDS", "ON");
         let (mut env, programs) = (environment::variables(&setup), &setup.host.programs);
         // A preset's own build type and generator go before those in the environment.
-        let kind = build_type(request.profile);
-        if has_preset && request.profile == Profile::default() {
+        let kind = build_type(request.profile.base);
+        if has_preset && request.profile.base == BaseProfile::default() {
             env.push(entry("CMAKE_BUILD_TYPE", kind));
         } else {
             set("CMAKE_BUILD_TYPE", kind);
@@ -90,7 +90,7 @@ impl<'a> CmakeProject<'a> {
             {
                 set("CMAKE_CUDA_ARCHITECTURES", &list.for_cmake());
             }
-            if request.profile == Profile::Dev && toolkit.has_fast_compile() {
+            if request.profile.base == BaseProfile::Dev && toolkit.has_fast_compile() {
                 set("CMAKE_CUDA_FLAGS_DEV", "--Ofast-compile=max");
             }
         }
@@ -106,7 +106,7 @@ impl<'a> CmakeProject<'a> {
         args.extend_from_slice(tool_args);
         let program = session.home.packages().tool("cmake", "cmake")?;
         let configure = Command { program, args, cwd: folder.to_owned(), env };
-        Ok(Self { session, layout, setup, configure, profile: request.profile, tool_args: tool_args.to_vec() })
+        Ok(Self { session, layout, setup, configure, profile: request.profile.base, tool_args: tool_args.to_vec() })
     }
 
     /// Stands for what decides the output, and that CMake reads from the environment only once or not at all.

@@ -180,7 +180,7 @@ mod tests {
     #[test]
     fn fuzz_cmakes_cache_and_reply() {
         let folder = tempfile::tempdir().unwrap();
-        let layout = Layout::new(folder.path(), cubinet_manifest::Profile::Release);
+        let layout = Layout::new(folder.path(), None, "release");
         let cache = "// Help\nCMAKE_PROJECT_NAME:STATIC=a\nFAST:BOOL=ON\nFAST-ADVANCED:INTERNAL=1\n";
         let target = r#"{"id":"a","name":"a","type":"EXECUTABLE","sources":[{"path":"a.cu"}],"compileGroups":[{"language":"CUDA","sourceIndexes":[0]}]}"#;
         let write =

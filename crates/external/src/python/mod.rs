@@ -13,7 +13,7 @@ use crate::recipe::{Recipe, defines};
 use crate::setup::Setup;
 use cubinet_base::{Diagnostic, Result, paths, strings};
 use cubinet_formats::BuildConfig;
-use cubinet_manifest::Profile;
+use cubinet_manifest::BaseProfile;
 use cubinet_project::Context;
 
 pub fn recipe(context: &Context, options: &ToolOptions, setup: &Setup) -> Result<Recipe> {
@@ -43,8 +43,8 @@ pub fn recipe(context: &Context, options: &ToolOptions, setup: &Setup) -> Result
     let mut env = Vec::new();
     if config.wraps_cmake() {
         build.extend(defines(context, "--config-settings=cmake.define."));
-        if context.request.profile != Profile::Release {
-            build.push(format!("--config-settings=cmake.build-type={}", build_type(context.request.profile)));
+        if context.request.profile.base != BaseProfile::Release {
+            build.push(format!("--config-settings=cmake.build-type={}", build_type(context.request.profile.base)));
         }
     } else if config.backend() == "mesonpy" {
         build.extend(defines(context, "--config-settings=setup-args=-D"));

@@ -5,7 +5,7 @@ use cubinet_base::arch::Code;
 use cubinet_base::{Result, TargetPlatform, variable};
 use cubinet_compiler::Toolkit;
 use cubinet_compiler::rewrite::Yielding;
-use cubinet_manifest::Profile;
+use cubinet_manifest::BaseProfile;
 use cubinet_toolchain::Request;
 use cubinet_toolchain::archs::ArchChoice;
 use itertools::Itertools;
@@ -19,7 +19,7 @@ pub struct ArchList {
 impl ArchList {
     /// `None` leaves them to the project.
     pub fn new(toolkit: &Toolkit, request: &Request, is_for_torch: bool, may_be_native: bool) -> Result<Option<Self>> {
-        let is_dev = request.profile == Profile::Dev;
+        let is_dev = request.profile.base == BaseProfile::Dev;
         // With no list, torch builds for the local GPU.
         let asks_gpu = may_be_native || is_for_torch && variable("TORCH_CUDA_ARCH_LIST").is_none();
         let yielding = if !request.arch.is_empty() {

@@ -113,7 +113,12 @@ impl Setup {
         .install(&session.home.folder)?;
         let view = if python.is_some() && cuda.is_some() { without_spaces(session, view) } else { view };
         let compilers = all_compilers(session, folder, request, &host, cuda.as_ref());
-        let toolchain_file = cross::cmake::toolchain_file(&session, &host, cuda.as_ref())?;
+        let toolchain_file = cross::cmake::toolchain_file(
+            &session,
+            &host,
+            cuda.as_ref(),
+            &cubinet_base::folders_in("CMAKE_PREFIX_PATH"),
+        )?;
         Ok(Self {
             cuda,
             host,

@@ -73,7 +73,10 @@ pub fn releases(search: Search) -> Result<Vec<Version>> {
 }
 
 /// The newest packages that meet `specs`, with all that they need. `limits` hold for those among them that they name.
-pub fn solve(search: Search, specs: &[String], limits: &[String]) -> Result<Vec<Artifact>> {
+/// With `cuda`, builds for GPUs can be had, which ask for a driver of that major version.
+pub fn solve(search: Search, specs: &[String], limits: &[String], cuda: Option<&Version>) -> Result<Vec<Artifact>> {
+    let driver = cuda.map(|cuda| format!("{}.99", cuda.major()));
+    let assumed = ASSUMED_SYSTEM.into_iter().chain(driver.as_deref().map(|version| ("__cuda", version)));
     let found = query(search, specs, true)?;
     let system = |(name, version): (&str, &str)| {
         let (name, version) = (name.parse().ok()?, version.parse().ok()?);
@@ -82,7 +85,7 @@ pub fn solve(search: Search, specs: &[String], limits: &[String]) -> Result<Vec<
     let task = SolverTask {
         specs: parse(specs, search.platform)?,
         constraints: parse(limits, search.platform)?,
-        virtual_packages: ASSUMED_SYSTEM.into_iter().filter_map(system).collect(),
+        virtual_packages: assumed.filter_map(system).collect(),
         ..found.iter().collect()
     };
     let solved = resolvo::Solver.solve(task).map_err(|error| {
@@ -93,7 +96,8 @@ pub fn solve(search: Search, specs: &[String], limits: &[String]) -> Result<Vec<
 }
 
 pub fn toolkit(search: Search, release: &Version, request: &Request) -> Result<Vec<Artifact>> {
-    let with_limits = |packages: Vec<String>| solve(search, &[packages, limits(release, request.target)].concat(), &[]);
+    let with_limits =
+        |packages: Vec<String>| solve(search, &[packages, limits(release, request.target)].concat(), &[], None);
     if let Some(part) = request.part() {
         let package = part.conda.ok_or_else(|| lacks(part.name))?;
         let kinds: &[&str] = if request.is_static { &["dev", "static"] } else { &["dev"] };

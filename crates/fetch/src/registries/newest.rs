@@ -16,7 +16,7 @@ pub fn files(downloader: &Downloader, request: &Request, platform: Platform) -> 
         (_, Some(release), _) if request.specs.is_empty() => toolkit(search, release, request)?,
         (_, cuda, target) => {
             let limits = cuda.as_ref().map(|cuda| conda::limits(cuda, target)).unwrap_or_default();
-            conda::solve(search, &request.specs, &limits)?
+            conda::solve(search, &request.specs, &limits, cuda.as_ref())?
         }
     };
     Ok(files.into_iter().sorted().dedup().collect())

@@ -2,7 +2,7 @@
 
 pub mod shape;
 
-use crate::model::{Component, Profile};
+use crate::model::Component;
 use shape::Shape::{Arch, Choice, Either, Integer, Ladder, Many, Named, Range, Scalar, Table, Text};
 use shape::{Group, LINKAGE, SWITCH, Section, Shape, TEXT, TEXTS, groups, key, section};
 
@@ -10,8 +10,10 @@ const COMPONENTS: &Shape = &Ladder(&Many(&Choice(&Component::NAMES)));
 
 groups! {
     TOP "Sections" {
-        /// Required. The project's name and version.
+        /// The project's name and version. Required, except beside `[workspace]`.
         "project": &Table(&section("[project]", &[&PROJECT]).requiring(&["name"])),
+        /// Projects that are built and tested together.
+        "workspace": &Table(&section("[workspace]", &[&WORKSPACE]).requiring(&["members"])),
         /// The toolkit and compilers.
         "toolchain": &Table(&section("[toolchain]", &[&TOOLCHAIN])),
         /// Values that `-D name=value` sets.
@@ -19,8 +21,8 @@ groups! {
         /// Flags and settings for every target.
         "build": &Table(&BUILD),
         /// Flags and settings for one profile, on top of `[build]`.
-        "profile": &Table(&section("[profile]", &[&PROFILES])),
-        /// Packages, and other Cubinet projects.
+        "profile": &Named(&Table(&section("a profile", &[&PROFILE, &FLAGS, &SETTINGS, &BUILD_BLOCKS]))),
+        /// Packages, other people's sources, and other Cubinet projects.
         "dependencies": &Named(&Either(&Range, &Table(&section("a dependency", &[&DEPENDENCY, &GIT])))),
         /// Files that are made before compiling.
         "generate": &Named(&Table(&section("a generator", &[&GENERATOR, &REPEAT]))),
@@ -30,6 +32,10 @@ groups! {
         "bin": &Named(&Table(&section("a program", &[&TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))),
         /// Tests.
         "test": &Named(&Table(&section("a test", &[&TEST, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))),
+        /// Benchmarks.
+        "bench": &Named(&Table(&section("a benchmark", &[&TEST, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]))),
+        /// Device code as files.
+        "kernel": &Named(&Table(&KERNEL_TABLE)),
         /// Python extension modules.
         "extension": &Named(&Table(&EXTENSION_TABLE)),
         /// What holds for every kind of package.
@@ -58,6 +64,11 @@ groups! {
         "homepage": &Text,
         /// A name and a mail address, as in `Name <name@example.org>`. Debs need it.
         "maintainer": &Text,
+    }
+
+    WORKSPACE "[workspace]" {
+        /// Required. The folders of its projects, or globs. A leading `!` takes matches out.
+        "members": &Many(&Text),
     }
 
     TOOLCHAIN "[toolchain]" {
@@ -113,7 +124,7 @@ groups! {
         /// The host compiler: `gcc`, `clang` or `msvc`, with a range if wanted, as in `"gcc >=13"`. A list means any of
         /// them.
         "compiler": &Many(&Text),
-        /// A profile's name. A list means any of them.
+        /// The profile's name, or that of one that it inherits from. A list means any of them.
         "profile": &Many(&Text),
         /// An option that is on, or `"name=value"`. A list means all of them.
         "option": &Many(&Text),
@@ -134,10 +145,12 @@ groups! {
         "c-flags": TEXTS,
         /// For C and C++ files, and for the host side of CUDA files.
         "host-flags": TEXTS,
-        /// The C++ standard. Default: 17. A package that needs a later one raises it.
+        /// The C++ standard. Default: 17. A library or package that needs a later one raises it.
         "std": &Ladder(&Choice(&["11", "14", "17", "20", "23"])),
         /// The C standard. Default: the compiler's.
         "c-std": &Ladder(&Choice(&["90", "99", "11", "17", "23"])),
+        /// With `cuda`, C++ files are compiled as CUDA. Default: `c++`.
+        "language": &Ladder(&Choice(&["c++", "cuda"])),
     }
 
     SETTINGS "Settings" {
@@ -161,8 +174,8 @@ groups! {
         "link-flags": TEXTS,
         /// Exports no symbol of any static library that is linked in.
         "hide-static": SWITCH,
-        /// Libraries of this project, dependencies, `generate.NAME`, `cuda.NAME`, `python`, `pybind11`, `nanobind` and
-        /// `torch`. `NAME.static` and `NAME.shared` pick a library's kind, also for one of CUDA's.
+        /// Libraries of this project, dependencies, `generate.NAME`, `kernel.NAME`, `cuda.NAME`, `python`, `numpy`,
+        /// `pybind11`, `nanobind` and `torch`. `NAME.static` and `NAME.shared` pick a library's kind, also for one of CUDA's.
         "uses": TEXTS,
     }
 
@@ -170,6 +183,11 @@ groups! {
         /// Blocks of conditions, flags and settings. Where the conditions hold, lists are added to and other values
         /// replaced.
         "when": &Many(&Table(&section("[[build.when]]", &[&CONDITIONS, &FLAGS, &SETTINGS]))),
+    }
+
+    PROFILE "[profile.NAME]" {
+        /// The profile that it adds to. Required for a new one.
+        "inherits": &Text,
     }
 
     DEPENDENCY "[dependencies]" {
@@ -187,6 +205,8 @@ groups! {
         "components": TEXTS,
         /// Which kind of its libraries to link.
         "link": LINKAGE,
+        /// Links every object of its static library, also those that nothing calls.
+        "whole-archive": SWITCH,
         /// Its package on conda-forge, if that has another name.
         "conda": &Text,
         /// Its name for `find_package`, if that is another.
@@ -195,10 +215,23 @@ groups! {
         "targets": TEXTS,
         /// Its pkg-config module, if that has another name.
         "pkg-config": &Text,
-        /// The folder of another Cubinet project. With `git`, a folder in the repository.
+        /// The Python module whose headers it is.
+        "python": &Text,
+        /// A folder with a Cubinet or CMake project, headers, or a prebuilt library. With `git` or `url`, a folder among
+        /// those sources.
         "path": &Text,
-        /// Values for that project's options.
+        /// The address of a tar or zip archive of its sources.
+        "url": &Text,
+        /// That archive's checksum.
+        "sha256": &Text,
+        /// Files to apply to its sources, in order, as by `patch -p1`.
+        "patches": TEXTS,
+        /// The folders of headers among its sources. It is then header-only, and nothing of it is built.
+        "include": TEXTS,
+        /// Values for a Cubinet project's options, or for CMake's cache variables.
         "options": &Named(&Scalar),
+        /// What it needs in turn: `cuda.NAME`, and dependencies that are declared before it.
+        "uses": TEXTS,
     }
 
     GIT "Git sources" {
@@ -239,7 +272,7 @@ groups! {
     }
 
     CONTENTS "Sources" {
-        /// `.cu`, `.cpp`, `.cc`, `.cxx`, `.c` and `.pyx` files, or globs with `*`, `?`, `**`, `[…]` and `{a,b}`. A
+        /// `.cu`, `.cpp`, `.cc`, `.cxx`, `.c`, `.s`, `.S` and `.pyx` files, or globs with `*`, `?`, `**`, `[…]` and `{a,b}`. A
         /// leading `!` takes matches out. Headers are passed over.
         "sources": TEXTS,
     }
@@ -250,7 +283,7 @@ groups! {
         /// Blocks of `sources` and flags, with conditions if wanted. The flags apply to those of the target's files
         /// alone.
         "files": &Many(&Table(&FILES_BLOCK)),
-        /// Whether `install` copies it. Default: true, except for tests.
+        /// Whether `install` copies it. Default: true, except for tests and benchmarks.
         "install": SWITCH,
     }
 
@@ -263,6 +296,13 @@ groups! {
         "soversion": &Ladder(&Scalar),
         /// Set it to false for a static library with `rdc` that calls device functions which its users define.
         "device-link": SWITCH,
+        /// Its users link every object of its static kind, also those that nothing calls.
+        "whole-archive": SWITCH,
+    }
+
+    KERNEL "[kernel.NAME]" {
+        /// Required. The form of the files.
+        "kind": &Ladder(&Choice(&["ptx", "cubin", "fatbin", "optix-ir"])),
     }
 
     INTERFACE "What a library passes on" {
@@ -272,21 +312,34 @@ groups! {
         "public-defines": TEXTS,
         /// Like `uses`, for the library and its users.
         "public-uses": TEXTS,
+        /// The oldest C++ standard that its headers take. Its users are raised to it. Default: its `std`, if that is set.
+        "public-std": &Ladder(&Choice(&["11", "14", "17", "20", "23"])),
+        /// Like `cuda-flags`, for the library and its users.
+        "public-cuda-flags": TEXTS,
+        /// Like `cxx-flags`, for the library and its users.
+        "public-cxx-flags": TEXTS,
+        /// Like `c-flags`, for the library and its users.
+        "public-c-flags": TEXTS,
+        /// Like `host-flags`, for the library and its users.
+        "public-host-flags": TEXTS,
+        /// Like `link-flags`, for the library and its users.
+        "public-link-flags": TEXTS,
     }
 
-    TEST "[test.NAME]" {
-        /// `gtest` links GoogleTest and runs each case on its own. A `plain` test passes with exit code 0 and skips
-        /// with 77.
-        "framework": &Choice(&["plain", "gtest"]),
+    TEST "[test.NAME] and [bench.NAME]" {
+        /// `gtest` and `catch2` link GoogleTest or Catch2 3, and run each case on its own. A `plain` test passes with exit
+        /// code 0 and skips with 77.
+        "framework": &Choice(&["plain", "gtest", "catch2"]),
         /// A command to run in place of a program built from `sources`, with the placeholders of a generator.
         "run": TEXTS,
         /// Arguments for the test.
         "args": TEXTS,
         /// Variables for the test. Folders in `PYTHONPATH` come after the built extensions'.
         "env": &Named(&Text),
-        /// How many GPUs it needs to itself. With fewer in the machine, it is skipped. Default: 0.
+        /// How many GPUs it needs to itself. With fewer in the machine, it is skipped. Default: 0, but a
+        /// benchmark with CUDA code takes one if there is any.
         "gpus": &Ladder(&Integer(0, 1024)),
-        /// Seconds for each case. Default: 300.
+        /// Seconds for each case. Default: 300, and for a benchmark 3600.
         "timeout": &Ladder(&Integer(1, 1_000_000)),
     }
 
@@ -321,7 +374,7 @@ groups! {
         /// One wheel for all Pythons whose stable ABI the bindings can use: `c` and `cython` always, `nanobind` from
         /// 3.12 on.
         "abi3": SWITCH,
-        /// More to put in: `generate.NAME` for its outputs, `bin.NAME` as a command, `lib.NAME` for a shared library
+        /// More to put in: `generate.NAME` and `kernel.NAME` for their files, `bin.NAME` as a command, `lib.NAME` for a shared library
         /// that nothing links.
         "uses": TEXTS,
         /// Requirements on top of those in `pyproject.toml`, which may differ by toolkit.
@@ -398,17 +451,8 @@ static LIBRARY_TABLE: Section =
     section("a library", &[&LIBRARY, &INTERFACE, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]);
 static EXTENSION_TABLE: Section =
     section("an extension", &[&EXTENSION, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]).requiring(&["binding"]);
+static KERNEL_TABLE: Section =
+    section("a kernel", &[&KERNEL, &TARGET, &REPEAT, &CONTENTS, &FLAGS, &SETTINGS]).requiring(&["kind", "sources"]);
 static BUILD: Section = section("[build]", &[&FLAGS, &SETTINGS, &BUILD_BLOCKS]);
 
-static PROFILES: Group = Group {
-    title: "",
-    keys: &[
-        key(Profile::NAMES[0], &Table(&BUILD), ""),
-        key(Profile::NAMES[1], &Table(&BUILD), ""),
-        key(Profile::NAMES[2], &Table(&BUILD), ""),
-        key(Profile::NAMES[3], &Table(&BUILD), ""),
-        key(Profile::NAMES[4], &Table(&BUILD), ""),
-    ],
-};
-
-pub static MANIFEST: Section = section("the manifest", &[&TOP]).requiring(&["project"]);
+pub static MANIFEST: Section = section("the manifest", &[&TOP]);

@@ -10,28 +10,43 @@ use serde_json::Value;
 use std::fs;
 use std::path::Path;
 
-const FILES: [(&str, &str); 3] = [
+pub const FILES: [(&str, &str); 4] = [
     ("CMakeLists.txt", include_str!("probe.cmake")),
     ("probe.cpp", ""),
+    ("probe.cu", ""),
     ("build/.cmake/api/v1/query/codemodel-v2", ""),
 ];
 
-pub fn find(Search { session, host, cuda }: Search, dependency: &Dependency, place: Place) -> Result<Answer> {
-    let (home, name) = (session.home, dependency.name.value.as_str());
-    let names = match dependency.cmake.as_deref().or(known::named(name).map(|known| known.cmake)) {
+/// Those that `find_package` is tried with.
+fn names(dependency: &Dependency) -> Vec<String> {
+    let name = dependency.name.value.as_str();
+    match dependency.cmake.as_deref().or(known::named(name).map(|known| known.cmake)) {
         Some(name) => vec![name.to_owned()],
         None => unique([name.to_owned(), capitalised(name), name.to_uppercase()]),
-    };
-    let mut variables = vec![
-        ("PROBE_NAMES", names.join(";")),
+    }
+}
+
+/// The variables that tell `probe.cmake` what to look for.
+pub fn question(dependency: &Dependency) -> Vec<(String, String)> {
+    let usual = known::named(&dependency.name.value).map_or(String::new(), |known| known.targets.join(";"));
+    let variables = [
+        ("PROBE_NAME", dependency.name.value.to_lowercase()),
+        ("PROBE_NAMES", names(dependency).join(";")),
         ("PROBE_COMPONENTS", dependency.components.join(";")),
         ("PROBE_TARGETS", dependency.targets.join(";")),
-        ("PROBE_USUAL_TARGETS", known::named(name).map_or(String::new(), |known| known.targets.join(";"))),
+        ("PROBE_USUAL_TARGETS", usual),
         ("PROBE_STATIC", (dependency.link == Some(Linkage::Static)).to_string()),
+    ];
+    variables.map(|(name, value)| (name.to_owned(), value)).into()
+}
+
+pub fn find(Search { session, host, cuda }: Search, dependency: &Dependency, place: Place) -> Result<Answer> {
+    let (home, name) = (session.home, dependency.name.value.as_str());
+    let mut variables = vec![
         ("CMAKE_MAKE_PROGRAM", paths::text(home.packages().tool("ninja", "ninja")?)),
         ("CMAKE_BUILD_TYPE", "Release".to_owned()),
     ];
-    // Whatever then stands on the program's command lines comes from the package.
+    // The environment's flags and launchers are meant for the project's own build.
     let unset = [
         "CMAKE_CXX_FLAGS",
         "CMAKE_CXX_FLAGS_RELEASE",
@@ -48,9 +63,12 @@ pub fn find(Search { session, host, cuda }: Search, dependency: &Dependency, pla
     variables.push(("CMAKE_PREFIX_PATH", prefixes.iter().map(paths::text).collect::<Vec<_>>().join(";")));
     variables.extend(cross::cmake::variables(session, host, cuda, &prefixes)?);
     let mut args = strings(["-S.", "-Bbuild", "-GNinja"]);
+    args.extend(question(dependency).iter().map(|(name, value)| format!("-D{name}={value}")));
     args.extend(variables.iter().map(|(name, value)| format!("-D{name}={value}")));
-    let own_variables: Vec<String> =
-        names.iter().flat_map(|name| ["ROOT", "DIR", "HOME"].map(|ending| format!("{name}_{ending}"))).collect();
+    let own_variables: Vec<String> = names(dependency)
+        .iter()
+        .flat_map(|name| ["ROOT", "DIR", "HOME"].map(|ending| format!("{name}_{ending}")))
+        .collect();
     let watched: Vec<&str> = own_variables.iter().map(String::as_str).chain(PREFIX_VARIABLES).chain(["PATH"]).collect();
     let variables = if matches!(place, Place::System) { &watched[..] } else { &[] };
     let probe = Probe { files: &FILES, variables, ..Probe::of(&home.packages().tool("cmake", "cmake")?, args) };
@@ -73,7 +91,7 @@ fn capitalised(name: &str) -> String {
 }
 
 /// `found` is what `probe.cmake` wrote.
-fn read(found: &str, build: &Path, components: &[String]) -> Answer {
+pub fn read(found: &str, build: &Path, components: &[String]) -> Answer {
     let list = |text: &str| text.split(';').filter(|item| !item.is_empty()).map(str::to_owned).collect::<Vec<_>>();
     let [name, version, config, usable, targets, offered] = found.lines().collect::<Vec<_>>()[..] else {
         let with = if components.is_empty() { "" } else { " with these components" };
@@ -90,7 +108,8 @@ fn read(found: &str, build: &Path, components: &[String]) -> Answer {
     let fragments = |list: &Value| -> Vec<String> {
         texts(list, "fragment").iter().filter_map(|fragment| shlex::split(fragment)).flatten().collect()
     };
-    let group = &target["compileGroups"][0];
+    let groups = || target["compileGroups"].as_array().into_iter().flatten();
+    let group = groups().find(|group| group["language"] != "CUDA").unwrap_or(&Value::Null);
     let mut package = Package {
         version: Some(version.to_owned()).filter(|version| !version.is_empty()),
         include: texts(&group["includes"], "path"),
@@ -102,6 +121,13 @@ fn read(found: &str, build: &Path, components: &[String]) -> Answer {
     package.add_compile_options(fragments(&group["compileCommandFragments"]));
     // CMake leaves the option out when the compiler's default is enough.
     package.std = package.std.or_else(|| standard_year(group["languageStandard"]["standard"].as_str()?));
+    if let Some(group) = groups().find(|group| group["language"] == "CUDA") {
+        let mut of_cuda = Package::default();
+        of_cuda.add_compile_options(fragments(&group["compileCommandFragments"]));
+        package.include = unique(package.include.into_iter().chain(texts(&group["includes"], "path")));
+        package.defines = unique(package.defines.into_iter().chain(texts(&group["defines"], "define")));
+        (package.std, package.cuda_flags) = (package.std.max(of_cuda.std), of_cuda.host_flags);
+    }
     let others = package.link.iter().chain(&package.include).map(String::as_str);
     let place = [config].into_iter().chain(others).find(|path| path.starts_with('/'));
     package.prefix = place.map(|path| plain::prefix_of(path).unwrap_or_else(|| Path::new(path).with_file_name("")));

@@ -20,7 +20,7 @@ const fn library(name: &'static str, part: &'static str, shared: &'static str, a
     CudaLibrary { name, part, shared, archives }
 }
 
-static LIBRARIES: [CudaLibrary; 17] = [
+static LIBRARIES: [CudaLibrary; 19] = [
     library("cudart", "", "cudart", "cudart"),
     library("cudadevrt", "", "", "cudadevrt"),
     library("driver", "", "cuda", ""),
@@ -28,7 +28,9 @@ static LIBRARIES: [CudaLibrary; 17] = [
     library("cublas", "cublas", "cublas cublasLt", "cublas cublasLt culibos"),
     library("cublaslt", "cublas", "cublasLt", "cublasLt culibos"),
     library("cufft", "cufft", "cufft", "cufft culibos"),
+    library("cufile", "cufile", "cufile", "cufile culibos"),
     library("culibos", "culibos", "", "culibos"),
+    library("cupti", "cupti", "cupti", "cupti"),
     library("curand", "curand", "curand", "curand culibos"),
     library(
         "cusolver",
@@ -48,10 +50,11 @@ static LIBRARIES: [CudaLibrary; 17] = [
 const NPP: &str = "nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps nppc culibos";
 
 /// Other names that CMake's users know them by.
-const ALIASES: [(&str, &str); 6] = [
+const ALIASES: [(&str, &str); 7] = [
     ("cuda_driver", "driver"),
     ("cuda", "driver"),
     ("cublasLt", "cublaslt"),
+    ("cuFile", "cufile"),
     ("nvtx3", "nvtx"),
     ("thrust", "cccl"),
     ("cub", "cccl"),
@@ -105,9 +108,18 @@ impl CudaLibrary {
         (kind, names.map(|name| format!("{CUDA_LIBRARIES}/{name}{ending}.lib")).collect())
     }
 
+    /// The folder with its `include` and `lib64`, if NVIDIA's installer has put it apart from the rest of the toolkit.
+    pub fn own_prefix(&self, cuda: &Cuda) -> Option<std::path::PathBuf> {
+        if self.name != "cupti" {
+            return None;
+        }
+        Some(cuda.toolkit.root().join("extras/CUPTI")).filter(|prefix| prefix.join("include").is_dir())
+    }
+
     /// Its files. The driver's libraries are stubs.
     pub fn files(&self, cuda: &Cuda, kind: Linkage) -> Result<Vec<String>> {
         let mut folders = cuda.toolkit.library_dirs.clone();
+        folders.extend(self.own_prefix(cuda).map(|prefix| prefix.join("lib64")));
         // Where the toolkit is part of the system, nvcc names no folders.
         if cuda.installed.is_none() {
             let system = libraries::folders_in_prefix("/usr".as_ref(), std::env::consts::ARCH);

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const SUPPLY_FOR_TARGET: &str = "build it for the target and add its folder to CMAKE_PREFIX_PATH or its `home` variable; \
-    name a `sysroot` that has it under [toolchain]; or depend on a Cubinet project that builds it, with `git` or `path`";
+    name a `sysroot` that has it under [toolchain]; or depend on its sources, with `git`, `url` or `path`";
 
 pub struct Finder<'a> {
     pub search: Search<'a>,
@@ -30,7 +30,7 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     /// Names that `uses` takes with no entry under `[dependencies]`.
-    pub const BUILT_IN: [&'static str; 5] = ["gtest", "python", "pybind11", "nanobind", "torch"];
+    pub const BUILT_IN: [&'static str; 7] = ["gtest", "catch2", "python", "numpy", "pybind11", "nanobind", "torch"];
 
     pub fn new(search: Search<'a>, folder: &'a Path, pythons: Interpreters<'a>) -> Self {
         let (cython, packages, parts, versions, from_sources) = Default::default();
@@ -71,10 +71,43 @@ impl<'a> Finder<'a> {
         Ok(self.add(found.map_err(|reasons| missing(name, &reasons, self.platform()))?))
     }
 
-    /// Whether GoogleTest can be had without a download.
-    pub fn has_gtest(&self) -> bool {
-        !self.platform().is_cross()
-            && self.search.session.home.packages().is_installed("gtest", &known::conda_specs("gtest", ""))
+    /// Whether a package that is named alone can be had without a download.
+    pub fn is_installed(&self, name: &str) -> bool {
+        let packages = self.search.session.home.packages();
+        !self.platform().is_cross() && packages.has_dependency(name, &known::conda_specs(name, ""), self.cuda_for(name))
+    }
+
+    /// The toolkit that a package from conda-forge must suit.
+    fn cuda_for(&self, name: &str) -> Option<&'a Version> {
+        if known::may_need_cuda(name) { self.search.cuda.map(|cuda| &cuda.toolkit.version) } else { None }
+    }
+
+    /// What a folder of the user's holds, by its own CMake or pkg-config files if it has any.
+    pub fn prebuilt(&mut self, dependency: &Dependency, folder: &Path) -> Result<Option<Package>> {
+        let is_described =
+            |file: walkdir::DirEntry| file.path().extension().is_some_and(|it| it == "cmake" || it == "pc");
+        if walkdir::WalkDir::new(folder).max_depth(5).into_iter().flatten().any(is_described)
+            && let Ok(package) = self.look(dependency, Place::Prefix(folder))?
+        {
+            return Ok(Some(package));
+        }
+        Ok(plain::prebuilt(&dependency.name.value, folder, self.platform().cpu()))
+    }
+
+    /// Takes the package that was made of a dependency's own sources.
+    pub fn accept(&mut self, dependency: &Dependency, package: Package) -> Result<PackageId> {
+        let name = &dependency.name;
+        let needs_cuda = package.needs_cuda || self.search.cuda.is_some() && known::is_for_cuda(&name.value);
+        let package =
+            checked(dependency, Package { name: name.value.clone(), needs_cuda, ..package }).map_err(|reason| {
+                name.error(format!("cannot use `{}`: {reason}", name.value))
+                    .help("change its `version` or `link`, or its sources")
+            })?;
+        let version = package.version.as_ref().map_or(String::new(), |version| format!(" {version}"));
+        let place = dependency.path.as_ref().map_or("", |path| path.value.as_str());
+        let place = if dependency.is_fetched() { "from its sources".to_owned() } else { format!("in {place}") };
+        self.search.session.observer.note("Found", &format!("{}{version} {place}", name.value));
+        Ok(self.add(linked_whole(dependency, package)))
     }
 
     pub fn dependency(&mut self, dependency: &Dependency) -> Result<Option<PackageId>> {
@@ -96,7 +129,7 @@ impl<'a> Finder<'a> {
         self.versions.entry(name.clone()).or_insert(package.version.clone().unwrap_or_default());
         let verb = if self.platform() == TargetPlatform::Windows { "Assumed" } else { "Found" };
         session.observer.note(verb, &format!("{name}{version}{place}"));
-        Ok(Some(self.add(package)))
+        Ok(Some(self.add(linked_whole(dependency, package))))
     }
 
     /// The folder of a project that builds the dependency, if that is how it must be had.
@@ -148,10 +181,14 @@ impl<'a> Finder<'a> {
     }
 
     /// `None` if no package of this name comes with Python.
-    fn of_python(&mut self, name: &str) -> Result<Option<Answer>> {
-        let (search, pythons) = (self.search, &mut self.pythons);
+    fn of_python(&mut self, dependency: &Dependency) -> Result<Option<Answer>> {
+        let (name, search, pythons) = (dependency.name.value.as_str(), self.search, &mut self.pythons);
         let mut python = || pythons.for_extensions(Some(search.host));
         let found = match name {
+            _ if dependency.python.is_some() || name == "numpy" && dependency.conda.is_none() => {
+                let module = dependency.python.as_deref().unwrap_or(name);
+                python::module_headers(search, module, &python()?, &pythons.build_config())?
+            }
             "python" => python::headers(&python()?, search.host.platform()),
             "pybind11" | "nanobind" => python::binding_library(search, name, python()?, &pythons.build_config())?,
             "torch" if search.host.platform().is_cross() => Err("only a torch that runs here can be described".into()),
@@ -162,14 +199,15 @@ impl<'a> Finder<'a> {
     }
 
     fn find(&mut self, dependency: &Dependency) -> Result<Answer> {
-        let is_of_python = ["python", "pybind11", "nanobind"].contains(&dependency.name.value.as_str());
+        let is_of_python = dependency.python.is_some()
+            || ["python", "numpy", "pybind11", "nanobind"].contains(&dependency.name.value.as_str());
         if self.platform() == TargetPlatform::Windows && !is_of_python {
             return Ok(match dependency.optional {
                 true => Err("a plan for Windows cannot look for it".to_owned()),
                 false => Ok(known::assumed_on_windows(dependency)),
             });
         }
-        if let Some(package) = self.of_python(&dependency.name.value)? {
+        if let Some(package) = self.of_python(dependency)? {
             return Ok(package.and_then(|package| checked(dependency, package)));
         }
         if let Some((name, folder)) = dependency.home.as_ref().and_then(|name| Some((name, variable(name)?))) {
@@ -212,7 +250,7 @@ impl<'a> Finder<'a> {
 
     fn on_conda_forge(&mut self, dependency: &Dependency) -> Result<Answer> {
         let name = &dependency.name.value;
-        let cuda = if known::may_need_cuda(name) { self.search.cuda.map(|cuda| &cuda.toolkit.version) } else { None };
+        let cuda = self.cuda_for(name);
         let specs = known::specs_for(dependency);
         let packages = self.search.session.home.packages();
         let (prefix, version) = match packages.dependency(name, &specs, cuda, self.platform())? {
@@ -251,9 +289,9 @@ impl<'a> Finder<'a> {
             || !dependency.targets.is_empty()
             || known::named(name).is_some();
         let mut found = Err("no CMake or pkg-config file describes it".to_owned());
-        if name == "nccl" {
-            let mut python = || self.pythons.for_extensions(Some(search.host)).or_log("look for NCCL in wheels");
-            found = plain::nccl(search, place, || Some(python()?.nvidia_folders()));
+        if name == "nccl" || name == "cudnn" && !for_cmake && dependency.pkg_config.is_none() {
+            let mut python = || self.pythons.for_extensions(Some(search.host)).or_log("look in NVIDIA's wheels");
+            found = plain::of_nvidia(name, search, place, || Some(python()?.nvidia_folders()));
         } else {
             if dependency.pkg_config.is_some() || !for_cmake {
                 found = pkg_config::find(search, dependency, place)?;
@@ -297,6 +335,17 @@ fn checked(dependency: &Dependency, mut package: Package) -> Answer {
     Ok(package)
 }
 
+/// With `whole-archive`, its first archive is linked whole. The others are those that it needs.
+fn linked_whole(dependency: &Dependency, mut package: Package) -> Package {
+    if dependency.whole_archive
+        && let Some(first) = package.link.iter().position(|arg| arg.ends_with(".a"))
+    {
+        package.link.insert(first + 1, "-Wl,--no-whole-archive".to_owned());
+        package.link.insert(first, "-Wl,--whole-archive".to_owned());
+    }
+    package
+}
+
 fn missing(name: &At<String>, reasons: &str, platform: TargetPlatform) -> Diagnostic {
     if platform.is_cross() {
         let help = match name.value.as_str() {
@@ -305,7 +354,7 @@ fn missing(name: &At<String>, reasons: &str, platform: TargetPlatform) -> Diagno
         };
         return name.error(format!("cannot find `{}` for {platform}: {reasons}", name.value)).help(help);
     }
-    let help = if Finder::BUILT_IN[1..].contains(&name.value.as_str()) {
+    let help = if Finder::BUILT_IN[2..].contains(&name.value.as_str()) {
         "activate an environment that has it, or name that Python with `python` under [toolchain]"
     } else {
         "check the name, or give its other names with `conda`, `cmake` or `pkg-config`; for a copy of your own, add its folder to CMAKE_PREFIX_PATH"

@@ -2,7 +2,7 @@
 
 use super::Package;
 use cubinet_base::Version;
-use cubinet_manifest::{Dependency, Linkage};
+use cubinet_manifest::{CUDA_PACKAGES, Dependency, Linkage};
 use cubinet_toolchain::cross::windows::root_of;
 
 pub struct Known {
@@ -13,8 +13,10 @@ pub struct Known {
     pub targets: &'static [&'static str],
 }
 
-const KNOWN: [Known; 10] = [
+const KNOWN: [Known; 13] = [
     Known { name: "boost", conda: &["libboost-devel"], cmake: "Boost", targets: &["Boost::headers"] },
+    Known { name: "catch2", conda: &["catch2"], cmake: "Catch2", targets: &["Catch2::Catch2WithMain"] },
+    Known { name: "cccl", conda: &["cccl"], cmake: "CCCL", targets: &["CCCL::CCCL"] },
     Known { name: "eigen", conda: &["eigen"], cmake: "Eigen3", targets: &["Eigen3::Eigen"] },
     Known { name: "fmt", conda: &["fmt"], cmake: "fmt", targets: &["fmt::fmt"] },
     Known {
@@ -24,6 +26,7 @@ const KNOWN: [Known; 10] = [
         targets: &["GTest::gtest_main", "GTest::gtest", "GTest::gmock"],
     },
     Known { name: "mpi", conda: &["mpich"], cmake: "MPI", targets: &["MPI::MPI_CXX"] },
+    Known { name: "nvbench", conda: &["nvbench"], cmake: "nvbench", targets: &["nvbench::main"] },
     Known { name: "openmp", conda: &[], cmake: "OpenMP", targets: &["OpenMP::OpenMP_CXX"] },
     Known { name: "protobuf", conda: &["libprotobuf"], cmake: "Protobuf", targets: &["protobuf::libprotobuf"] },
     Known { name: "spdlog", conda: &["spdlog"], cmake: "spdlog", targets: &["spdlog::spdlog"] },
@@ -48,12 +51,38 @@ pub fn conda_specs(name: &str, range: &str) -> Vec<String> {
 
 /// Libraries that are built for one version of CUDA, and whose headers include its own.
 pub fn is_for_cuda(name: &str) -> bool {
-    ["nccl", "cudnn", "cutlass", "cutensor", "cusparselt", "nvshmem"].contains(&name)
+    CUDA_PACKAGES.contains(&name)
 }
 
 /// False for those that one copy serves whatever the toolkit.
 pub fn may_need_cuda(name: &str) -> bool {
-    named(name).is_none() || name == "mpi"
+    named(name).is_none() || ["mpi", "catch2"].contains(&name) || is_for_cuda(name)
+}
+
+/// For header-only libraries whose CMake projects build far more: the folders of headers among their sources.
+pub fn headers_among_sources(name: &str) -> &'static [&'static str] {
+    match name.to_lowercase().as_str() {
+        "cccl" => &["libcudacxx/include", "cub", "thrust"],
+        "cutlass" => &["include", "tools/util/include"],
+        _ => &[],
+    }
+}
+
+/// What keeps a project that ignores `BUILD_TESTING` to its library.
+pub fn cmake_options(name: &str) -> &'static [(&'static str, &'static str)] {
+    match name.to_lowercase().as_str() {
+        "benchmark" => &[("BENCHMARK_ENABLE_TESTING", "OFF")],
+        "cutlass" => &[("CUTLASS_ENABLE_HEADERS_ONLY", "ON")],
+        "fmt" => &[("FMT_TEST", "OFF"), ("FMT_DOC", "OFF")],
+        "nvbench" => &[("NVBench_ENABLE_EXECUTABLES", "OFF")],
+        "spdlog" => &[("SPDLOG_BUILD_EXAMPLE", "OFF")],
+        _ => &[],
+    }
+}
+
+/// The toolkit's libraries that its sources need.
+pub fn usual_uses(name: &str) -> &'static [&'static str] {
+    if name.eq_ignore_ascii_case("nvbench") { &["cuda.cupti", "cuda.nvml", "cuda.driver"] } else { &[] }
 }
 
 /// MPI's version is the standard's, and conda-forge puts a number of its own before protobuf's.

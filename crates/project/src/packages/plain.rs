@@ -2,7 +2,7 @@
 
 use super::Package;
 use super::search::{Answer, PREFIX_VARIABLES, Place, Search};
-use cubinet_base::{folders_in, paths};
+use cubinet_base::{folders_in, paths, unique};
 use cubinet_manifest::Linkage;
 use cubinet_toolchain::libraries::{self, Lookup};
 use std::path::{Path, PathBuf};
@@ -47,10 +47,46 @@ pub fn library(name: &str, prefix: &Path, cpu: &str) -> Option<Package> {
     if file.is_some() || has_headers() { Some(package) } else { None }
 }
 
-/// The header and the library always come from one folder. `in_wheels` gives the prefixes of NVIDIA's wheels.
-pub fn nccl(search: Search, place: Place, in_wheels: impl FnOnce() -> Option<Vec<PathBuf>>) -> Answer {
+/// Headers alone: in `include`, or else at the top of `folder` or in a folder there.
+pub fn headers(folder: &Path) -> Option<Package> {
+    let is_header = |file: walkdir::DirEntry| {
+        file.path()
+            .extension()
+            .is_some_and(|ending| ["h", "hh", "hpp", "hxx", "cuh"].iter().any(|known| ending == *known))
+    };
+    let include = match folder.join("include") {
+        usual if usual.is_dir() => usual,
+        _ if walkdir::WalkDir::new(folder).max_depth(2).into_iter().flatten().any(is_header) => folder.to_owned(),
+        _ => return None,
+    };
+    Some(Package { prefix: Some(folder.to_owned()), include: vec![paths::text(include)], ..Package::default() })
+}
+
+/// A folder of the user's with headers, and with the library of this name or else all that it has.
+pub fn prebuilt(name: &str, folder: &Path, cpu: &str) -> Option<Package> {
+    let folders = Vec::from_iter(libraries::folders_in_prefix(folder, cpu).into_iter().chain([folder.to_owned()]));
+    let name_of = |file: &PathBuf| {
+        let file = paths::name(file);
+        let rest = file.strip_prefix("lib")?;
+        Some(rest.split_once(".so").map(|(name, _)| name).or(rest.strip_suffix(".a"))?.to_owned())
+    };
+    let names = match libraries::find(&folders, name, Lookup::Any) {
+        Some(_) => vec![name.to_owned()],
+        None => unique(folders.iter().flat_map(|folder| paths::entries(folder)).filter_map(|file| name_of(&file))),
+    };
+    let link =
+        Vec::from_iter(names.iter().filter_map(|name| libraries::find(&folders, name, Lookup::Any)).map(paths::text));
+    match headers(folder) {
+        None if link.is_empty() => None,
+        headers => Some(Package { prefix: Some(folder.to_owned()), link, ..headers.unwrap_or_default() }),
+    }
+}
+
+/// NCCL or cuDNN. The header and the library always come from one folder. `in_wheels` gives the prefixes of NVIDIA's wheels.
+pub fn of_nvidia(name: &str, search: Search, place: Place, in_wheels: impl FnOnce() -> Option<Vec<PathBuf>>) -> Answer {
     let platform = search.host.platform();
-    let in_prefixes = |prefixes: Vec<PathBuf>| prefixes.iter().find_map(|prefix| nccl_in(prefix, platform.cpu()));
+    let in_prefixes =
+        |prefixes: Vec<PathBuf>| prefixes.iter().find_map(|prefix| of_nvidia_in(name, prefix, platform.cpu()));
     let found = match place {
         // A source tree of NCCL has them under `build`.
         Place::Prefix(prefix) => in_prefixes(vec![prefix.to_owned(), prefix.join("build")]),
@@ -67,16 +103,28 @@ pub fn nccl(search: Search, place: Place, in_wheels: impl FnOnce() -> Option<Vec
             })
         }
     };
-    found.ok_or_else(|| "no one folder has both include/nccl.h and lib/libnccl".to_owned())
+    found.ok_or_else(|| format!("no one folder has both include/{name}.h and lib/lib{name}"))
 }
 
-fn nccl_in(prefix: &Path, cpu: &str) -> Option<Package> {
-    let header = std::fs::read_to_string(prefix.join("include/nccl.h")).ok()?;
-    let number =
-        |name: &str| header.lines().find_map(|line| line.strip_prefix(&format!("#define NCCL_{name} "))).map(str::trim);
+fn of_nvidia_in(name: &str, prefix: &Path, cpu: &str) -> Option<Package> {
+    let folders = ["include".to_owned(), format!("include/{cpu}-linux-gnu")].map(|folder| prefix.join(folder));
+    let include = folders.into_iter().find(|folder| folder.join(format!("{name}.h")).is_file())?;
+    let file = libraries::find(libraries::folders_in_prefix(prefix, cpu), name, Lookup::Any)?;
+    let read = |ending: &str| std::fs::read_to_string(include.join(format!("{name}{ending}.h"))).unwrap_or_default();
+    let (header, start) = (read("_version") + &read(""), format!("#define {}_", name.to_uppercase()));
+    let number = |part: &str| {
+        let mut macros = header.lines().filter_map(|line| line.strip_prefix(&start)?.split_once(' '));
+        macros.find(|(name, _)| name.trim_end_matches("LEVEL") == part).map(|(_, value)| value.trim())
+    };
     let numbers: Option<Vec<_>> = ["MAJOR", "MINOR", "PATCH"].into_iter().map(number).collect();
-    let package = library("nccl", prefix, cpu).filter(|package| !package.link.is_empty())?;
-    Some(Package { version: numbers.map(|numbers| numbers.join(".")), needs_cuda: true, ..package })
+    Some(Package {
+        version: numbers.map(|numbers| numbers.join(".")),
+        prefix: Some(prefix.to_owned()),
+        include: vec![paths::text(&include)],
+        link: vec![paths::text(file)],
+        needs_cuda: true,
+        ..Package::default()
+    })
 }
 
 #[cfg(test)]
@@ -89,7 +137,7 @@ mod tests {
         paths::write_if_changed(&prefix.path().join("lib/libnccl.so"), b"").unwrap();
         cubinet_fuzz::text(&["#define NCCL_MAJOR 2\n#define NCCL_MINOR 27\n#define NCCL_PATCH 5\n"], |text| {
             paths::write_if_changed(&prefix.path().join("include/nccl.h"), text.as_bytes()).unwrap();
-            nccl_in(prefix.path(), "x86_64").unwrap().version.as_deref() == Some("2.27.5")
+            of_nvidia_in("nccl", prefix.path(), "x86_64").unwrap().version.as_deref() == Some("2.27.5")
         });
     }
 }

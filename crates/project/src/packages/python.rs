@@ -8,7 +8,8 @@ use cubinet_formats::{BuildConfig, PYPROJECT};
 use cubinet_manifest::CudaChoice;
 use cubinet_toolchain::libraries::{self, Lookup};
 use cubinet_toolchain::python::{Module, Python, isolating_variables};
-use cubinet_toolchain::{Session, toolkit};
+use cubinet_toolchain::{Probe, Session, toolkit};
+use std::path::Path;
 
 /// torch brings its own conversions for these types.
 const NO_HALF: [&str; 4] = ["HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS"];
@@ -83,6 +84,38 @@ pub fn binding_library(search: Search, name: &str, mut python: Python, config: &
         package.std = Some(17);
     }
     Ok(Ok(Package { version: Some(version), prefix: Some(folder), ..package }))
+}
+
+/// Prints the folder of a module's headers, and its version.
+const FIND_HEADERS: &str = concat!("import sys; sys.path[:] = filter(None, sys.path)\n", include_str!("headers.py"));
+
+/// The headers that come with a Python module. NumPy's suit any Python, and come from conda-forge if this one has none.
+pub fn module_headers(search: Search, module: &str, python: &Python, config: &BuildConfig) -> Result<Answer> {
+    let package = match headers(python, search.host.platform()) {
+        Ok(headers) => headers,
+        missing => return Ok(missing),
+    };
+    let ask = |program: &Path, env: Vec<(String, String)>| {
+        let variables = &["PYTHONPATH", "PYTHONHOME", "PYTHONNOUSERSITE"];
+        let mut probe = Probe { variables, ..Probe::of(program, strings(["-B", "-c", FIND_HEADERS, module])) };
+        probe.command.env = env;
+        let said = probe.stdout(search.session)?;
+        Ok(said.lines().next_back().and_then(|line| serde_json::from_str::<(String, String)>(line).ok()))
+    };
+    let mut found: Result<_> = ask(&python.program, Vec::new());
+    if module == "numpy" {
+        let (pin, packages) = (config.build_pin(module, &python.version), search.session.home.packages());
+        let specs = [pin.conda_spec(module)];
+        match &found {
+            Ok(Some((_, version))) if pin.allows(version) => packages.lock_fallback(module, &specs)?,
+            _ => found = ask(&packages.install(module, &specs)?.join("bin/python"), isolating_variables()),
+        }
+    }
+    let Some((folder, version)) = found? else {
+        return Ok(Err(format!("{} has no module `{module}` with headers", python.program.display())));
+    };
+    let include = [package.include.clone(), vec![folder]].concat();
+    Ok(Ok(Package { version: Some(version).filter(|version| !version.is_empty()), include, ..package }))
 }
 
 /// Adds to `parts` those of the toolkit whose headers torch's include.

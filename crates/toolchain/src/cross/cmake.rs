@@ -36,10 +36,15 @@ pub fn variables(
     Ok(variables)
 }
 
-/// A toolchain file for a project's own CMake, or `None` in a native build.
-pub fn toolchain_file(session: &Session, host: &Host, cuda: Option<&Cuda>) -> Result<Option<PathBuf>> {
+/// A toolchain file for a project's own CMake, or `None` in a native build. `prefixes` hold packages for the target.
+pub fn toolchain_file(
+    session: &Session,
+    host: &Host,
+    cuda: Option<&Cuda>,
+    prefixes: &[PathBuf],
+) -> Result<Option<PathBuf>> {
     let Some(cross) = &host.cross else { return Ok(None) };
-    let mut variables = variables(session, host, cuda, &cubinet_base::folders_in("CMAKE_PREFIX_PATH"))?;
+    let mut variables = variables(session, host, cuda, prefixes)?;
     variables.retain(|(name, _)| *name != "CMAKE_TRY_COMPILE_TARGET_TYPE");
     let link = shell_line(&Vec::from_iter(cross.link_flags.iter().cloned().chain(host.runtime_flags())));
     let links = ["CMAKE_EXE_LINKER_FLAGS_INIT", "CMAKE_SHARED_LINKER_FLAGS_INIT", "CMAKE_MODULE_LINKER_FLAGS_INIT"];

@@ -12,6 +12,8 @@ pub struct Runner {
     pub command: Vec<String>,
     /// Whether the user has named it. Such a one may lead to a machine with GPUs of its own.
     pub is_named: bool,
+    /// The variables that it needs.
+    pub env: Vec<(String, String)>,
 }
 
 impl Runner {
@@ -24,7 +26,7 @@ impl Runner {
                     .help("correct CUBINET_RUNNER, or `runner` under [toolchain]")
             })?;
             let command = [paths::text(found)].into_iter().chain(cross.runner[1..].iter().cloned()).collect();
-            return Ok(Self { command, is_named: true });
+            return Ok(Self { command, is_named: true, ..Self::default() });
         }
         let cpu = cross.platform.cpu();
         if cpu == TargetPlatform::LOCAL.cpu() {
@@ -43,6 +45,6 @@ impl Runner {
             let folders: Vec<_> = variable("LD_LIBRARY_PATH").into_iter().chain([paths::text(folder)]).collect();
             command.extend(["-E".to_owned(), format!("LD_LIBRARY_PATH={}", folders.join(":"))]);
         }
-        Ok(Self { command, is_named: false })
+        Ok(Self { command, ..Self::default() })
     }
 }
