@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from ._places import Places
 
 MOST_DIMS = 8
+MOST_FLOAT32 = 3.4028235e38
 
 # Each value takes 20 words: its data or number, a handle, the element type, the dimensions, 8 sizes and 8 strides.
 TENSOR_FORMATS = [f"Q3q{dims}q{8 * (8 - dims)}x{dims}q{8 * (8 - dims)}x" for dims in range(MOST_DIMS + 1)]
@@ -80,7 +81,7 @@ def _torch_stream(torch: Any, device: int) -> int:
     return int(torch._C._cuda_getCurrentRawStream(device))
 
 
-def _array(value: Any) -> Array:
+def _array(value: Any, kept: list[Any]) -> Array:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         if value.layout != torch.strided or not (value.is_cuda or value.is_cpu) or value.is_neg() or value.is_conj():
@@ -93,6 +94,8 @@ def _array(value: Any) -> Array:
     interface = on_gpu or getattr(value, "__array_interface__", None)
     if interface is None or not isinstance(interface.get("data"), tuple):
         raise TypeError(f"must be a tensor, and is {type(value).__name__}")
+    # For a NumPy scalar, it alone keeps the data alive.
+    kept.append(interface)
     order, spelling = interface["typestr"][0], interface["typestr"][1:]
     dtype = TYPE_STRINGS.index(spelling) if spelling in TYPE_STRINGS and order != ">" else -1
     sizes = interface["shape"]
@@ -110,6 +113,8 @@ def _array(value: Any) -> Array:
 def _check(array: Array, kind: int, dtype: int, is_const: bool) -> None:
     if (array.device is None) != (kind == Kind.HOST_TENSOR):
         raise TypeError("must be on a GPU" if array.device is None else "must be on the CPU")
+    if not array.data and all(array.sizes):
+        raise TypeError("must have data of its own; pass the plain tensor that it wraps")
     if array.dtype < 0 or dtype not in (0, array.dtype):
         found = DTYPES[array.dtype] if array.dtype > 0 else "a type that has no name here"
         raise TypeError(f"must hold {DTYPES[dtype] if dtype else 'plain numbers'}, and holds {found}")
@@ -126,6 +131,8 @@ def _number(value: Any, dtype: str) -> tuple[str, object]:
     if dtype.startswith("float"):
         if not hasattr(value, "__float__"):
             raise TypeError(f"must be a number, and is {type(value).__name__}")
+        if dtype == "float32" and MOST_FLOAT32 < abs(float(value)) < math.inf:
+            raise OverflowError(f"is {value}, which does not fit in {dtype}")
         return "d152x", float(value)
     if not hasattr(value, "__index__"):
         raise TypeError(f"must be an integer, and is {type(value).__name__}")
@@ -179,7 +186,7 @@ def _function(export: Export, places: Places) -> Callable[..., Any]:
                     formats.append("Q152x")
                     values.append(ctypes.addressof(kept[-1]))
                     continue
-                array = _array(args[index])
+                array = _array(args[index], kept)
                 _check(array, kind, dtype, is_const)
                 if array.device is not None and stream is None:
                     device, stream = array.device, array.stream

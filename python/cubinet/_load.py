@@ -25,7 +25,8 @@ from ._program import Architectures, BuildError, choice_flags, own_folder, run
 HEADER = Path(__file__).with_name("include") / "cubinet.cuh"
 PROGRESS = re.compile(r"(?m)^(?=.{12} ) +[A-Z][a-z]+( [a-z]+)? .*\n")
 
-_lock = threading.Lock()
+# By process, as a forked one must not wait for a thread of its parent, or build in its folder.
+_locks: dict[int, threading.Lock] = {}
 _folders: dict[int, Path] = {}
 _numbers = itertools.count()
 
@@ -68,13 +69,13 @@ def load(
         "sources": ([file_name] if text else []) + sources,
         "include": _paths(include),
         "defines": as_list(defines),
-        "cuda-flags": as_list(cuda_flags),
-        "host-flags": as_list(host_flags),
-        "link-flags": as_list(link_flags),
+        "cuda-flags": _flags(cuda_flags),
+        "host-flags": _flags(host_flags),
+        "link-flags": _flags(link_flags),
         "uses": as_list(uses),
     }
     keys.update({} if std is None else {"std": std})
-    with _lock:
+    with _locks.setdefault(os.getpid(), threading.Lock()):
         # Sources in one folder share their checkpoints.
         if os.getpid() not in _folders or not _folders[os.getpid()].is_dir():
             _folders[os.getpid()] = own_folder()
@@ -90,7 +91,14 @@ def load(
 
 
 def _paths(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
-    return [os.path.abspath(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+    """A `..` after a link leads where the compiler would go."""
+    listed = [Path(path).absolute() for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+    return [str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name) for path in listed]
+
+
+def _flags(flags: Sequence[str]) -> list[str]:
+    """The build runs in another folder."""
+    return [flag[:2] + _paths([flag[2:]])[0] if re.match("-[IL][^/]", flag) else flag for flag in as_list(flags)]
 
 
 def _generated_source(source: str | None, files: list[str], functions: list[str]) -> tuple[str, list[str]]:
@@ -153,7 +161,8 @@ def _build(folder: Path, flags: list[str], places: Places, verbose: bool) -> Pat
 def _import_extension(name: str, library: Path, binding: str) -> ModuleType:
     if binding == "torch":
         importlib.import_module("torch")
-    spec = importlib.util.spec_from_file_location(name, library)
+    # pybind11 keeps its modules by their whole names, and would give an earlier one.
+    spec = importlib.util.spec_from_file_location(f"{library.stem.split('.')[0]}.{name}", library)
     if spec is None or spec.loader is None:
         raise ImportError(f"this Python cannot import {library}")
     module = importlib.util.module_from_spec(spec)

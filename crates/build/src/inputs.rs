@@ -4,6 +4,7 @@ use crate::{BuildGraph, BuildState};
 use camino::Utf8PathBuf;
 use cubinet_base::{OrLog, paths, variable};
 use cubinet_engine::{Engine, Fact};
+use cubinet_manifest::Generation;
 use cubinet_project::Workspace;
 use cubinet_store::Stamp;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,9 +12,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
-/// Names the file in which `watch` wants the paths that each build has read.
+/// Names the file in which `watch` wants the paths that each build has read. It is named after its process.
 pub const WATCHER_VARIABLE: &str = "CUBINET_WATCHER";
 
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 const SOURCE_ENDINGS: [&str; 8] = ["c", "cc", "cpp", "cxx", "cu", "pyx", "s", "S"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +26,7 @@ pub enum Seen {
     /// A folder in which a glob may find more: the endings that count, and the files with those and the folders in it.
     Listing {
         endings: BTreeSet<String>,
+        left_out: Vec<&'static str>,
         names: BTreeSet<String>,
     },
 }
@@ -45,21 +48,34 @@ impl BuildInputs {
         workspace.loaded_files.iter().for_each(|file| inputs.add_as_it_is(file));
         let declared = || graph.steps.iter().flat_map(|step| &step.inputs).filter(|path| graph.writer(path).is_none());
         let endings = declared().filter_map(|path| path.extension()).chain(SOURCE_ENDINGS);
-        let endings: BTreeSet<String> = endings.map(|ending| format!(".{ending}")).collect();
+        let mut endings: BTreeSet<String> = endings.map(|ending| format!(".{ending}")).collect();
         let mut folders: BTreeSet<PathBuf> = declared().filter_map(|path| Some(path.parent()?.into())).collect();
         folders.retain(|folder| is_in_project(workspace, folder));
-        for unit in &workspace.units {
-            let top = &workspace.projects[unit.project].folder;
-            folders.extend(unit.target.settings.sources.iter().flat_map(|glob| searched_folders(top, &glob.value)));
+        let of_units = workspace.units.iter().map(|unit| (unit.project, &unit.target.settings.sources));
+        let of_generators = workspace.generators.iter().filter_map(|generator| match &generator.work {
+            Generation::Command { inputs, .. } => Some((generator.project, inputs)),
+            Generation::GitVersion(_) => None,
+        });
+        for (project, globs) in of_units.chain(of_generators) {
+            for glob in globs.iter().map(|glob| glob.value.as_str()).filter(|glob| glob.contains(WILDCARDS)) {
+                folders.extend(searched_folders(&workspace.projects[project].folder, glob));
+                // Where its ending is not plain, any file may match.
+                let ending = glob.rsplit(WILDCARDS).next().filter(|ending| !ending.contains([']', '}', '/']));
+                endings.insert(ending.unwrap_or_default().to_owned());
+            }
         }
         for folder in folders {
+            let mut left_out = vec!["__pycache__"];
+            if workspace.projects.iter().any(|project| project.folder == folder) {
+                left_out.push("build");
+            }
             let counts = |path: &PathBuf| {
                 let name = paths::name(path);
                 let has_ending = endings.iter().any(|ending| name.ends_with(ending));
-                is_searched(&name) && (has_ending || path.is_dir())
+                !name.starts_with('.') && !left_out.contains(&name.as_str()) && (has_ending || path.is_dir())
             };
             let names = paths::entries(&folder).into_iter().filter(counts).map(paths::name).collect();
-            inputs.seen.insert(folder, Seen::Listing { endings: endings.clone(), names });
+            inputs.seen.insert(folder, Seen::Listing { endings: endings.clone(), left_out, names });
         }
         inputs
     }
@@ -77,7 +93,7 @@ impl BuildInputs {
             let path = PathBuf::from(subject);
             match fact {
                 Fact::Content(_, stamp) | Fact::Dated(_, stamp) => _ = self.seen.insert(path, Seen::File(stamp.text())),
-                Fact::Absent if is_in_project(workspace, &path) => _ = self.seen.insert(path, Seen::Absent),
+                Fact::Absent if !is_installed(workspace, &path) => _ = self.seen.insert(path, Seen::Absent),
                 Fact::Listing(_) => self.add_as_it_is(&path),
                 _ => {}
             }
@@ -93,19 +109,22 @@ fn is_in_project(workspace: &Workspace, path: &Path) -> bool {
     workspace.projects.iter().any(|project| path.starts_with(&project.folder))
 }
 
-/// `editable.py` leaves out the same names.
-fn is_searched(name: &str) -> bool {
-    !name.starts_with('.') && !["__pycache__", "build", "dist"].contains(&name)
+/// Whether a package manager has put it there.
+fn is_installed(workspace: &Workspace, path: &Path) -> bool {
+    path.iter().any(|name| name == "site-packages" || name == "dist-packages")
+        || !is_in_project(workspace, path) && paths::is_of_system(&paths::text(path))
 }
 
 /// The folders that `glob` can find files in. None if it is a plain path.
 fn searched_folders(top: &Path, glob: &str) -> Vec<PathBuf> {
-    let Some(wildcard) = glob.find(['*', '?', '[', '{']) else { return Vec::new() };
+    let Some(wildcard) = glob.find(WILDCARDS) else { return Vec::new() };
     let (base, rest) = glob.split_at(glob[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
     let depth = if rest.contains("**") { usize::MAX } else { rest.matches('/').count() };
     let walk = WalkDir::new(paths::tidy(&top.join(base))).max_depth(depth).follow_links(true).into_iter();
     let is_entered = |entry: &walkdir::DirEntry| {
-        entry.file_type().is_dir() && (entry.depth() == 0 || is_searched(&paths::name(entry.path())))
+        let name = paths::name(entry.path());
+        let is_left_out = name.starts_with('.') || name == "__pycache__" || entry.path() == top.join("build");
+        entry.file_type().is_dir() && (entry.depth() == 0 || !is_left_out)
     };
     walk.filter_entry(is_entered).flatten().map(walkdir::DirEntry::into_path).collect()
 }
@@ -113,14 +132,14 @@ fn searched_folders(top: &Path, glob: &str) -> Vec<PathBuf> {
 /// Tells `watch`, if that has started this build, which files and folders to look at.
 pub fn tell_watcher(engine: &Engine, workspace: &Workspace, graph: &BuildGraph, goals: &[Utf8PathBuf]) {
     let Some(file) = variable(WATCHER_VARIABLE) else { return };
+    // The program that it runs may build projects of its own.
+    if paths::name(&file) != std::os::unix::process::parent_id().to_string() {
+        return;
+    }
     let mut inputs = BuildInputs::default();
     inputs.add_steps(engine, workspace, graph, goals);
-    let is_users = |path: &PathBuf| {
-        let is_installed = path.iter().any(|name| name == "site-packages" || name == "dist-packages");
-        !is_installed && (is_in_project(workspace, path) || !paths::is_of_system(&paths::text(path)))
-    };
     let files = inputs.seen.into_iter().filter(|(path, seen)| *seen != Seen::Absent && path.is_file());
-    let files = files.map(|(path, _)| path).filter(is_users);
+    let files = files.map(|(path, _)| path).filter(|path| !is_installed(workspace, path));
     let files = files.chain(workspace.loaded_files.iter().filter(|file| !file.starts_with(&workspace.home)).cloned());
     let paths = files.chain(workspace.projects.iter().map(|project| project.folder.clone()));
     let text: String = paths.map(|path| paths::text(path) + "\0").collect();

@@ -31,10 +31,12 @@ pub struct Watcher {
     /// Folders to search, and files that builds have read.
     watched: BTreeSet<PathBuf>,
     known: BTreeMap<PathBuf, (Stamp, Option<Digest>)>,
+    /// The usual ones, and those of the files that sources include.
+    endings: BTreeSet<String>,
     next_look: Instant,
 }
 
-fn sources_below(folder: &Path) -> impl Iterator<Item = PathBuf> {
+fn sources_below(folder: &Path, endings: &BTreeSet<String>) -> Vec<PathBuf> {
     let outputs = ["build", "dist"].map(|name| folder.join(name));
     let is_searched = move |entry: &ignore::DirEntry| {
         let is_made = || MARKS_OF_MADE_FOLDERS.iter().any(|mark| entry.path().join(mark).exists());
@@ -44,17 +46,31 @@ fn sources_below(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
     let entries = walk.require_git(false).parents(false).follow_links(true).filter_entry(is_searched).build();
     let is_source = |path: &PathBuf| {
-        path.extension().is_some_and(|own| ENDINGS.iter().any(|ending| own == *ending))
+        path.extension().is_some_and(|own| endings.contains(&paths::text(own)))
             || NAMES.contains(&paths::name(path).as_str())
     };
-    entries.flatten().map(ignore::DirEntry::into_path).filter(is_source)
+    entries.flatten().map(ignore::DirEntry::into_path).filter(is_source).collect()
+}
+
+fn included_endings(text: &str) -> impl Iterator<Item = String> {
+    let names =
+        text.lines().filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include"));
+    names.filter_map(|name| Some(paths::text(Path::new(name.split(['"', '<', '>']).nth(1)?).extension()?)))
 }
 
 impl Watcher {
     pub fn new(folder: &Path) -> Self {
-        let mut watcher =
-            Self { watched: [folder.to_owned()].into(), known: BTreeMap::new(), next_look: Instant::now() };
-        watcher.take(watcher.stamps());
+        let mut watcher = Self {
+            watched: [folder.to_owned()].into(),
+            known: BTreeMap::new(),
+            endings: ENDINGS.map(str::to_owned).into(),
+            next_look: Instant::now(),
+        };
+        // Each round may show more endings.
+        let mut count = 0;
+        while std::mem::replace(&mut count, watcher.endings.len()) != watcher.endings.len() {
+            watcher.take(watcher.stamps());
+        }
         watcher
     }
 
@@ -88,7 +104,8 @@ impl Watcher {
     }
 
     fn stamps(&self) -> BTreeMap<PathBuf, Stamp> {
-        let files = |path: &PathBuf| if path.is_dir() { sources_below(path).collect() } else { vec![path.clone()] };
+        let files =
+            |path: &PathBuf| if path.is_dir() { sources_below(path, &self.endings) } else { vec![path.clone()] };
         let stamped = |path: PathBuf| Some((path.clone(), Stamp::of_file(&path)?));
         self.watched.iter().flat_map(files).filter(|path| path.is_file()).filter_map(stamped).collect()
     }
@@ -101,6 +118,10 @@ impl Watcher {
                 Some((old, content)) if old == stamp => content,
                 old => {
                     let content = Digest::of_file(&path).ok();
+                    if path.extension().is_some_and(|own| self.endings.contains(&paths::text(own))) {
+                        let text = std::fs::read(&path).unwrap_or_default();
+                        self.endings.extend(included_endings(&String::from_utf8_lossy(&text)));
+                    }
                     let is_edit = old.is_none_or(|(_, old)| old != content) && !paths::name(&path).ends_with(".lock");
                     saves.push(Save { path: path.clone(), is_edit });
                     content

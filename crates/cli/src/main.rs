@@ -14,6 +14,8 @@ use cubinet_external::launcher;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    // SAFETY: it sets no handler. Were the signal ignored, as it can be by inheritance, no child could be waited for.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let argv: Vec<_> = std::env::args_os().collect();
     ui::exit_code(log::start().and_then(|()| match launcher::called_as(&argv) {
         Some(call) => launcher::run(call, &ui::Terminal),

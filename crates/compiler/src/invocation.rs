@@ -15,6 +15,8 @@ pub struct Compile {
     pub project: Option<PathBuf>,
     /// Given if a library compiles while a program runs: the folder of its generated sources and outputs.
     pub jit_folder: Option<PathBuf>,
+    /// Whether no later compile could use a checkpoint of this one's.
+    pub is_throwaway: bool,
     /// Folders that will be gone after the build, each with the name that line tables are to have for it.
     pub temporary_roots: Vec<(String, String)>,
     /// Whether the output's path within the project tells it from all objects that it may be linked with.

@@ -95,12 +95,7 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
         pinned.extend(found_in_text(Path::new(path), &folders)?);
     }
     // So does a search that starts above a root and goes down into it by name.
-    let is_map = |arg: &str| {
-        arg.split_once('/').is_some_and(|(option, _)| option.ends_with("-prefix-map="))
-            && !arg.contains(",-")
-            && !arg.contains(" -")
-    };
-    for arg in given_texts(request, inputs).filter(|arg| !is_map(arg)) {
+    for arg in given_texts(request, inputs).filter(|arg| !is_prefix_map(arg)) {
         for piece in arg.split([',', '=', ':']).filter_map(|piece| piece.find('/').map(|start| piece.split_at(start))) {
             let (option, folder) = (piece.0, paths::tidy(Path::new(piece.1)));
             let is_absolute = option.is_empty() || option.starts_with('-') && !option.ends_with('.');
@@ -108,22 +103,40 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
             pinned.extend(folders.iter().filter(|root| is_absolute && is_below(Path::new(root))));
         }
     }
-    pinned.extend(folders.iter().filter(|root| is_reached_from_outside(root, roots, request, inputs)));
+    pinned.extend(folders.iter().filter(|root| is_reached_from_outside(root, context, inputs)));
     Ok(pinned.into_iter().map(str::to_owned).collect())
 }
 
 /// Whether `inner` lies within another root, from where a relative path may lead into it by its name.
-fn is_reached_from_outside(inner: &str, roots: &Roots, request: &Request, inputs: &Inputs) -> bool {
-    let is_outer = |root: &&str| *root != inner && Path::new(inner).starts_with(root);
-    let Some(outer) = roots.folders().filter(is_outer).last() else { return false };
-    let (name, step) = (paths::name(inner), format!("{}/", paths::name(inner)));
-    let leads_there = |text: String| text.contains(&step) || text.ends_with(&name) && !text.starts_with("-D");
-    let is_in_outer_alone = |path: &&str| {
-        roots.folders().find(|root| Path::new(path).starts_with(root)).is_some_and(|root| is_outer(&root))
+fn is_reached_from_outside(inner: &str, context: &Context, inputs: &Inputs) -> bool {
+    let Context { compile, request, roots, .. } = *context;
+    let is_outer = |root: &str| root != inner && Path::new(inner).starts_with(root);
+    if !roots.folders().any(is_outer) {
+        return false;
+    }
+    let step = format!("{}/", paths::name(inner));
+    let is_on_the_way = |piece: &str| {
+        let options = ["-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I", "-B"];
+        let path = options.iter().find_map(|option| piece.strip_prefix(option)).unwrap_or(piece);
+        let folder = paths::fold(&compile.cwd.join(path));
+        let is_relative = !path.is_empty() && !path.starts_with('/');
+        is_relative && (Path::new(inner).starts_with(&folder) || folder.starts_with(inner))
     };
-    let mut files = inputs.files().map(|(path, _)| path).filter(|path| path.starts_with(outer));
-    given_texts(request, inputs).map(|text| roots.hide(text)).any(leads_there)
-        || files.by_ref().filter(is_in_outer_alone).any(|path| mentions(path, &[&step]))
+    // From within, a relative path is kept as it is written, and so moves with the root.
+    let starts_outside = !compile.cwd.starts_with(inner);
+    let leads_there = |text: &str| {
+        roots.hide(text).contains(&step) || starts_outside && text.split([',', '=', ':', ' ']).any(is_on_the_way)
+    };
+    let is_in_outer_alone =
+        |path: &&str| roots.folders().find(|root| Path::new(path).starts_with(root)).is_some_and(is_outer);
+    given_texts(request, inputs).filter(|text| !is_prefix_map(text)).any(leads_there)
+        || inputs.files().map(|(path, _)| path).filter(is_in_outer_alone).any(|path| mentions(path, &[&step]))
+}
+
+/// Whether the text is one option that renames a folder, and so starts no search there.
+fn is_prefix_map(text: &str) -> bool {
+    let has_more = text.contains(",-") || text.contains(" -");
+    !has_more && text.split_once('/').is_some_and(|(option, _)| option.ends_with("-prefix-map="))
 }
 
 /// Whether the host compiler is told to write another name for `root` in macros and built-ins.

@@ -12,8 +12,6 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import CodeType
 
-UNSEARCHED = ("__pycache__", "build", "dist")
-
 
 class LiveLoader(SourceFileLoader):
     """Runs a module's source as it is now, under a path beside the package's built files."""
@@ -38,17 +36,25 @@ def read_triples(path: str) -> list[tuple[str, str, str]]:
     return [(words[index], words[index + 1], words[index + 2]) for index in range(0, len(words) - 2, 3)]
 
 
-def describe(path: str, endings: str) -> str:
-    """A file's stamp, or with `endings` the names in a folder, as Cubinet has written them down."""
+def describe(path: str, rules: str) -> str:
+    """A file's stamp, or the names in a folder: `rules` has the endings that count, and after `!` the names that do not."""
     try:
-        if not endings:
+        if not rules:
             found = os.stat(path)
             return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
-        wanted = tuple(endings.split("/"))
-        names = (entry.name for entry in os.scandir(path) if entry.name.endswith(wanted) or entry.is_dir())
-        return "/".join(sorted(name for name in names if name[0] != "." and name not in UNSEARCHED))
+        listed = tuple(rules.split("/"))
+        names = (entry.name for entry in os.scandir(path) if entry.name.endswith(listed) or entry.is_dir())
+        return "/".join(sorted(name for name in names if name[0] != "." and f"!{name}" not in listed))
     except OSError:
         return ""
+
+
+def is_other_copy(found: ModuleSpec | None, own_folders: Sequence[str | None]) -> bool:
+    """Whether another copy of the project comes first on the path, as under `cubinet test`."""
+    if found is None or found.origin is None:
+        return False
+    folder = os.path.join(os.path.realpath(os.path.dirname(found.origin)), "")
+    return not any(folder.startswith(os.path.join(os.path.realpath(own), "")) for own in own_folders if own)
 
 
 def build_again(root: str, built: str, cause: str) -> None:
@@ -81,23 +87,24 @@ class BuiltModules:
         """Each build writes this list, so a module that the project has gained needs no new install."""
         return {name: (file, shown) for name, file, shown in read_triples(os.path.join(self.built, "modules"))}
 
-    def bring_up_to_date(self) -> None:
+    def bring_up_to_date(self) -> bool:
+        """Returns whether it has looked."""
         # A step of a build may import the project, and would wait for that very build.
         if self.is_checked or os.environ.get("CUBINET_REBUILD") == "0" or "CUBINET_INSIDE" in os.environ:
-            return
+            return False
         inputs = read_triples(os.path.join(self.built, "inputs"))
-        changed = next((path for path, endings, seen in inputs if describe(path, endings) != seen), None)
+        changed = next((path for path, rules, seen in inputs if describe(path, rules) != seen), None)
         if changed or not inputs:
             build_again(self.root, self.built, f"{changed} has changed" if changed else "it may be out of date")
         self.is_checked = True
+        return True
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         parts = name.split(".")
         if not any(module.split(".")[0] == parts[0] for module in self.expected):
             return None
         first = PathFinder.find_spec(parts[0])
-        own_tops = tuple(os.path.join(top, "") for top in (self.built, self.sources) if top)
-        if first is None or first.origin is None or first.origin.startswith(own_tops):
+        if not is_other_copy(first, [self.built, self.sources]):
             self.bring_up_to_date()
         files = self.files()
         is_above = any(module.startswith(f"{name}.") for module in files)
@@ -105,14 +112,15 @@ class BuiltModules:
             return None
         found = PathFinder.find_spec(name, path)
         own = [os.path.join(top, *parts) for top in (os.path.join(self.built, "tree"), self.sources) if top]
-        if found and found.origin and not found.origin.startswith(tuple(own)):
-            # Another copy comes first on the path, as under `cubinet test`.
+        if is_other_copy(found, [os.path.dirname(folder) for folder in own]):
             return None
         if name not in files:
             if name in self.expected and not found and not files:
                 raise ModuleNotFoundError(f"{name} is not built; run `cubinet build` in its project", name=name)
             # A package that holds only built modules has no folder among the sources.
             return ModuleSpec(name, None, is_package=True) if is_above and not found else None
+        if self.bring_up_to_date():
+            return self.find_spec(name, path)
         file, shown = files[name]
         if os.path.isdir(file):
             # A package without `__init__.py`.

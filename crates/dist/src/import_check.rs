@@ -9,12 +9,15 @@ use std::path::{Path, PathBuf};
 /// Call with the layout's lock, after a build that has succeeded.
 pub fn write(layout: &Layout, inputs: &BuildInputs, home: &Path) -> Result<()> {
     let triple = |(path, seen): (&PathBuf, &Seen)| {
-        let (endings, value) = match seen {
+        let (rules, value) = match seen {
             Seen::File(stamp) => (String::new(), stamp.clone()),
             Seen::Absent => Default::default(),
-            Seen::Listing { endings, names } => (endings.iter().join("/"), names.iter().join("/")),
+            Seen::Listing { endings, left_out, names } => {
+                let mut rules = endings.iter().cloned().chain(left_out.iter().map(|name| format!("!{name}")));
+                (rules.join("/"), names.iter().join("/"))
+            }
         };
-        format!("{}\0{endings}\0{value}\0", path.display())
+        format!("{}\0{rules}\0{value}\0", path.display())
     };
     // With an empty list, each import builds.
     let text: String = if inputs.is_incomplete { String::new() } else { inputs.seen.iter().map(triple).collect() };

@@ -46,7 +46,7 @@ pub fn export(store: &Store, folder: &Path, file: &Path) -> io::Result<Carried> 
     if results.peek().is_none() {
         return Ok(carried);
     }
-    paths::replace_with(file, false, |file, _| {
+    let write = |file: &mut File, _: &Path| {
         let mut encoder = zstd::Encoder::new(file, 9)?;
         encoder.include_checksum(true)?;
         let mut archive = tar::Builder::new(encoder);
@@ -64,7 +64,13 @@ pub fn export(store: &Store, folder: &Path, file: &Path) -> io::Result<Carried> 
             carried.results += 1;
         }
         archive.into_inner()?.finish().map(drop)
-    })?;
+    };
+    // A rename would replace a link, a pipe or a device.
+    if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        write(&mut File::create(file)?, file)?;
+    } else {
+        paths::replace_with(file, false, write)?;
+    }
     Ok(carried)
 }
 

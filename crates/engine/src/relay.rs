@@ -46,7 +46,7 @@ pub fn run(command: &mut std::process::Command, on_signal: OnSignal) -> io::Resu
     // A terminal's interrupt may end the command before the listener has woken.
     let interrupt = interrupt.or_else(|| signals.pending().find(|signal| !REQUESTS.contains(signal)));
     let status = ended?.status;
-    if interrupt.is_some() && matches!(status, Status::Signalled(_)) {
+    if interrupt.is_some_and(|signal| status == Status::Signalled(signal)) {
         // A shell or an installer dies at once, and its compilers would write on into the next build.
         process::stop_marked(process::mark().as_bytes());
     }

@@ -32,7 +32,7 @@ pub fn run(watch: &Watch, json: bool, check: impl Fn(&[String])) -> Result<i32> 
     let project = if args.contains(&"exec".to_owned()) { Project::find_or_here()? } else { Project::find()? };
     let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
     let scratch = temporary::folder()?;
-    let told = scratch.path().join("inputs");
+    let told = scratch.path().join(std::process::id().to_string());
     let mut command = std::process::Command::new(&program);
     command.args(&args).env(WATCHER_VARIABLE, &told);
     process::stop_children_on_interrupt(|| temporary::abandon(&std::env::temp_dir()));

@@ -9,8 +9,10 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// A service manager signals the processes of a unit one after another, within this time.
-const SPREAD: Duration = Duration::from_millis(30);
+/// A service manager ends the processes of a unit one after another, within this time.
+const SPREAD_OF_STOPS: Duration = Duration::from_millis(30);
+/// The kernel signals a group in one go.
+const SPREAD: Duration = Duration::from_millis(2);
 
 /// Catches the signals that ask this process to end.
 pub fn interrupts() -> io::Result<Signals> {
@@ -81,8 +83,9 @@ impl GroupWitness {
     /// Whether it has got this signal too, since the last time that it was asked about it.
     pub fn has_seen(&mut self, signal: i32) -> bool {
         let (bit, started) = (1 << (signal - 1), Instant::now());
-        while (self.seen | self.pending()) & bit == 0 && started.elapsed() < SPREAD {
-            std::thread::sleep(Duration::from_millis(2));
+        let spread = if [SIGTERM, SIGINT].contains(&signal) { SPREAD_OF_STOPS } else { SPREAD };
+        while (self.seen | self.pending()) & bit == 0 && started.elapsed() < spread {
+            std::thread::sleep(Duration::from_millis(1));
         }
         // Only a new process has nothing pending.
         if self.pending() != 0

@@ -178,6 +178,8 @@ impl LauncherConfig {
         let python_build = if jit.is_some_and(|jit| jit.is_certain) { None } else { self.python_build() };
         let jit = if python_build.is_none() { jit } else { None };
         let is_jit = jit.is_some_and(|jit| jit.is_certain);
+        // With one image as its output, a checkpoint serves only the same source in the same folder.
+        call.is_throwaway = is_jit && jit.is_some_and(|jit| jit.is_of_image);
         call.jit_folder = jit.map(|jit| jit.folder.clone());
         if let Some(build) = &python_build {
             call.project = Some(build.source.clone());

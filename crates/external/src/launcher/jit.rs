@@ -12,11 +12,13 @@ pub struct JitCompile {
     pub folder: PathBuf,
     /// False if the call merely looks like one, so that its command line must stay as it is.
     pub is_certain: bool,
+    /// Whether it makes a cubin or PTX, rather than an object.
+    pub is_of_image: bool,
 }
 
 impl JitCompile {
     pub fn of(call: &Compile) -> Option<Self> {
-        let certain = |folder: &Path| Some(Self { folder: folder.to_owned(), is_certain: true });
+        let certain = |folder: &Path| Some(Self { folder: folder.to_owned(), is_certain: true, is_of_image: false });
         if call.cwd.join("build.ninja").is_file() {
             // FlashInfer has `generated` beside `cached_ops`.
             let workspace = call.cwd.parent().filter(|folder| folder.ends_with("cached_ops")).and_then(Path::parent);
@@ -31,7 +33,7 @@ impl JitCompile {
         // CuPy and DeepGEMM write a source to a new temporary folder, and have one image made beside it.
         let folder = folder_of_image(call)?;
         let is_temporary = folder.parent().is_some_and(|above| above.ends_with("tmp") || above == std::env::temp_dir());
-        Some(Self { is_certain: is_temporary && is_called_by_python(), folder })
+        Some(Self { is_certain: is_temporary && is_called_by_python(), is_of_image: true, folder })
     }
 }
 

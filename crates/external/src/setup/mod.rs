@@ -11,7 +11,9 @@ use crate::make::makefiles::Makefiles;
 use crate::needs::Needs;
 use crate::python::jit_libraries;
 use cubinet_base::arch::{self, ArchRequest, Code};
-use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, OrLog, Result, TargetPlatform, Version, paths, strings, variable};
+use cubinet_base::{
+    Diagnostic, Digest, Hasher, IoContext, OrLog, Result, TargetPlatform, Version, paths, strings, variable,
+};
 use cubinet_compiler::Family;
 use cubinet_fetch::launchers::{self, View};
 use cubinet_manifest::{CudaChoice, Toolchain};

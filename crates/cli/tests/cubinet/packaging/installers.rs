@@ -70,7 +70,6 @@ fn an_import_builds_again_just_when_a_source_has_changed() {
     let sandbox = new_project("include = 'first'", "#include <stddef.h>\n#include \"value.h\"", "VALUE");
     sandbox.replace("cubinet.toml", "src/core.c", "src/**/*.c");
     sandbox.write("first/value.h", "#define VALUE 1\n");
-    sandbox.write("src/deep/notes.txt", "");
     let environment = Environment::new(&sandbox, "python3");
     environment.pip(&[&["install", "-e", "."], &OFFLINE[..]].concat()).exits(0);
     let import = || sandbox.run(&environment.python, &["-Ic", "import demo; print(demo.value())"]);
@@ -85,10 +84,16 @@ fn an_import_builds_again_just_when_a_source_has_changed() {
     gives("2", false);
     sandbox.write("src/value.h", "#define VALUE 3\n");
     gives("3", true);
-    sandbox.write("src/deep/new.c", "int broken = ;");
+    sandbox.write("src/value.h", "#define VALUE 4\n");
+    let by_another_name = "import sys; sys.path.insert(0, 'src/../python'); import demo; print('is', demo.value())";
+    sandbox.run(&environment.python, &["-Ic", by_another_name]).says("is 4");
+    sandbox.write("src/value.h", "#define VALUE 3\n");
+    sandbox.write("src/dist/notes.txt", "");
+    gives("3", true);
+    sandbox.write("src/dist/new.c", "int broken = ;");
     import().exits(1).says("new.c:1");
     import().exits(1).says("ImportError");
-    sandbox.write("src/deep/new.c", "int mended;");
+    sandbox.write("src/dist/new.c", "int mended;");
     gives("3", true);
     sandbox.ok("clean");
     gives("3", true);

@@ -60,6 +60,19 @@ fn a_path_that_leads_into_a_library_folder_by_name_is_followed() {
 }
 
 #[test]
+fn a_relative_search_above_a_kernels_folder_is_followed() {
+    let sandbox = Sandbox::new(&[]);
+    for (name, value) in [("one", "1001"), ("two", "1002")] {
+        sandbox.write(&format!("gen/{name}/k.cu"), "#include <one/value.h>\n__device__ int value = VALUE;\n");
+        sandbox.write(&format!("gen/{name}/value.h"), "#define VALUE 1001\n");
+        sandbox.write("gen/one/value.h", &format!("#define VALUE {value}\n"));
+        let stem = sandbox.path(&format!("gen/{name}/k")).display().to_string();
+        sandbox.ok(&format!("exec --cuda 12.9 -- nvcc -arch=sm_90 -ptx {stem}.cu -Igen -o {stem}.ptx"));
+        assert!(sandbox.read(&format!("gen/{name}/k.ptx")).contains(&format!("= {value};")));
+    }
+}
+
+#[test]
 fn the_architectures_reach_each_library_by_its_variable() {
     let shown = Sandbox::new(&[]).ok("--json exec -n --cuda 12.9 --arch 80,90a+ptx -- python3").json();
     let variables = ["FLASHINFER_CUDA_ARCH_LIST", "TVM_FFI_CUDA_ARCH_LIST", "TORCH_CUDA_ARCH_LIST"];

@@ -97,12 +97,16 @@ class Torch(unittest.TestCase):
         self.assertTrue(torch.equal(module.twice(x[1:]), 2 * x[1:]))
         self.assertEqual(module.twice(x[:0]).shape, (0, 4))
         self.assertRaisesRegex(TypeError, "contiguous", module.twice, x.T)
+        self.assertRaisesRegex(TypeError, "data of its own", module.twice, torch.masked.masked_tensor(x, x > 0))
+        self.assertEqual(module.twice(x.numpy()[1, 2]).item(), 12)
 
     def test_another_binding(self):
         Path("bound.cpp").write_text(
-            '#include <pybind11/pybind11.h>\nPYBIND11_MODULE(bound, m) { m.def("seven", [] { return 7; }); }'
+            '#include <pybind11/pybind11.h>\nPYBIND11_MODULE(bound, m) { m.def("value", [] { return VALUE; }); }'
         )
-        self.assertEqual(cubinet.load(files=["bound.cpp"], name="bound", binding="pybind11").seven(), 7)
+        for value in (7, 8):
+            module = cubinet.load(files=["bound.cpp"], name="bound", binding="pybind11", defines=[f"VALUE={value}"])
+            self.assertEqual(module.value(), value)
 
 
 class Gpu(unittest.TestCase):

@@ -11,16 +11,18 @@ fn watch(sandbox: &Sandbox, args: &[&str]) -> Running {
 
 #[test]
 fn each_save_runs_the_program_again_and_its_own_files_do_not() {
-    let main = "#include <cstdio>\n#include \"../outside/value.def\"\n\
-        int main() { std::fputs(\"x\", std::fopen(\"written.txt\", \"a\")); std::printf(\"value %d\\n\", VALUE); }\n";
-    let files = [("main.cpp", main), ("../outside/value.def", "#define VALUE 1\n")];
+    let main = "#include <cstdio>\n#include \"first.table\"\n#include \"../outside/value.def\"\n\
+        int main() { std::fputs(\"x\", std::fopen(\"written.txt\", \"a\")); std::printf(\"value %d\\n\", VALUE + MORE); }\n";
+    let files = [("main.cpp", main), ("../outside/value.def", "#define MORE 0\n"), ("first.table", "#error")];
     let sandbox = Sandbox::project("[bin.main]\nsources = '*.cpp'", &files);
     let _running = watch(&sandbox, &["run"]);
+    wait_for(&sandbox, "../log", "after exit code 1");
+    sandbox.write("first.table", "#define VALUE 1\n");
     wait_for(&sandbox, "../log", "value 1");
-    sandbox.write("../outside/value.def", "#define VALUE 2\n");
+    sandbox.write("../outside/value.def", "#define MORE 1\n");
     wait_for(&sandbox, "../log", "value 2");
     sandbox.write("more.cpp", "int broken");
-    wait_for(&sandbox, "../log", "after exit code 1");
+    wait_for(&sandbox, "../log", "more.cpp:1");
     sandbox.write("more.cpp", "#include <cstdio>\nint early = std::puts(\"mended\");\n");
     wait_for(&sandbox, "../log", "mended\nvalue 2");
     assert!(!contents(&sandbox, "../log").contains("written.txt"));

@@ -35,7 +35,11 @@ pub fn pausable<'a>(context: &'a Context, subject: &Subject<'a>) -> Option<Box<d
     // Debug information and LTO code name a lambda by its line in the preprocessed text, so that must be nvcc's own.
     let has_lto = plan.stages.iter().flat_map(|stage| &stage.writes).any(|name| name.ends_with(".ltoir"));
     let names_source = (plan.has_device_positions() || has_lto) && stage.arch.is_some();
-    if !context.engine.has_checkpoints() || !can_pause || names_source && stage.kind == Kind::Preprocess {
+    if !context.engine.has_checkpoints()
+        || context.compile.is_throwaway
+        || !can_pause
+        || names_source && stage.kind == Kind::Preprocess
+    {
         return None;
     }
     let tool = stage_keys::tool(context, command, None).or_log("identify a tool")?;
