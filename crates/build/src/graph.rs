@@ -195,6 +195,12 @@ impl BuildGraph {
         units.iter().flat_map(|unit| self.targets[*unit].goals.clone()).collect()
     }
 
+    /// The same for targets that are to run, and so may load the files of any kernel.
+    pub fn goals_to_run(&self, workspace: &Workspace, units: &[UnitId]) -> Vec<Utf8PathBuf> {
+        let kernels = workspace.units.iter_enumerated().filter(|(_, unit)| unit.section() == "kernel");
+        self.goals(&Vec::from_iter(units.iter().copied().chain(kernels.map(|(id, _)| id))))
+    }
+
     /// The generated files that any compile waits for.
     pub fn needed_by_compiles(&self) -> Vec<Utf8PathBuf> {
         let compiles = self.steps.iter().filter(|step| matches!(step.work, Work::Compile(_)));

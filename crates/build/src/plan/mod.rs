@@ -26,7 +26,6 @@ pub use merge::merge;
 pub use shipped::{Shipped, link_for_packages};
 
 use crate::graph::{Artifacts, BuildGraph, Step, Work};
-use crate::kernel_files::kernel_files;
 use crate::locations::{generator_folder, generator_outputs, output_folder, product, utf8};
 use camino::Utf8PathBuf;
 use closure::{Closure, LinkTarget};
@@ -119,8 +118,6 @@ fn add_test_command(target: LinkTarget, graph: &mut BuildGraph, test: &Test) -> 
     let extensions = workspace.units.iter().filter(|unit| unit.section() == "extension");
     let libraries = closure.shared.iter().map(|library| &workspace.units[*library]);
     files.extend(extensions.chain(libraries).map(|unit| product(workspace, unit, Linkage::Shared)));
-    let kernels = workspace.units.iter().filter(|kernel| kernel.project == unit.project);
-    files.extend(kernels.flat_map(|kernel| kernel_files(workspace, kernel)).map(|file| file.path));
     Ok(files)
 }
 

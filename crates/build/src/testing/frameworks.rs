@@ -67,11 +67,8 @@ fn catch2_cases(listing: &str) -> Option<Vec<String>> {
 pub fn selector(framework: Framework, case: &str) -> String {
     match framework {
         Framework::Gtest => format!("--gtest_filter={case}"),
-        // With its first letter escaped, no name passes for an option, or for `~` or `exclude:`.
-        Framework::Catch2 => {
-            let rest = case.chars().skip(1).collect::<String>();
-            format!("\\{}{}", &case[..case.len() - rest.len()], escaped(&rest, r#"\,[]"~:"#))
-        }
+        // In quotes, no name passes for an option or a tag. The space, which is not compared, hides a leading `exclude:`.
+        Framework::Catch2 => format!("\" {}\"", escaped(case, r#"\,""#)),
     }
 }
 
@@ -114,7 +111,7 @@ mod tests {
         });
         cubinet_fuzz::text(&[CATCH2], |text| {
             let cases = catch2_cases(text).unwrap_or_default();
-            cases.iter().inspect(|case| assert!(selector(Framework::Catch2, case).starts_with('\\'))).count() > 0
+            cases.iter().inspect(|case| assert!(selector(Framework::Catch2, case).starts_with('"'))).count() > 0
         });
     }
 }

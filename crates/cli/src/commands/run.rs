@@ -34,7 +34,7 @@ pub fn run(target: Option<&str>, under: Option<&str>, flags: &BuildFlags, args: 
         let workspace = context.workspace()?;
         let program = program::choose(&workspace, target)?;
         let graph = cubinet_build::plan(&workspace)?;
-        let code = build(&context, &workspace, &graph, &graph.goals(&[program]), flags, false)?;
+        let code = build(&context, &workspace, &graph, &graph.goals_to_run(&workspace, &[program]), flags, false)?;
         if code != 0 || flags.dry_run {
             return Ok(code);
         }

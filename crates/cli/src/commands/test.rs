@@ -75,7 +75,7 @@ pub fn run(test: &Test, suite: Suite, json: bool) -> Result<i32> {
     let workspace = context.workspace()?;
     let (graph, filter) = (cubinet_build::plan(&workspace)?, test.filter.as_deref());
     let tests = testing::select(&workspace, suite.section(), filter);
-    let code = build(&context, &workspace, &graph, &graph.goals(&tests), &test.flags, false)?;
+    let code = build(&context, &workspace, &graph, &graph.goals_to_run(&workspace, &tests), &test.flags, false)?;
     if code != 0 || test.flags.dry_run {
         return Ok(code);
     }

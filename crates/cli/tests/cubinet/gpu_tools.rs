@@ -45,9 +45,11 @@ fn nvidias_tools_are_installed_to_match_and_hide_no_result() {
     let source = "#include <csignal>\n#include <cstdlib>\n__global__ void k(int* p) { *p = 1; }\n\
         int main(int, char** args) { int code = std::atoi(args[1]); return code == 139 ? std::raise(SIGSEGV) : code; }";
     let sandbox = Sandbox::project(manifest, &[("a.cu", source)]).with_gpu(Gpu::Hidden);
-    for tool in ["compute-sanitizer", "cuda-gdb", "ncu", "nsys"] {
+    for tool in ["compute-sanitizer", "cuda-gdb", "nsys"] {
         sandbox.cubinet(&format!("test --under {tool}")).exits(1).says("1 passed, 2 failed, 1 skipped");
     }
+    // It starts nothing without a driver.
+    sandbox.cubinet("run exits_0 --under 'ncu --version'").says("Nsight Compute").says("2025.2");
     assert!(sandbox.path("build/release/reports/exits_0.nsys-rep").is_file());
     assert!(sandbox.read("cubinet.lock").contains("cuda-sanitizer-api-12.9."));
     sandbox.run("grep", &["-q", "nv_debug_line_sass", "build/release/tests/exits_0"]).exits(0);

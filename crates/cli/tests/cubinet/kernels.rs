@@ -48,6 +48,15 @@ fn an_embedded_kernel_follows_its_source_into_programs_and_wheels() {
 }
 
 #[test]
+fn a_test_that_loads_a_kernels_file_gets_the_current_one() {
+    let manifest = "[kernel.k]\nkind = 'ptx'\nsources = 'a.cu'\narch = 80\n[test.loads]\nrun = ['grep', 'renamed', '{out}/kernels/k.ptx']";
+    let sandbox = Sandbox::project(manifest, &[("a.cu", SCALE)]);
+    sandbox.cubinet("test").exits(1).says("exit code 1");
+    sandbox.replace("a.cu", "scale", "renamed");
+    sandbox.ok("test");
+}
+
+#[test]
 fn with_rdc_a_kernels_sources_are_linked_and_without_it_each_is_a_file() {
     let manifest = "[kernel.both]\nkind = 'cubin'\nsources = ['near.cu', 'far.cpp']\narch = 80\n";
     let near = "__device__ int far(int);\nextern \"C\" __global__ void near(int* x) { *x = far(*x); }";

@@ -70,7 +70,7 @@ fn a_run_without_tests_fails() {
 #[test]
 #[ignore = "needs Catch2"]
 fn catch2_cases_are_listed_and_run_one_by_one() {
-    let names = ["plain", "plain too", "-a, [b] \\ <c> & ~é", "~not", "exclude:me", "#tag"];
+    let names = ["plain", "a \"plain\" one", "-a, [b] \\ <c> & ~é", "~not", "exclude:me", "#tag"];
     let passing: String =
         names.iter().map(|name| format!("TEST_CASE({name:?}) {{ static int runs; CHECK(++runs == 1); }}\n")).collect();
     let source = format!(
