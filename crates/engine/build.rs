@@ -2,8 +2,14 @@
 
 use std::path::PathBuf;
 
-const TRACER: [&str; 5] =
-    ["preload/log.c", "preload/files.c", "preload/variables.c", "preload/children.c", "preload/full_disk.c"];
+const TRACER: [&str; 6] = [
+    "preload/log.c",
+    "preload/files.c",
+    "preload/variables.c",
+    "preload/children.c",
+    "preload/full_disk.c",
+    "preload/terminal.c",
+];
 
 const CHECKPOINT: [&str; 9] = [
     "-DCHECKPOINT",

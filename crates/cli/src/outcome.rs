@@ -5,7 +5,7 @@ use crate::ui;
 use cubinet_base::{Diagnostic, Result};
 use cubinet_build::driver::Built;
 use cubinet_build::timings;
-use cubinet_external::summary::{FallbackGroup, listed, shortened};
+use cubinet_external::summary::{Checks, FallbackGroup, listed, shortened};
 use cubinet_external::{Outcome, Run};
 use cubinet_project::{Context, LastBuild};
 use itertools::Itertools;
@@ -68,6 +68,15 @@ fn show_summary(Outcome { what, code, seconds, summary, .. }: &Outcome) {
             text += "; no GPU is visible, so these are the default, and --arch names others";
         }
         ui::status("Built", text);
+    }
+    if summary.checks.compiles > 0 {
+        let Checks { compiles, hits, saved_seconds } = summary.checks;
+        let checks = ui::count(compiles, "configure check");
+        ui::status("Checked", format!("{checks}, {hits} from the cache, which saved {saved_seconds:.1} s"));
+    }
+    for (kind, missed) in &summary.misses {
+        let files: Vec<String> = missed.iter().map(|miss| miss.file.clone()).collect();
+        ui::status("Missed", format!("{kind}, for {}: {}", shortened(&files, 1), missed[0].reason));
     }
     for (name, FallbackGroup { meaning, files }) in &summary.fallbacks {
         ui::caution("Fell back", format!("{name}, for {}: {meaning}", shortened(files, 1)));

@@ -51,6 +51,10 @@ impl<T: Into<Fallback>> From<T> for Stop {
 impl Stop {
     /// A failed stage's messages are the compiler's own, unless our working folder is to blame.
     pub fn of_failed(finished: Finished) -> Self {
+        if Self::is_fault_of_source(&finished) { Self::Error(Box::new(finished)) } else { Fallback::StageFailed.into() }
+    }
+
+    pub fn is_fault_of_source(finished: &Finished) -> bool {
         let text = String::from_utf8_lossy(&finished.stderr);
         let is_ours = [
             "No space left",
@@ -63,6 +67,6 @@ impl Stop {
         .iter()
         .any(|message| text.contains(message));
         let is_reported = matches!(finished.status, Status::Exited(1..=4)) && text.contains("error");
-        if is_reported && !is_ours { Self::Error(Box::new(finished)) } else { Fallback::StageFailed.into() }
+        is_reported && !is_ours
     }
 }

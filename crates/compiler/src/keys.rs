@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::request::Request;
 use crate::{Compile, Family, portable};
 use cubinet_base::{Digest, Hasher, paths};
-use cubinet_engine::{Roots, alias_of};
+use cubinet_engine::{Roots, alias_of, environment};
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
@@ -47,6 +47,8 @@ pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
         roots = roots.with(b'p', &compile.cwd);
     }
     roots = toolkit.into_iter().fold(roots, |roots, toolkit| roots.with(b't', toolkit));
+    // Cargo's folder for what a build script generates. A crate from a registry has its sources elsewhere.
+    roots = environment::value("OUT_DIR").into_iter().fold(roots, |roots, folder| roots.with(b'o', folder.as_ref()));
     let environments = named_folders(request).filter_map(python_environment).unique();
     roots = ENVIRONMENT_LETTERS.into_iter().zip(environments).fold(roots, |roots, (letter, it)| roots.with(letter, it));
     // A relative path moves with the working folder.

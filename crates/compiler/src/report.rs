@@ -106,8 +106,9 @@ impl Report {
 }
 
 /// Why a step ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Reason {
     FirstRun,
     FileChanged {
@@ -140,6 +141,10 @@ pub enum Reason {
     Unrecorded,
     /// Another build tool asked for it, though no input's content differs.
     Requested,
+    /// The result in the cache shows the path of another checkout.
+    OtherFolder,
+    /// The result in the cache has messages in another language, or for another terminal.
+    OtherMessages,
 }
 
 impl fmt::Display for Reason {
@@ -162,6 +167,10 @@ impl fmt::Display for Reason {
             Self::OutputChanged { path } => write!(f, "its output {path} was missing or altered"),
             Self::Unrecorded => write!(f, "its last run failed or left no record of its inputs"),
             Self::Requested => write!(f, "the build tool asked for it, though no input differs"),
+            Self::OtherFolder => {
+                write!(f, "the cached result holds another folder's path, as from __FILE__, -g or -lineinfo")
+            }
+            Self::OtherMessages => write!(f, "the cached result has messages for another locale or terminal"),
         }
     }
 }

@@ -37,6 +37,13 @@ pub fn is_compile(compile: &Compile) -> bool {
     }
 }
 
+/// The file that it writes, if that is named or follows from its one source.
+pub fn output_of(compile: &Compile) -> Option<PathBuf> {
+    let reading = if is_nvcc(compile) { args::read(compile) } else { gnu::args::read(compile) };
+    let named = || compile.args.iter().skip_while(|arg| *arg != "-o").nth(1).cloned();
+    Some(paths::tidy(&compile.cwd.join(reading.ok().map(|request| request.output).or_else(named)?)))
+}
+
 /// Has nvcc take the host compiler that `instead` gives for the one that is named.
 pub fn host_compiler(compile: &mut Compile, instead: impl Fn(PathBuf) -> PathBuf) {
     let changed = |argument: Argument| {
@@ -88,6 +95,33 @@ pub fn architectures(compile: &mut Compile, gencodes: &[String], yielding: Yield
         return;
     }
     compile.args = [kept, gencodes].concat();
+}
+
+/// The call with those of `gencodes` that it lacks. `None` if it lacks none, or is not of a kind that can take more: one that
+/// makes a single image, uses LTO, or is written for the features of one GPU, as `90a` shows.
+pub fn with_more_architectures(compile: &Compile, gencodes: &[String]) -> Option<Compile> {
+    let mut named: Vec<String> = Vec::new();
+    for (option, value) in args::options(compile) {
+        match option.role {
+            Role::Ptx | Role::Cubin | Role::OtherImage | Role::DeviceLto => return None,
+            // A real architecture stands for its PTX too.
+            Role::Arch => named.extend([value.replace("sm_", "compute_"), value]),
+            Role::Code | Role::Gencode => {
+                let codes = value.rsplit("code=").next().unwrap_or_default().split([',', '[', ']', '"', '\\']);
+                named.extend(codes.filter(|code| !code.is_empty()).map(str::to_owned));
+            }
+            _ => {}
+        }
+    }
+    let is_plain = |code: &String| {
+        code.strip_prefix("sm_").or(code.strip_prefix("compute_")).is_some_and(|number| number.parse::<u16>().is_ok())
+    };
+    let is_lacking = |option: &&String| !named.iter().any(|code| option.ends_with(&format!("code={code}")));
+    let lacking: Vec<String> = gencodes.iter().filter(is_lacking).cloned().collect();
+    if !is_nvcc(compile) || lacking.is_empty() || !named.iter().all(is_plain) {
+        return None;
+    }
+    Some(Compile { args: [compile.args.clone(), lacking].concat(), ..compile.clone() })
 }
 
 /// Gives the roots that `is_fleeting` accepts a fixed name in `__FILE__` and the host's debug information, so that the
@@ -159,6 +193,7 @@ pub fn apart(compile: &Compile, scratch: &Path) -> Option<(Vec<Compile>, Option<
         Role::Language | Role::OptionsFile | Role::Depfile | Role::UserDepfile => true,
         Role::DeviceLink | Role::RelocatableLink => true,
         Role::Output => !links,
+        Role::OutputFolder => links,
         role if role.makes_object() => links,
         _ => !argument.is_known(),
     };
@@ -223,6 +258,16 @@ mod tests {
             ("-dlto -dlink a.o", Yielding::Unnamed, "-dlto -dlink a.o ASKED"),
         ] {
             assert_eq!(with_asked(line, yielding), wanted);
+        }
+    }
+
+    #[test]
+    fn architectures_are_added_only_to_calls_that_can_take_them() {
+        let gets_more = |line| with_more_architectures(&nvcc(line), &[ASKED.to_owned()]).is_some();
+        assert!(gets_more("-c a.cu") && gets_more("-gencode arch=compute_90,code=[compute_90] -c a.cu"));
+        for line in ["-arch=sm_90 -c a.cu", "-arch=sm_100a -c a.cu", "-arch=all -c a.cu", "-ptx a.cu", "-dlto -dc a.cu"]
+        {
+            assert!(!gets_more(line), "{line}");
         }
     }
 

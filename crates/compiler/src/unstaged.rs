@@ -1,23 +1,15 @@
 //! The fallbacks: one run of the compiler itself, cached or not.
 
 use crate::context::Context;
-use crate::{Compile, Fallback, Outcome, Report, Role, StageReport, keys, nvcc, soundness, tools, verify};
-use cubinet_base::{paths, temporary};
+use crate::scratch::scratch_for;
+use crate::{Compile, Fallback, Outcome, Report, StageReport, keys, nvcc, soundness, tools, verify};
+use cubinet_base::paths;
 use cubinet_engine::{Action, Cost, Engine, Incomplete, Inputs, Job, Lookup, Origin, Roots, Streams, Terms, Trace};
-use cubinet_store::{Moment, Scratch};
+use cubinet_store::Moment;
 use std::io;
 
 /// Stands in for the cost of a whole compile that has not been measured.
 const UNSTAGED_GUESS: Cost = Cost { millis: 5000, memory: 600 << 20 };
-
-/// Where a command that runs whole keeps its temporary files. In the cache, but for device LTO: there the nvlink of
-/// CUDA 11.8 fails if `TMPDIR` has more than about 50 characters.
-pub fn scratch_for(engine: &Engine, args: &[String]) -> io::Result<Scratch> {
-    if args.iter().any(|arg| Role::of(arg) == Role::DeviceLto) {
-        return temporary::folder().map_err(|error| io::Error::other(error.message));
-    }
-    engine.store.scratch()
-}
 
 pub fn uncached(engine: &Engine, compile: &Compile, reason: Fallback, report: &mut Report) -> io::Result<Outcome> {
     let streams = if compile.shares_streams { Streams::Inherited } else { tools::LINK };

@@ -16,7 +16,7 @@ pub fn not_compared(what: &str, why: &str) -> String {
 /// Turns `outcome` into a failure if the plain compiler gives anything else.
 pub fn against_plain(context: &Context, mut outcome: Outcome, oracle_args: Option<Vec<String>>) -> io::Result<Outcome> {
     let Context { engine, compile, request, .. } = context;
-    let scratch = engine.store.scratch()?;
+    let scratch = crate::scratch::scratch_for(engine, &[])?;
     let output = scratch.path().join(request::default_output("plain", request::extension(&request.output)));
     let depfile = scratch.path().join("plain-depfile");
     let mut args = request.args.clone();

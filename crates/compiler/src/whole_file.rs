@@ -85,7 +85,8 @@ fn restore_despite_edits(context: &Context, miss: &Miss, report: &mut Report) ->
 fn build(context: &Context, miss: &Miss, report: &mut Report) -> Result<(Outcome, Note), Stop> {
     let Context { engine, compile, request, .. } = *context;
     report.remote = miss.remote;
-    let scratch = engine.store.scratch()?;
+    report.reason = crate::miss::reason(context, miss);
+    let scratch = crate::scratch::scratch_for(engine, &[])?;
     // A file written a moment ago must not look like one that changed during the compile.
     Moment::next();
     let staged = match context.family {
@@ -124,6 +125,9 @@ fn store(context: &Context, miss: &Miss, built: &Built, millis: u64) -> Result<(
     let mut inputs = built.inputs.clone()?;
     if built.shows_clock {
         soundness::check_clock(request, &inputs)?;
+    } else if family == Family::Clang {
+        // clang asks for it at its start, whether or not the source names the date.
+        inputs.0.remove("$SOURCE_DATE_EPOCH");
     }
     // Options files are in the key, where their paths can move with the roots.
     for file in &request.option_files {

@@ -72,7 +72,29 @@ pub struct Candidate<'a> {
     miss: &'a Miss<'a>,
 }
 
+/// Why a result cannot be used.
+pub enum Obstacle {
+    /// The subject, and what is no longer so of it.
+    Fact(String, crate::Fact),
+    Folder,
+    Messages,
+}
+
 impl Candidate<'_> {
+    pub fn obstacle(&self, hashes: &FileHashes) -> Option<Obstacle> {
+        let (Entry { facts, saved, locale }, roots) = (&self.entry, self.miss.roots);
+        if !saved.pinned.iter().all(|pin| roots.has_pin(pin)) {
+            return Some(Obstacle::Folder);
+        }
+        let mut facts = facts.iter().map(|(subject, fact)| (roots.reveal(subject.clone()), fact.clone()));
+        match facts.find(|(subject, fact)| crate::facts::confirm_hidden(hashes, subject, fact.clone(), roots).is_none())
+        {
+            Some((subject, fact)) => Some(Obstacle::Fact(subject, fact)),
+            None if locale.as_ref().is_some_and(|locale| *locale != locale::of_messages()) => Some(Obstacle::Messages),
+            None => None,
+        }
+    }
+
     /// As in [`Saved::note`].
     pub fn note(&self) -> &[u8] {
         &self.entry.saved.note

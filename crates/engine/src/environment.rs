@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 /// Of these lists of folders, what counts is the file that each search finds.
 const SEARCH_PATHS: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
-/// These say where and how a command runs, and not what it makes. No traced command has a terminal.
+/// These say where and how a command runs, and not what it makes.
 const INCIDENTAL: [&str; 17] = [
     "TMPDIR",
     "TMP",

@@ -34,7 +34,7 @@ mod uses;
 
 pub use absences::surely_absent;
 pub use action::{Action, Performed, Terms};
-pub use cache::{Candidate, Hit, Keys, Miss, Origin};
+pub use cache::{Candidate, Hit, Keys, Miss, Obstacle, Origin};
 pub use engine::Engine;
 pub use entry::Saved;
 pub use facts::{Fact, Incomplete, Inputs, Lookup, alias_of, name_of};

@@ -3,6 +3,9 @@
 
 pub const VARIABLES: [&str; 5] = ["LC_ALL", "LC_CTYPE", "LANG", "LC_MESSAGES", "LANGUAGE"];
 
+/// Set if messages will be shown on a terminal. The preloaded library then has compilers write them as they would there.
+pub const TERMINAL_VARIABLE: &str = "CUBINET_TERMINAL";
+
 fn value(name: &str) -> String {
     std::env::var_os(name).map(cubinet_base::paths::text).unwrap_or_default()
 }
@@ -13,7 +16,9 @@ pub fn encoding() -> String {
     if name.to_lowercase().replace('-', "").ends_with(".utf8") { "UTF-8".to_owned() } else { name }
 }
 
-/// All that the wording of messages depends on.
+/// All that the wording and the colours of messages depend on.
 pub(crate) fn of_messages() -> Vec<String> {
-    VARIABLES.map(value).into()
+    let of_terminal: &[&str] =
+        if value(TERMINAL_VARIABLE).is_empty() { &[] } else { &["TERM", "COLORTERM", "COLUMNS"] };
+    VARIABLES.iter().chain(of_terminal).map(|name| value(name)).collect()
 }

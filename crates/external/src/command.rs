@@ -1,9 +1,10 @@
 //! What can be told from the arguments of a command.
 
+use crate::cmake_cache;
 use cubinet_base::{Result, paths, strings, unique, variable};
 use cubinet_compiler::Family;
 use cubinet_formats::package_name;
-use cubinet_project::{CMAKE_LISTS, Tool};
+use cubinet_project::{CMAKE_LISTS, MAKEFILES, Tool};
 use cubinet_toolchain::python::Python;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -159,7 +160,43 @@ impl ExternalCommand {
             |path: &&str| !path.is_empty() && (!self.is_installer() || path.starts_with('.') || path.contains('/'));
         let folder = |path: &str| paths::tidy(&self.cwd.join(path.split('[').next().unwrap_or(path)));
         let is_project = |folder: &PathBuf| folder.join(CMAKE_LISTS).is_file() || Tool::of(folder).is_some();
-        unique(paths.filter(is_path).map(folder).filter(is_project))
+        let project = |folder: PathBuf| cmake_cache::project_of(&folder).unwrap_or(folder);
+        let named = paths.filter(is_path).map(folder).map(project).filter(is_project);
+        let built_here = if self.caller == Caller::Native { cmake_cache::project_of(&self.cwd) } else { None };
+        unique(named.chain(built_here))
+    }
+
+    /// The folder that it runs in, and all that its arguments may name.
+    fn named_folders(&self) -> impl Iterator<Item = PathBuf> {
+        // A shell's script is one argument.
+        let names = self.argv.iter().skip(1).flat_map(|arg| arg.split([' ', '=', ';']).chain([arg.as_str()]));
+        let names = names.map(|name| ["-C", "-B"].iter().find_map(|flag| name.strip_prefix(flag)).unwrap_or(name));
+        names.map(|name| paths::tidy(&self.cwd.join(name))).chain([self.cwd.clone()])
+    }
+
+    /// The folders that CMake has configured, and that it may build in.
+    pub(crate) fn cmake_folders(&self) -> Vec<PathBuf> {
+        let mut folders: Vec<PathBuf> = self.named_folders().collect();
+        if self.argv.iter().any(|arg| arg.contains("--preset")) {
+            folders.extend(
+                walkdir::WalkDir::new(&self.cwd)
+                    .max_depth(3)
+                    .into_iter()
+                    .filter_entry(|entry| entry.file_type().is_dir())
+                    .flatten()
+                    .map(walkdir::DirEntry::into_path),
+            );
+        }
+        unique(folders.iter().filter_map(|folder| cmake_cache::top_of(folder)).map(Path::to_owned))
+    }
+
+    /// The folder in which it would run make, and the makefiles that it names.
+    pub(crate) fn makefiles(&self) -> (PathBuf, Vec<PathBuf>) {
+        let has_makefile = |folder: &PathBuf| MAKEFILES.iter().any(|name| folder.join(name).is_file());
+        let folder =
+            self.named_folders().filter(|folder| *folder != self.cwd).find(has_makefile).unwrap_or(self.cwd.clone());
+        let named = self.values(&["-f", "--file", "--makefile"]).map(|name| folder.join(name)).collect();
+        (folder, named)
     }
 
     /// The folders that it may build in: the project's, and those with a build file that it runs in or names.
@@ -167,13 +204,10 @@ impl ExternalCommand {
         if Family::named(self.argv[0].as_ref()).is_some() {
             return Vec::new();
         }
-        // A shell's script is one argument.
-        let names = self.argv.iter().skip(1).flat_map(|arg| arg.split([' ', '=', ';']).chain([arg.as_str()]));
-        let named = names.map(|name| self.cwd.join(name.strip_prefix("-C").unwrap_or(name)));
         let has_build_file = |folder: &PathBuf| {
             ["build.ninja", CMAKE_LISTS].iter().any(|name| folder.join(name).is_file()) || Tool::of(folder).is_some()
         };
-        let all = named.chain([project.to_owned(), self.cwd.clone()]).filter(has_build_file);
+        let all = self.named_folders().chain([project.to_owned()]).filter(has_build_file);
         let mut folders: Vec<PathBuf> = all.filter_map(|folder| folder.canonicalize().ok()).collect();
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));

@@ -7,12 +7,13 @@ use crate::recipe::cannot_cross;
 use crate::setup::Setup;
 use crate::setup::environment::{self, Variables, entry};
 use crate::supervisor::Supervisor;
-use crate::{Run, ToolOptions};
-use cubinet_base::{Diagnostic, Result, paths};
+use crate::{Run, ToolOptions, cmake_cache, make};
+use cubinet_base::{Diagnostic, Result, paths, variable};
 use cubinet_compiler::rewrite::Yielding;
 use cubinet_engine::relay::OnSignal;
 use cubinet_fetch::ToolkitPart;
-use cubinet_project::Context;
+use cubinet_project::reporter::short_path;
+use cubinet_project::{CMAKE_LISTS, Context};
 use std::path::Path;
 
 pub struct Exec<'a> {
@@ -28,7 +29,7 @@ impl Exec<'_> {
     /// For a dry run: the variables that the command would get.
     pub fn environment(&self, setup: &Setup) -> Result<Variables> {
         let (env, _) = Supervisor::new(self.context, &self.options).environment(setup, self.command)?;
-        Ok([env, self.context.launcher_environment(), self.make_flags()].concat())
+        Ok([env, self.context.launcher_environment(), self.make_flags(setup)].concat())
     }
 
     /// The variables with which the process that has started this one compiles as if it ran under `exec`. It keeps
@@ -42,10 +43,18 @@ impl Exec<'_> {
 
     /// With `is_aside`, the command's output goes to standard error.
     pub fn run(&self, setup: &Setup, is_aside: bool) -> Result<Run> {
-        let (mut supervisor, flags) = (Supervisor::new(self.context, &self.options), self.make_flags());
+        for folder in self.command.cmake_folders() {
+            if cmake_cache::follow_view(&folder, &setup.view)? {
+                self.context
+                    .reporter
+                    .status("Updated", &format!("{} to a toolkit with more libraries", short_path(&folder)));
+            }
+        }
+        let mut supervisor = Supervisor::new(self.context, &self.options);
         supervisor.on_signal = OnSignal::Forward;
-        let attempt =
-            |supervisor: &mut Supervisor, setup: &Setup| supervisor.run(setup, self.command, &flags, is_aside);
+        let attempt = |supervisor: &mut Supervisor, setup: &Setup| {
+            supervisor.run(setup, self.command, &self.make_flags(setup), is_aside)
+        };
         let plan_again = |failed: &Setup| Ok(self.set_up_again(failed));
         supervisor.build(&self.command.name(), &self.subject(), setup, attempt, plan_again).map(Run::Ended)
     }
@@ -75,11 +84,25 @@ impl Exec<'_> {
         subject
     }
 
-    fn make_flags(&self) -> Variables {
-        if self.options.jobs.is_none_or(|jobs| jobs <= 1) || std::env::var_os("MAKEFLAGS").is_some() {
+    /// What `build` would put on make's command line. The user's own arguments and flags count for more.
+    fn make_flags(&self, setup: &Setup) -> Variables {
+        let (mut flags, users) = (Vec::new(), variable("MAKEFLAGS"));
+        if self.options.jobs.is_some_and(|jobs| jobs > 1) && users.is_none() {
+            flags.push(format!("-j{}", self.context.engine.files_in_flight()));
+        }
+        if setup.cuda.is_some() {
+            let (folder, named) = self.command.makefiles();
+            let is_open = |setting: &&String| {
+                let name = setting.split_inclusive('=').next().unwrap_or_default();
+                !users.iter().flat_map(|flags| flags.split(' ')).any(|word| word.starts_with(name))
+            };
+            let escape = |setting: &String| setting.replace('\\', r"\\").replace(' ', r"\ ").replace('$', "$$");
+            flags.extend(make::toolkit::redirections(&folder, &named, &setup.view).iter().filter(is_open).map(escape));
+        }
+        if flags.is_empty() {
             return Vec::new();
         }
-        vec![entry("MAKEFLAGS", format!("-j{}", self.context.engine.files_in_flight()))]
+        vec![entry("MAKEFLAGS", users.into_iter().chain(flags).collect::<Vec<_>>().join(" "))]
     }
 
     /// Chooses and installs what the command needs.
@@ -91,8 +114,18 @@ impl Exec<'_> {
         let (store, named) = (&context.engine.store, command.projects());
         let mut needs = Needs::learned(&context.home, &self.subject());
         named.iter().for_each(|folder| needs.merge(Needs::of_project(store, folder)));
-        if named.is_empty() && context.project.has_build_file() {
+        let has = |name: &str| context.project.folder.join(name).is_file();
+        if named.is_empty() && (context.project.has_build_file() || has("Cargo.toml") || has("xmake.lua")) {
             needs.merge(Needs::of_project(store, &context.project.folder));
+        }
+        // Kernel builders for Rust ask `nvidia-smi` for the architecture.
+        needs.may_be_native |= command.name() == "cargo";
+        // A script may run the project's build tool.
+        if command.caller == Caller::Other && command.name() != "cargo" {
+            let tools = [(CMAKE_LISTS, "cmake"), (CMAKE_LISTS, "make"), ("Makefile", "make"), ("meson.build", "meson")];
+            needs.tools.extend(tools.into_iter().filter(|(file, _)| has(file)).map(|(_, tool)| tool.to_owned()));
+        } else if has("meson.build") && !command.is_installer() {
+            needs.tools.insert("meson".to_owned());
         }
         needs.tools.extend(command.tools());
         for name in self.libraries {

@@ -4,9 +4,11 @@
 //! the tool's commands there, and [`launcher`] stands in for each compiler that they call.
 
 pub mod cmake;
+mod cmake_cache;
 mod command;
 pub mod exec;
 pub mod import;
+mod intercept;
 pub mod launcher;
 mod make;
 mod marks;

@@ -18,8 +18,10 @@ pub const SEPARATE_LIBRARIES: [&str; 2] = ["cudnn", "nccl"];
 /// The search of a folder ends here, as it may be no project at all.
 const MOST_FILES: usize = 100_000;
 
-const BUILD_FILES: [&str; 6] = ["CMakeLists.txt", "Makefile", "makefile", "GNUmakefile", "meson.build", "setup.py"];
-const MARKS_OF_MADE_FOLDERS: [&str; 4] = ["CMakeCache.txt", "pyvenv.cfg", "conda-meta", "meson-private"];
+const BUILD_FILES: [&str; 8] =
+    ["CMakeLists.txt", "Makefile", "makefile", "GNUmakefile", "meson.build", "setup.py", "build.rs", "xmake.lua"];
+const MARKS_OF_MADE_FOLDERS: [&str; 5] =
+    ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg", "conda-meta", "meson-private"];
 const SOURCE_ENDINGS: [&str; 8] = [".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".cxx"];
 
 /// Parts that a source can use without a word in the build files, as they need no link.
@@ -49,7 +51,7 @@ impl Needs {
     /// The answer is kept until one of the build files changes.
     pub fn of_project(store: &Store, folder: &Path) -> Self {
         type Kept = (Vec<(PathBuf, Option<Stamp>)>, Needs);
-        let key = Hasher::new("needs 1").field(paths::text(folder)).finish();
+        let key = Hasher::new("needs 2").field(paths::text(folder)).finish();
         let is_current = |(files, _): &Kept| files.iter().all(|(file, stamp)| Stamp::of_file(file) == *stamp);
         if let Some((_, needs)) = store.record(&key).filter(is_current) {
             return needs;
@@ -137,7 +139,7 @@ impl Needs {
 
     /// The library that a compiler's complaint about a missing header asks for.
     pub fn of_complaint(text: &str) -> Self {
-        let mut needs = Self::default();
+        let (mut needs, text) = (Self::default(), anstream::adapter::strip_str(text).to_string());
         let headers =
             text.lines().filter_map(|line| Some(line.split_once("fatal error: ")?.1.trim_start_matches('\'')));
         for header in headers {

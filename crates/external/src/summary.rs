@@ -5,7 +5,7 @@ use cubinet_base::arch::Code;
 use cubinet_base::{Diagnostic, paths};
 use cubinet_build::timings;
 use cubinet_compiler::rewrite::Yielding;
-use cubinet_compiler::{Fallback, Report};
+use cubinet_compiler::{Fallback, Reason, Report};
 use cubinet_project::LastBuild;
 use cubinet_project::reporter::command_line;
 use itertools::Itertools;
@@ -29,6 +29,9 @@ pub struct Summary {
     pub peak_memory: u64,
     pub memory_limit: u64,
     pub fallbacks: BTreeMap<&'static str, FallbackGroup>,
+    /// By the kind of reason: each compile that succeeded, and is neither a hit nor a fallback.
+    pub misses: BTreeMap<&'static str, Vec<Missed>>,
+    pub checks: Checks,
     pub cuda: Option<String>,
     pub torch: Option<String>,
     pub architectures: BTreeSet<String>,
@@ -48,6 +51,28 @@ pub struct Summary {
 pub struct FallbackGroup {
     pub meaning: &'static str,
     pub files: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Missed {
+    pub file: String,
+    pub reason: String,
+}
+
+/// The compiles by which a build tool tries the compiler out. The other figures leave them out.
+#[derive(Default, Serialize)]
+pub struct Checks {
+    pub compiles: usize,
+    pub hits: usize,
+    pub saved_seconds: f64,
+}
+
+impl Checks {
+    pub(crate) fn add(&mut self, hit: bool, saved_seconds: f64) {
+        self.compiles += 1;
+        self.hits += usize::from(hit);
+        self.saved_seconds += saved_seconds;
+    }
 }
 
 fn names(codes: &[Code]) -> BTreeSet<String> {
@@ -87,6 +112,14 @@ impl Summary {
             let empty = FallbackGroup { meaning: fallback.meaning(), files: Vec::new() };
             fallbacks.entry(fallback.name()).or_insert(empty).files.push(report.label.clone());
         }
+        let mut misses = BTreeMap::<_, Vec<_>>::new();
+        for report in reports().filter(|report| !report.hit && !report.failed && report.fallback.is_none()) {
+            let reason = report.reason.as_ref().unwrap_or(&Reason::FirstRun);
+            misses
+                .entry(reason.into())
+                .or_default()
+                .push(Missed { file: report.label.clone(), reason: reason.to_string() });
+        }
         let cuda = reports().filter(|it| !it.archs.is_empty() || it.label.ends_with(".cu") || it.label == "nvcc");
         let seconds = |report: &Report| match report.hit {
             true => report.timing.seconds,
@@ -107,6 +140,7 @@ impl Summary {
             peak_memory: timings::peak_memory(build),
             memory_limit,
             fallbacks,
+            misses,
             cuda: setup.toolkit_version().map(|version| version.to_string()),
             torch: torches.first().or(own_torch).cloned(),
             architectures: reports().flat_map(built).collect(),

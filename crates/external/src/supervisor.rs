@@ -1,6 +1,7 @@
 //! Runs another tool's commands, and gathers what the launchers within them tell.
 
 use crate::ExternalCommand;
+use crate::intercept::Interception;
 use crate::launcher::config::{Asked, LauncherConfig, Note, PROJECT_VARIABLE};
 use crate::needs::Needs;
 use crate::outdated::{BuildSettings, Outdated, mark_unfinished};
@@ -8,8 +9,9 @@ use crate::python::wheels::{BuiltWheels, record_torch};
 use crate::python::{installer_environment, run_paths, torch_lock};
 use crate::setup::Setup;
 use crate::setup::environment::{self, Variables, entry};
-use crate::summary::Summary;
+use crate::summary::{Checks, Summary};
 use cubinet_base::{Diagnostic, Digest, IoContext, Result, paths, temporary};
+use cubinet_compiler::Reason;
 use cubinet_compiler::rewrite::Yielding;
 use cubinet_engine::relay::{self, OnSignal, Relayed};
 use cubinet_engine::{Command, Status, process};
@@ -69,6 +71,7 @@ pub struct Outcome {
 #[derive(Default)]
 struct Gathered {
     steps: Vec<StepReport>,
+    checks: Checks,
     /// What the last command has shown a need for.
     needs: Needs,
     /// The versions of torch that installers put in their own environments.
@@ -128,9 +131,10 @@ impl<'a> Supervisor<'a> {
             self.gathered.torches.clear();
             retried = Some(next);
         };
-        let Gathered { steps, torches, loaded, signal, .. } = self.gathered;
+        let Gathered { steps, checks, torches, loaded, signal, .. } = self.gathered;
         let (build, setup) = (LastBuild { steps }, retried.as_ref().unwrap_or(first).borrow());
         let mut summary = Summary::of(&build, setup, torches, self.context.engine.limits().memory);
+        summary.checks = checks;
         if code == 0 && !loaded.is_empty() {
             summary.warn_of_libraries(&loaded);
         }
@@ -167,7 +171,9 @@ impl<'a> Supervisor<'a> {
         }
         let (context, scratch) = (self.context, self.scratch()?);
         let launcher_config = self.launcher_config(setup, scratch.path());
-        let mut child = command.to_std();
+        let mut intercepted = command.clone();
+        let _interception = Interception::of(&mut intercepted, &setup.launcher, &context.home.folder)?;
+        let mut child = intercepted.to_std();
         child.envs(context.launcher_environment()).envs([launcher_config.variable()]);
         if context.project.has_build_file() {
             child.env(PROJECT_VARIABLE, &context.project.folder);
@@ -186,8 +192,15 @@ impl<'a> Supervisor<'a> {
             match note {
                 Note::Compiled(mut report) => {
                     report.label = context.layout.short(&report.label);
+                    if let Some(
+                        Reason::FileChanged { path } | Reason::FileAppeared { path } | Reason::FileRemoved { path },
+                    ) = &mut report.reason
+                    {
+                        *path = context.layout.short(path);
+                    }
                     gathered.steps.push(StepReport { targets: Vec::new(), after: Vec::new(), report: *report });
                 }
+                Note::Checked { hit, saved_seconds } => gathered.checks.add(hit, saved_seconds),
                 Note::Writes(file) => _ = gathered.written.insert(file),
                 Note::Unfinished(file) => mark_unfinished(&file),
                 Note::Needs(needs) => gathered.needs.merge(needs),

@@ -33,6 +33,8 @@ pub struct View {
     pub launcher: PathBuf,
     /// Its classic tree and its nvcc.
     pub toolkit: Option<(PathBuf, PathBuf)>,
+    /// The toolkit's.
+    pub version: Option<String>,
     pub compilers: BTreeMap<String, PathBuf>,
     /// ccache and its like, whose compiles go to the launcher instead.
     pub other_launchers: BTreeMap<String, PathBuf>,
@@ -102,6 +104,10 @@ impl View {
                     let programs = if usual.is_dir() { &usual } else { nvcc.parent().unwrap_or(root) };
                     link_entries(programs, &top.join("bin"), |name| starts_with_any(name, &TOOLKIT_PROGRAMS))?;
                     launch(top.join("bin/nvcc"), nvcc)?;
+                }
+                // Meson looks for the version in the headers too, but follows no link to a folder.
+                if let Some(version) = &self.version {
+                    paths::write_atomically(&top.join("version.txt"), format!("CUDA Version {version}\n").as_bytes())?;
                 }
                 self.compilers.iter().try_for_each(|(name, compiler)| launch(top.join(HOST).join(name), compiler))?;
                 for (name, other) in &self.other_launchers {

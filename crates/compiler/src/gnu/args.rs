@@ -1,6 +1,7 @@
 //! Reads a command line of gcc or clang.
 
 use super::flags::{self, Flag};
+use super::modules;
 use super::options::{Effect, effect};
 use crate::depfile::{Depfile, escape_as_gcc};
 use crate::request::{self, HOST_EXTENSIONS, Request};
@@ -34,7 +35,11 @@ fn expand(compile: &Compile, args: &[String], request: &mut Request) -> Result<V
 
 pub fn read(compile: &Compile) -> Result<Request, Fallback> {
     let mut request = Request::default();
-    let args = expand(compile, &compile.args, &mut request)?;
+    let mut args = expand(compile, &compile.args, &mut request)?;
+    if modules::are_unused(&compile.cwd, &args) {
+        // With it, gcc writes a file beside the object that nothing reads.
+        args.retain(|arg| arg != modules::LIST_FORMAT);
+    }
     let has = |name: &str| flags::grouped(&args).any(|flag| flag[0] == name);
     let (mut output, mut depfile_path, mut language) = (None, None, None);
     let (mut sources, mut targets) = (Vec::new(), Vec::new());
@@ -53,7 +58,8 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
             request.args.extend_from_slice(flag);
         }
     }
-    let effects: Vec<Effect> = flags::grouped(&args).map(|flag| effect(&flag[0])).collect();
+    let counted = modules::without_unused(&compile.cwd, &args);
+    let effects: Vec<Effect> = flags::grouped(&counted).map(|flag| effect(&flag[0])).collect();
     if sources.is_empty() || effects.contains(&Effect::Query) {
         return Err(Fallback::NoCompile);
     }

@@ -3,6 +3,7 @@
 pub mod args;
 pub mod checkpoint;
 pub mod flags;
+pub mod modules;
 mod options;
 pub mod outline;
 pub mod pragmas;

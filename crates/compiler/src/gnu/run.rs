@@ -2,7 +2,7 @@
 
 use super::checkpoint::CxxSource;
 use super::flags::{self, PositionUse};
-use super::stage_keys;
+use super::{modules, stage_keys};
 use crate::built::{Built, Note, Stop};
 use crate::comments::{Pass, Reading, Sources};
 use crate::context::Context;
@@ -36,7 +36,7 @@ pub fn stages(context: &Context, scratch: &Path, report: &mut Report) -> Result<
     let mut args = compile_args(&request.args);
     let host_args = wrapper.map_or(&args[..], RealCommand::args).to_vec();
     let family = wrapper.and_then(|real| Family::named(real.program())).unwrap_or(context.family);
-    let position_use = flags::position_use(family, &host_args);
+    let position_use = flags::position_use(family, &modules::without_unused(&compile.cwd, &host_args));
     if position_use == PositionUse::Paths || host_args.iter().any(|arg| arg.starts_with("-M")) {
         return Err(Fallback::UnknownOption.into());
     }

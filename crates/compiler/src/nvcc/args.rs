@@ -7,8 +7,9 @@ use crate::depfile::Depfile;
 use crate::gnu::flags;
 use crate::request::{self, HOST_EXTENSIONS, Request};
 use crate::{Compile, Fallback};
-use cubinet_base::OrLog;
+use cubinet_base::{OrLog, paths};
 use cubinet_engine::environment;
+use std::path::Path;
 
 /// Each mode that makes one file from one source, with that file's extension.
 const MODES: [(Role, &str); 6] = [
@@ -72,7 +73,8 @@ impl Parser {
         for argument in grouped(args) {
             self.has_unknown |= !argument.is_known();
             let role = argument.role();
-            let names_output = matches!(role, Role::Output | Role::DepfilePath | Role::DepfileTarget);
+            let names_output =
+                matches!(role, Role::Output | Role::OutputFolder | Role::DepfilePath | Role::DepfileTarget);
             // Elsewhere these could not be replaced for a check against the plain compiler.
             if names_output && (!is_command_line || self.has(role)) {
                 return Err(Fallback::UnsupportedOption);
@@ -145,7 +147,9 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
             if source == "-" || language != "cu" && !HOST_EXTENSIONS.contains(&language) {
                 return Err(Fallback::UnsupportedSource);
             }
-            let output = output.map_or_else(|| request::default_output(source, extension), str::to_owned);
+            let folder = Path::new(parser.value(Role::OutputFolder).unwrap_or_default());
+            let unnamed = || paths::text(folder.join(request::default_output(source, extension)));
+            let output = output.map_or_else(unnamed, str::to_owned);
             let unstaged = match language {
                 "cu" if parser.has_unknown => Some(Fallback::UnknownOption),
                 "cu" if parser.has(Role::OtherImage) => Some(Fallback::UnknownPlan),
@@ -156,6 +160,11 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
         }
         _ => return Err(Fallback::SeveralSources),
     };
+    // The folder also goes into a depfile's target and the names of a device link's files, by rules of nvcc's own.
+    let has_more_names = parser.has(Role::Output) || parser.has(Role::DepfileTarget);
+    if parser.has(Role::OutputFolder) && has_more_names {
+        return Err(Fallback::UnsupportedOption);
+    }
     let mut depfile = None;
     if parser.has(Role::Depfile) || parser.has(Role::UserDepfile) {
         depfile = Some(Depfile {

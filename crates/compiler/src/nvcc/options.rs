@@ -64,6 +64,8 @@ pub enum Role {
     RunArguments,
     // Its files.
     Output,
+    /// Where an output goes that is not named.
+    OutputFolder,
     Depfile,
     /// A depfile without the system's headers.
     UserDepfile,
@@ -203,7 +205,7 @@ const OPTIONS: &[OptionSpec] = &[
     joined("optimize", "O").at_link(Omitted),
     valued("options-file", "optf").role(OptionsFile),
     switch("optix-ir", "optix-ir").role(OtherImage),
-    valued("output-directory", "odir").caching(Unsupported),
+    valued("output-directory", "odir").role(OutputFolder),
     valued("output-file", "o").role(Output),
     valued("pre-include", "include").role(Include).at_link(Omitted),
     valued("prec-div", "prec-div").at_link(LastValue),

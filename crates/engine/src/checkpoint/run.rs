@@ -57,6 +57,7 @@ impl<'a> Keyed<'a> {
         let command = Hasher::new("pausable command")
             .field(Preload::checkpoints_version())
             .field(system::surroundings())
+            .list(crate::locale::of_messages())
             .field(invocation.scope)
             .field(paths::text(&invocation.command.program))
             .list(args)

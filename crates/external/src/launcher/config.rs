@@ -9,6 +9,7 @@ use crate::setup::environment::extended;
 use camino::Utf8PathBuf;
 use cubinet_base::{Diagnostic, Digest, OrLog, Version, paths, starts_with_any, variable};
 use cubinet_compiler::rewrite::{self, Yielding};
+use cubinet_compiler::trial::is_trial;
 use cubinet_compiler::{Compile, Fallback, Family, Report, Toolkit};
 use cubinet_engine::{Command, Engine, Incomplete};
 use cubinet_fetch::launchers;
@@ -31,9 +32,6 @@ pub const PROJECT_VARIABLE: &str = "CUBINET_PROJECT_DIR";
 
 const BUILD_HOOKS: [&str; 3] = ["build_editable", "build_wheel", "bdist_wheel"];
 
-/// Folders in which CMake and Meson try the compiler out.
-const TRIAL_FOLDERS: [&str; 5] = ["CompilerId", "CMakeScratch", "CMakeTmp", "cmTC_", "meson-private"];
-
 /// `--arch` and `--cuda` of the command line, which also hold for a Cubinet that the command runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Asked {
@@ -52,6 +50,8 @@ pub struct LauncherConfig {
     /// The view, and the toolkit that it shows.
     view: Option<(Utf8PathBuf, Utf8PathBuf)>,
     architectures: Option<(Vec<String>, Yielding)>,
+    /// What `TORCH_CUDA_ARCH_LIST` asks for, and whether the project is known to be built by torch.
+    for_torch: (Vec<String>, bool),
     library_folders: Vec<PathBuf>,
     pub asked: Asked,
     /// The nvcc that was asked for, and its release.
@@ -62,6 +62,11 @@ pub struct LauncherConfig {
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     Compiled(Box<Report>),
+    /// A build tool has tried a compiler out.
+    Checked {
+        hit: bool,
+        saved_seconds: f64,
+    },
     /// A compiler is to write this file.
     Writes(PathBuf),
     /// A file changed while this one was compiled from it.
@@ -107,6 +112,11 @@ impl LauncherConfig {
             supervisor: std::process::id(),
             view: toolkit.map(|toolkit| (paths::text(&setup.view).into(), paths::text(toolkit.root()).into())),
             architectures: setup.archs.as_ref().map(|list| (gencodes(&list.codes, "sm"), list.yielding)),
+            // A CMake project reads the variable itself, and chooses from it for each file.
+            for_torch: (
+                gencodes(&if setup.needs.finds_torch { Vec::new() } else { setup.archs_for_torch() }, "sm"),
+                setup.needs.uses_torch,
+            ),
             library_folders: setup.library_folders(),
         }
     }
@@ -197,10 +207,12 @@ impl LauncherConfig {
                 if is_jit { Yielding::Unnamed.min(*yielding) } else { *yielding },
             );
         }
-        if let Some(output) = call.args.iter().skip_while(|arg| *arg != "-o").nth(1)
-            && !is_trial(&call)
-        {
-            self.note(&Note::Writes(paths::tidy(&call.cwd.join(output))));
+        if !is_trial(&call) {
+            // Cargo runs a build script again if the file of what it printed is old.
+            let printed = variable("CARGO_MANIFEST_DIR")
+                .and(variable("OUT_DIR"))
+                .map(|it| Path::new(&it).with_file_name("output"));
+            rewrite::output_of(&call).into_iter().chain(printed).for_each(|file| self.note(&Note::Writes(file)));
         }
         if is_trial(&call) || !rewrite::is_compile(&call) {
             return (Vec::new(), Some(call));
@@ -228,6 +240,17 @@ impl LauncherConfig {
         (compiles, rest)
     }
 
+    /// torch passes over its variable once a project names an architecture. This is the compile with what is missing.
+    pub(super) fn with_torchs_architectures(&self, compile: &Compile) -> Option<Compile> {
+        let (gencodes, uses_torch) = &self.for_torch;
+        let is_for_torch = *uses_torch || compile.args.iter().any(|arg| arg.ends_with("/torch/include"));
+        if is_for_torch && compile.jit_folder.is_none() {
+            rewrite::with_more_architectures(compile, gencodes)
+        } else {
+            None
+        }
+    }
+
     /// Tells the supervisor if a file changed while `call` compiled it. A build tool would take the output for the newer.
     pub fn note_if_unfinished(&self, call: &Compile, report: &Report) {
         if report.fallback != Some(Fallback::InputChanged) && report.incomplete != Some(Incomplete::InputChanged) {
@@ -236,8 +259,9 @@ impl LauncherConfig {
         let after_option = call.args.iter().skip_while(|arg| *arg != "-o").nth(1).map(String::as_str);
         let joined = call.args.iter().filter(|arg| !arg.starts_with("-op") && !arg.starts_with("-odir"));
         let named = after_option.or(joined.filter_map(|arg| arg.strip_prefix("-o")).next_back());
+        let named = rewrite::output_of(call).or(named.map(PathBuf::from));
         let outputs: Vec<PathBuf> = match named {
-            Some(output) => vec![output.into()],
+            Some(output) => vec![output],
             None if call.args.iter().any(|arg| arg == "-c" || arg == "-dc") => {
                 let sources = call.args.iter().filter(|arg| !arg.starts_with('-'));
                 sources.map(|source| Path::new(&paths::name(source)).with_extension("o")).collect()
@@ -320,11 +344,4 @@ impl LauncherConfig {
             names.filter_map(file).for_each(|file| self.note(&Note::Loads(file)));
         }
     }
-}
-
-fn is_trial(call: &Compile) -> bool {
-    // Meson's first trial, and CMake's `try_compile` with a folder of the project's choice, run in other folders.
-    let mut in_args = call.args.iter().flat_map(|arg| arg.split('/'));
-    call.cwd.iter().any(|name| starts_with_any(&paths::text(name), &TRIAL_FOLDERS))
-        || in_args.any(|name| starts_with_any(name, &TRIAL_FOLDERS))
 }

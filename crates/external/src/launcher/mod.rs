@@ -6,12 +6,14 @@ mod jit;
 use crate::needs::Needs;
 use config::{LauncherConfig, Note, PROJECT_VARIABLE};
 use cubinet_base::{Diagnostic, IoContext, OrLog, Result, paths};
-use cubinet_compiler::{Compile, Family, Outcome, history, is_probe, rewrite};
+use cubinet_compiler::{Compile, Family, Outcome, Reason, history, is_probe, rewrite, trial};
+use cubinet_engine::locale::TERMINAL_VARIABLE;
 use cubinet_engine::{Engine, INSIDE_VARIABLE, process};
 use cubinet_fetch::{DEFAULT_TOOLKIT, launchers};
 use cubinet_project::{Reporter, Settings};
 use jit::JitCompile;
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
@@ -36,6 +38,11 @@ pub fn run((program, given): Call, reporter: &'static dyn Reporter) -> Result<i3
         unsafe { std::env::set_var("PATH", path) };
     }
     let settings = Settings::load()?;
+    // The plain compiler that verifies a compile is not traced, and so would have no colours.
+    if io::stderr().is_terminal() && !settings.verify {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(TERMINAL_VARIABLE, "1") };
+    }
     let compiler = launchers::behind(find(program, &settings, reporter)?);
     let is_nested = std::env::var_os(INSIDE_VARIABLE).is_some();
     let args: Option<Vec<String>> = given.iter().map(|arg| arg.to_str().map(str::to_owned)).collect();
@@ -50,6 +57,9 @@ pub fn run((program, given): Call, reporter: &'static dyn Reporter) -> Result<i3
     let engine = settings.launcher_engine(store, &compile, reporter);
     if let Some(config) = LauncherConfig::inherited() {
         return within_build(&engine, &config, compile, reporter);
+    }
+    if trial::can_be_cached(&compile) {
+        return check(&engine, &compile, reporter).map(|outcome| outcome.status.code());
     }
     let mut outcome = cubinet_compiler::compile(&engine, &compile).cannot("run", &compile.compiler)?;
     reporter.relay(&outcome.stdout, &outcome.stderr);
@@ -67,7 +77,7 @@ fn within_build(engine: &Engine, config: &LauncherConfig, call: Compile, reporte
     let mut code = 0;
     for batch in compiles.chunks(if compiles.len() > 1 { engine.files_in_flight() } else { 1 }) {
         let outcomes: Vec<_> = std::thread::scope(|scope| {
-            let threads = batch.iter().map(|compile| scope.spawn(|| cubinet_compiler::compile(engine, compile)));
+            let threads = batch.iter().map(|compile| scope.spawn(|| compile_as_asked(engine, config, compile)));
             let threads: Vec<_> = threads.collect();
             threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
         });
@@ -91,6 +101,14 @@ fn within_build(engine: &Engine, config: &LauncherConfig, call: Compile, reporte
         }
     }
     let Some(rest) = rest else { return Ok(0) };
+    if trial::can_be_cached(&rest) {
+        let Outcome { status, report, .. } = check(engine, &rest, reporter)?;
+        config.note(&Note::Checked { hit: report.hit, saved_seconds: report.saved_seconds });
+        return Ok(status.code());
+    }
+    if trial::is_trial(&rest) && rewrite::is_compile(&rest) {
+        config.note(&Note::Checked { hit: false, saved_seconds: 0.0 });
+    }
     config.before_link(&rest)?;
     let mut plain = config.plain(&rest).to_std();
     plain.env(INSIDE_VARIABLE, "1");
@@ -100,6 +118,23 @@ fn within_build(engine: &Engine, config: &LauncherConfig, call: Compile, reporte
     process::stop_children_on_interrupt(|| ());
     let status = process::run(&mut plain, |_| false).cannot("run", &rest.compiler)?.status;
     if status.is_success() { config.after_link(&rest).map(|()| 0) } else { Ok(status.code()) }
+}
+
+/// A project may name its own architectures because its code compiles for no other. The summary then says what is missing.
+fn compile_as_asked(engine: &Engine, config: &LauncherConfig, compile: &Compile) -> io::Result<Outcome> {
+    if let Some(extended) = config.with_torchs_architectures(compile) {
+        let outcome = cubinet_compiler::compile(engine, &Compile { shares_streams: false, ..extended })?;
+        if outcome.status.is_success() || outcome.status.code() >= 128 {
+            return Ok(outcome);
+        }
+    }
+    cubinet_compiler::compile(engine, compile)
+}
+
+fn check(engine: &Engine, call: &Compile, reporter: &dyn Reporter) -> Result<Outcome> {
+    let outcome = trial::run(engine, call).cannot("run", &call.compiler)?;
+    reporter.relay(&outcome.stdout, &outcome.stderr);
+    Ok(outcome)
 }
 
 /// The real compiler: never a link back to Cubinet.
@@ -125,7 +160,11 @@ fn find(program: &Path, settings: &Settings, reporter: &dyn Reporter) -> Result<
 
 /// Keeps why a compile has missed, or which comments have changed, for `explain`.
 fn explain_later(engine: &Engine, compile: &Compile, outcome: &mut Outcome) {
-    outcome.report.reason = Some(history::reason(&engine.store, compile, outcome));
+    outcome.report.reason = match history::reason(&engine.store, compile, outcome) {
+        // This folder's past does not tell, but the results of other folders may.
+        vague @ (Reason::FirstRun | Reason::Requested) => outcome.report.reason.take().or(Some(vague)),
+        reason => Some(reason),
+    };
     if (!outcome.report.hit || outcome.report.comment_hit) && rewrite::is_compile(compile) && !is_probe(compile) {
         history::add_miss(&engine.store, compile, &outcome.report).or_log("keep the reason of a miss");
     }

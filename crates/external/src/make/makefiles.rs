@@ -92,6 +92,11 @@ impl Makefiles {
         self.0.iter().flat_map(|(_, text)| text.lines())
     }
 
+    /// Those that a make in `folder` reads itself.
+    pub(crate) fn lines_read_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(own, _)| own == folder).flat_map(|(_, text)| text.lines())
+    }
+
     /// Stands for what they would read from the environment.
     pub fn variables(&self) -> Digest {
         let references = self.lines().flat_map(|line| line.split('$').skip(1));

@@ -84,6 +84,9 @@ fn for_architectures(setup: &Setup) -> Variables {
     let mut env = vec![entry("TORCH_CUDA_ARCH_LIST", choose("TORCH_CUDA_ARCH_LIST", list.for_torch()))];
     let for_jit = |name: &&str| entry(name, choose(name, jit_libraries::architecture_list(&list.codes)));
     env.extend(jit_libraries::ARCHITECTURE_VARIABLES.iter().map(for_jit));
+    // Kernel builders for Rust take one, and make PTX, which also runs on the later ones.
+    let oldest = list.codes.iter().map(|code| code.arch.number).min();
+    env.extend(oldest.map(|number| entry("CUDA_COMPUTE_CAP", choose("CUDA_COMPUTE_CAP", number.to_string()))));
     let (for_cmake, options) = (choose("CUDAARCHS", list.for_cmake()), variable("CMAKE_ARGS").unwrap_or_default());
     if list.is_asked() || setup.needs.may_be_native && !options.contains("CUDA_ARCHITECTURES") {
         // A project can get ahead of the variable, but not of the option, which scikit-build-core passes on.

@@ -108,6 +108,7 @@ impl Setup {
         let view = View {
             launcher: launcher.clone(),
             toolkit: cuda.as_ref().map(|cuda| (cuda.toolkit.root().to_owned(), cuda.toolkit.nvcc.clone())),
+            version: cuda.as_ref().map(|cuda| cuda.toolkit.version.to_string()),
             compilers,
             other_launchers: OTHER_LAUNCHERS.into_iter().filter_map(other).collect(),
             tools: missing_tools(session, &needs, &host),

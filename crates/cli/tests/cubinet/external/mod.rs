@@ -1,9 +1,13 @@
 //! Projects that another tool builds.
 
+mod cargo;
+mod checks;
 mod cmake;
 mod compilers;
 mod import;
+mod interception;
 mod make;
+mod misses;
 mod python;
 mod run_paths;
 mod settings;

@@ -47,6 +47,7 @@ impl<'a> CxxSource<'a> {
         if !engine.has_checkpoints()
             || scan.bytes < HEAVY_BYTES
             || !is_gcc
+            || command.args.iter().any(|arg| crate::gnu::modules::is_option(arg))
             || !preprocessed.trace.as_ref().is_some_and(is_cxx)
         {
             return None;

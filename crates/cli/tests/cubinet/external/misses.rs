@@ -1,0 +1,91 @@
+//! Compiles that must hit, and the reasons that the summary gives for those that do not.
+
+use super::assert_all_hits;
+use crate::sandbox::{KERNEL, Sandbox, nvcc, program, tool};
+
+#[test]
+fn a_second_checkout_hits_with_cmakes_makefiles_and_each_miss_has_its_reason() {
+    let recipe = "cmake_minimum_required(VERSION 3.24)\nproject(demo C)\nadd_library(demo same.c place.c flag.c edited.c)\n\
+        set_source_files_properties(flag.c PROPERTIES COMPILE_DEFINITIONS TOP=${PROJECT_SOURCE_DIR})";
+    let mut sandbox = Sandbox::new(&[
+        ("CMakeLists.txt", recipe),
+        ("same.c", "int same;"),
+        ("place.c", "const char* place = __FILE__;"),
+        ("flag.c", "int flag;"),
+        ("edited.c", "int edited = 1;"),
+    ]);
+    let build = |sandbox: &Sandbox| {
+        sandbox.ok("exec --cuda none -- cmake -G 'Unix Makefiles' -B build");
+        sandbox.summary("exec --cuda none -- cmake --build build")
+    };
+    assert_eq!(build(&sandbox)["misses"]["first-run"].as_array().unwrap().len(), 4);
+    sandbox.move_to_clone("second");
+    sandbox.write("edited.c", "int edited = 2;");
+    let summary = build(&sandbox);
+    assert_eq!(summary["hits"], 1);
+    for (kind, file) in [("other-folder", "place.c"), ("flags-changed", "flag.c"), ("file-changed", "edited.c")] {
+        assert_eq!(summary["misses"][kind][0]["file"], file, "{summary:#}");
+    }
+}
+
+#[test]
+fn an_output_folder_is_no_part_of_the_key_and_the_cache_may_have_a_comma() {
+    let mut sandbox = Sandbox::new(&[("k.cu", KERNEL), ("one/keep", ""), ("two/keep", ""), ("plain/keep", "")]);
+    sandbox.set("CUBINET_CACHE_DIR", sandbox.beside("Lee, Ann"));
+    let line = |folder| format!("exec --cuda 12.9 -- nvcc -arch=sm_80 -fatbin -MD --output-directory {folder} k.cu");
+    sandbox.ok(&line("one"));
+    assert_all_hits(&sandbox.summary(&line("two")), 1);
+    let ours = [sandbox.bytes("two/k.fatbin"), sandbox.bytes("two/k.d")];
+    sandbox.run(nvcc("12.9"), &["-arch=sm_80", "-fatbin", "-MD", "-odir", "two", "k.cu"]).exits(0);
+    assert!(ours == [sandbox.bytes("two/k.fatbin"), sandbox.bytes("two/k.d")]);
+}
+
+#[test]
+#[ignore = "needs gcc 14"]
+fn the_options_for_modules_cost_no_hit_unless_there_is_a_module() {
+    let compiler = tool("gxx_impl_linux-64=14", "x86_64-conda-linux-gnu-g++");
+    let sandbox =
+        Sandbox::new(&[("map", "$root .\n"), ("a.cpp", "int a = __cpp_modules;"), ("m.cpp", "export module m;")]);
+    let compile = |source: &str| {
+        let flags = "-std=c++20 -MD -fmodules-ts -fmodule-mapper=map -fdeps-format=p1689r5 -x c++ -c";
+        sandbox.summary(&format!("exec --cuda none -- {} {flags} {source}", compiler.display()))
+    };
+    compile("a.cpp");
+    assert_all_hits(&compile("a.cpp"), 1);
+    sandbox.write("map", "$root .\nm m.gcm\n");
+    for _ in 0..2 {
+        assert!(compile("m.cpp")["fallbacks"]["unsupported-option"].is_object());
+        std::fs::remove_file(sandbox.path("m.gcm")).unwrap();
+    }
+}
+
+#[test]
+fn messages_have_the_colours_of_the_plain_compiler() {
+    let kernel = "__global__ void k(int* p) { int unused; *p = 1; }";
+    let mut sandbox = Sandbox::new(&[("w.c", "int f(void) { int unused; return 0; }"), ("k.cu", kernel)]);
+    sandbox.set("TERM", "xterm");
+    let on_terminal = |words: &[&str]| {
+        sandbox.run("python3", &[&["-c", "import pty, sys; pty.spawn(sys.argv[1:])"], words].concat()).stdout
+    };
+    let (nvcc, launcher) = (nvcc("12.9"), program());
+    for words in [["gcc", "-Wall", "-c", "w.c"], [&nvcc, "-arch=sm_80", "-ptx", "k.cu"]] {
+        let plain = on_terminal(&words);
+        assert!(plain.contains('\x1b'));
+        for _ in 0..2 {
+            assert_eq!(on_terminal(&[&[launcher.as_str()], &words[..]].concat()), plain);
+            assert!(!sandbox.run(&launcher, &words).says("unused").stderr.contains('\x1b'));
+        }
+    }
+}
+
+#[test]
+fn torchs_list_is_built_beside_the_projects_own_architecture_if_the_code_allows() {
+    let script = "import subprocess\nif False:\n    import torch\nsubprocess.check_call('nvcc -arch=sm_80 -fatbin a.cu'.split())";
+    let mut sandbox = Sandbox::new(&[("setup.py", script), ("a.cu", KERNEL)]);
+    sandbox.set("TORCH_CUDA_ARCH_LIST", "8.0;9.0");
+    sandbox.ok("exec --cuda 12.9 -- python3 setup.py");
+    assert_eq!(sandbox.gpu_code("a.fatbin"), ["ptx_80", "sm_80", "sm_90"]);
+    sandbox.write("a.cu", &format!("#if __CUDA_ARCH__ > 800\n#error\n#endif\n{KERNEL}"));
+    sandbox.ok("exec --cuda 12.9 -- python3 setup.py").says("TORCH_CUDA_ARCH_LIST asks for sm_90");
+    assert_eq!(sandbox.gpu_code("a.fatbin"), ["ptx_80", "sm_80"]);
+}
