@@ -3,7 +3,7 @@
 use crate::flags::Choices;
 use crate::ui;
 use cubinet_base::Result;
-use cubinet_external::import::{check_folder, import};
+use cubinet_external::import::{Comparison, check_folder, import};
 use cubinet_manifest::FILE_NAME;
 use cubinet_project::{Kind, Project, Settings};
 
@@ -35,11 +35,15 @@ pub fn run(Import { force, dry_run, choices, tool_args }: &Import, json: bool) -
         ui::status("Wrote", format!("{} with {}", ui::short(&path), ui::count(imported.targets, "target")));
     }
     imported.left_out.iter().for_each(|what| ui::caution("Left out", what));
+    let Comparison { compiles, links, differences } = &imported.comparison;
+    differences.iter().for_each(|what| ui::caution("Differs", what));
+    let compared = format!("{} and {} with CMake's", ui::count(*compiles, "compile"), ui::count(*links, "link"));
+    ui::status("Compared", format!("{compared}: {}", ui::count(differences.len(), "difference")));
     if json {
         let (manifest, copies, left_out) =
             (&imported.manifest, Vec::from_iter(imported.copies.keys()), &imported.left_out);
         ui::print_json(
-            &serde_json::json!({ "path": path, "manifest": manifest, "copies": copies, "left_out": left_out }),
+            &serde_json::json!({ "path": path, "manifest": manifest, "copies": copies, "left_out": left_out, "comparison": imported.comparison }),
         );
     } else if *dry_run {
         ui::print(imported.manifest.trim_end());

@@ -6,8 +6,8 @@ use cubinet_base::{starts_with_any, unique};
 use cubinet_compiler::options_of;
 
 /// What the release profile, or the kind of target, sets unasked.
-const IMPLIED: [&str; 8] = [
-    "-O3",
+const IMPLIED: [&str; 15] = [
+    "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir",
     "-fPIC",
     "-fPIE",
     "-Xcompiler=-fPIC",
@@ -38,6 +38,8 @@ const NVCCS_OWN: [&str; 14] = [
 #[derive(Default)]
 pub struct Flags {
     pub std: Option<u32>,
+    /// Whether the standard is one without GNU's extensions.
+    pub is_strict: bool,
     pub defines: Vec<String>,
     pub include: Vec<String>,
     pub rest: Vec<Item>,
@@ -64,10 +66,10 @@ impl Flags {
                 flags.defines.push(define.to_owned());
             } else if let Some(folder) = value(&["-I", "-isystem"]) {
                 flags.include.push(folder.to_owned());
-            } else if let Some(year) = value(&["-std", "--std"])
-                .and_then(|name| name.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok())
+            } else if let Some(name) = value(&["-std", "--std"])
+                && let Some(year) = year_of(name)
             {
-                flags.std = Some(year);
+                (flags.std, flags.is_strict) = (Some(year), !name.starts_with("gnu"));
             } else if is_cuda && let Some(codes) = value(&["-gencode", "--generate-code", "-code", "--gpu-code"]) {
                 flags.add_codes(codes.rsplit("code=").next().unwrap_or(codes), false);
             } else if is_cuda && let Some(name) = value(&["-arch", "--gpu-architecture"]) {
@@ -80,6 +82,9 @@ impl Flags {
                 flags.is_rdc = true;
             } else if option == ["-dlto"] || option == ["--dlink-time-opt"] {
                 flags.is_lto = true;
+            } else if option == ["-O3"] {
+                // The last level counts, and the profile's comes first.
+                flags.rest.retain(|earlier| !earlier[0].starts_with("-O"));
             } else if !IMPLIED.contains(&option.join("=").as_str()) && value(&["-ccbin", "--compiler-bindir"]).is_none()
             {
                 flags.rest.push(option.to_vec());
@@ -118,6 +123,18 @@ impl Flags {
         let entry = |text: String| if text.parse::<u32>().is_ok() { text } else { quoted(&text) };
         let entries: Vec<_> = codes.iter().map(Code::to_string).chain(self.arch_keyword.clone()).map(entry).collect();
         list(&entries, "arch = ".len())
+    }
+}
+
+/// Of a standard such as `gnu++17`, or `c++2a` from before it had a year.
+fn year_of(name: &str) -> Option<u32> {
+    match name.trim_start_matches(|c: char| !c.is_ascii_digit()) {
+        "0x" | "1x" => Some(11),
+        "1y" => Some(14),
+        "1z" => Some(17),
+        "2a" => Some(20),
+        "2b" | "2x" => Some(23),
+        year => year.parse().ok(),
     }
 }
 

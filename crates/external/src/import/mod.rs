@@ -1,10 +1,14 @@
 //! A manifest from a configured CMake project.
 //!
 //! `reply` reads what CMake's File API says, `targets` puts each target in the manifest's terms, and `tidy` lifts what
-//! they share and folds those that follow a pattern.
+//! they share and folds those that follow a pattern. `compare` then checks the result against CMake's commands.
 
+mod commands;
+mod compare;
+mod effects;
 mod flags;
 mod link;
+mod link_line;
 mod packages;
 mod places;
 mod reply;
@@ -12,8 +16,12 @@ mod sources;
 mod table;
 mod targets;
 mod tidy;
+mod written;
+
+pub use compare::Comparison;
 
 use crate::cmake::CmakeProject;
+use crate::summary::shortened;
 use cubinet_base::arch::Arch;
 use cubinet_base::{Diagnostic, IoContext, Result, paths, temporary, unique};
 use cubinet_engine::INSIDE_VARIABLE;
@@ -24,6 +32,7 @@ use places::Places;
 use reply::Reply;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use table::{Table, plain_name, quoted};
 
 pub struct Imported {
@@ -32,6 +41,7 @@ pub struct Imported {
     pub copies: BTreeMap<PathBuf, Vec<u8>>,
     /// What the manifest does not do as CMake did.
     pub left_out: Vec<String>,
+    pub comparison: Comparison,
     pub targets: usize,
 }
 
@@ -74,6 +84,7 @@ pub fn import(context: &Context, tool_args: &[String]) -> Result<Imported> {
     let project = CmakeProject::new(context.session(), layout, &context.request, tool_args)?;
     context.reporter.status("Configuring", &paths::text(&context.project.folder));
     project.prepare()?;
+    let start = SystemTime::now();
     let configured =
         project.configure.to_std().env(INSIDE_VARIABLE, "1").output().cannot("run", &project.configure.program)?;
     if !configured.status.success() {
@@ -81,10 +92,16 @@ pub fn import(context: &Context, tool_args: &[String]) -> Result<Imported> {
         return Err(Diagnostic::failure("CMake could not configure the project")
             .help("give it what it needs with -D NAME=VALUE, or after `--`"));
     }
-    read(&project)
+    let mut imported = read(context, &project)?;
+    let written = written::among_sources(&project.layout.root, start);
+    if !written.is_empty() {
+        let files = shortened(&written, reply::MOST_NAMES);
+        imported.left_out.push(format!("the writing of {files} among the sources; commit such files, or see [generate]"));
+    }
+    Ok(imported)
 }
 
-fn read(project: &CmakeProject) -> Result<Imported> {
+fn read(context: &Context, project: &CmakeProject) -> Result<Imported> {
     let reply = Reply::read(&project.layout)?;
     let release = project.setup.toolkit_version();
     let default_arch = Arch::plain(if release.as_ref().is_some_and(|it| it.major() >= 13) { 75 } else { 52 });
@@ -113,7 +130,9 @@ fn read(project: &CmakeProject) -> Result<Imported> {
     sections.extend(targets.iter().map(table::Target::text));
     sections.retain(|section| !section.is_empty());
 
+    let manifest = sections.join("\n");
+    let comparison = compare::compare(context, &places, &manifest, default_arch);
     let mut left_out = unique(places.left_out);
     left_out.extend(reply.of_the_whole_project(&project.layout));
-    Ok(Imported { manifest: sections.join("\n"), copies: places.copies, left_out, targets: count })
+    Ok(Imported { manifest, copies: places.copies, left_out, comparison, targets: count })
 }

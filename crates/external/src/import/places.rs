@@ -6,14 +6,14 @@ use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::paths;
 use cubinet_compiler::Toolkit;
 use cubinet_project::Layout;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 /// Copies of the files that CMake wrote while it configured go in this folder of the project.
 pub const COPIES: &str = "configured";
 
-const HEADER_ENDINGS: [&str; 7] = [".h", ".hpp", ".hh", ".hxx", ".cuh", ".inc", ".inl"];
+pub const HEADER_ENDINGS: [&str; 7] = [".h", ".hpp", ".hh", ".hxx", ".cuh", ".inc", ".inl"];
 
 pub struct Places<'a> {
     pub reply: &'a Reply,
@@ -23,6 +23,8 @@ pub struct Places<'a> {
     pub packages: Packages<'a>,
     /// Each file's place in the project, and its content.
     pub copies: BTreeMap<PathBuf, Vec<u8>>,
+    /// The libraries of which some target links every object.
+    pub whole_archives: BTreeSet<String>,
     /// What the manifest does not do as CMake did.
     pub left_out: Vec<String>,
 }
@@ -30,7 +32,7 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(reply: &'a Reply, layout: &'a Layout, toolkit: Option<&'a Toolkit>) -> Self {
         let packages = Packages { reply, entries: BTreeMap::new() };
-        Self { reply, layout, toolkit, packages, copies: BTreeMap::new(), left_out: Vec::new() }
+        Self { reply, layout, toolkit, packages, copies: BTreeMap::new(), whole_archives: BTreeSet::new(), left_out: Vec::new() }
     }
 
     pub fn leave_out(&mut self, what: String) {

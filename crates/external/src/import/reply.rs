@@ -1,10 +1,13 @@
 //! The parts of the File API's `codemodel-v2`, and of CMake's cache, that an import uses.
 
+use super::commands::CompileCommands;
+use super::link_line;
 use super::table::plain_name;
 use crate::summary::shortened;
 use camino::Utf8PathBuf;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
 use cubinet_project::Layout;
+use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::fs;
@@ -33,6 +36,12 @@ pub struct Target {
     pub imported: bool,
     #[serde(default)]
     pub is_generator_provided: bool,
+}
+
+impl Target {
+    pub fn link_args(&self) -> Vec<String> {
+        self.link.iter().flat_map(|link| &link.command_fragments).flat_map(Fragment::args).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -71,8 +80,6 @@ pub struct Link {
 #[derive(Deserialize)]
 pub struct Fragment {
     pub fragment: String,
-    #[serde(default)]
-    pub role: String,
 }
 
 impl Fragment {
@@ -84,6 +91,7 @@ impl Fragment {
 pub struct Reply {
     pub project: String,
     pub targets: Vec<Target>,
+    pub commands: CompileCommands,
     /// Each variable's type and value.
     pub cache: BTreeMap<String, (String, String)>,
 }
@@ -111,7 +119,7 @@ impl Reply {
         targets.dedup_by(|a, b| a.id == b.id);
         let project =
             cache.get("CMAKE_PROJECT_NAME").map_or_else(|| paths::name(&layout.root), |(_, name)| name.clone());
-        Ok(Self { project, targets, cache })
+        Ok(Self { project, targets, commands: CompileCommands::read(layout), cache })
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -142,6 +150,27 @@ impl Reply {
                     && paths::text(&path).starts_with(&format!("{}.", made.display()))
         };
         self.targets.iter().find(|target| target.artifacts.iter().any(makes))
+    }
+
+    /// The target, then the object libraries whose sources are part of it.
+    pub fn owners<'a>(&'a self, layout: &Layout, target: &'a Target) -> Vec<&'a Target> {
+        let makers = target.sources.iter().filter_map(|source| self.maker(layout, &layout.root.join(&source.path)));
+        let libraries = makers.filter(|maker| maker.kind == "OBJECT_LIBRARY" && self.kernel_kind(maker).is_none());
+        [target].into_iter().chain(libraries).unique_by(|owner| &owner.id).collect()
+    }
+
+    /// The manifest's `kind`, for a target that compiles to files of device code.
+    pub fn kernel_kind(&self, target: &Target) -> Option<&'static str> {
+        let is_asked = |kind: &&str| ["-", "--"].iter().any(|dashes| self.commands.has(&target.name, &format!("{dashes}{kind}")));
+        if target.kind == "OBJECT_LIBRARY" { ["ptx", "cubin", "fatbin", "optix-ir"].into_iter().find(is_asked) } else { None }
+    }
+
+    pub fn matters_to_link(&self, target: &Target, option: &[String]) -> bool {
+        let of_language = self.cache.iter().filter(|(name, _)| ["CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS"].iter().any(|start| name.starts_with(start)));
+        let is_of_compile = |arg: &str| {
+            self.commands.has(&target.name, arg) || of_language.clone().any(|(_, (_, flags))| flags.split(' ').any(|flag| flag == arg))
+        };
+        link_line::matters(option, is_of_compile)
     }
 
     /// What is left out that belongs to no target.

@@ -3,17 +3,16 @@
 use super::flags::Flags;
 use super::places::{COPIES, Places};
 use super::reply;
-use super::table::{Item, Table};
+use super::table::{Item, Table, quoted};
 use super::tidy::shared_start;
 use camino::Utf8PathBuf;
 use cubinet_base::arch::Arch;
 use cubinet_base::unique;
 use cubinet_compiler::quote;
-use itertools::Itertools;
 
 /// Each language, its key for flags, and the endings by which a manifest knows its files.
 const LANGUAGES: [(&str, &str, &[&str]); 3] =
-    [("CUDA", "cuda-flags", &[".cu"]), ("CXX", "cxx-flags", &[".cpp", ".cc", ".cxx"]), ("C", "c-flags", &[".c"])];
+    [("CUDA", "cuda-flags", &[".cu", ".cpp", ".cc", ".cxx"]), ("CXX", "cxx-flags", &[".cpp", ".cc", ".cxx"]), ("C", "c-flags", &[".c"])];
 
 /// Sources that are compiled alike.
 pub(super) struct Part {
@@ -25,9 +24,7 @@ pub(super) struct Part {
 /// Its sources and those of its object libraries. What they take from elsewhere goes in `table`.
 pub fn read(target: &reply::Target, places: &mut Places, table: &mut Table) -> Vec<Part> {
     let Places { reply, layout, .. } = *places;
-    let makers = target.sources.iter().filter_map(|source| reply.maker(layout, &layout.root.join(&source.path)));
-    let owners =
-        [target].into_iter().chain(makers.filter(|maker| maker.kind == "OBJECT_LIBRARY")).unique_by(|owner| &owner.id);
+    let owners = reply.owners(layout, target).into_iter();
     let mut parts = Vec::new();
     for (owner, group) in owners.flat_map(|owner| owner.compile_groups.iter().map(move |group| (owner, group))) {
         let language = LANGUAGES.iter().find(|(name, ..)| *name == group.language);
@@ -51,7 +48,9 @@ pub fn read(target: &reply::Target, places: &mut Places, table: &mut Table) -> V
         if !sources.is_empty()
             && let Some((_, key, _)) = language
         {
-            parts.push(Part { language: key, sources, flags: read_flags(&owner.name, group, places, table) });
+            let mut flags = read_flags(&owner.name, group, places, table);
+            flags.is_rdc |= *key == "cuda-flags" && ["-rdc=true", "-dc"].iter().any(|arg| reply.commands.has(&owner.name, arg));
+            parts.push(Part { language: key, sources, flags });
         }
     }
     parts
@@ -87,6 +86,12 @@ fn read_flags(target: &str, group: &reply::Group, places: &mut Places, table: &m
     flags.include = unique(flags.include);
     if !flags.defines.iter().any(|define| define == "NDEBUG") {
         flags.rest.push(vec!["-UNDEBUG".to_owned()]);
+    }
+    // A manifest's C++ is strict, and its C has GNU's extensions.
+    match (group.language.as_str(), flags.std, flags.is_strict) {
+        ("CXX", year, false) => flags.rest.push(vec![format!("-std=gnu++{}", year.unwrap_or(17))]),
+        ("C", Some(year), true) => flags.rest.push(vec![format!("-std=c{year}")]),
+        _ => {}
     }
     flags.defines = unique(flags.defines);
     flags.defines.retain(|define| define != "NDEBUG" && !places.packages.sets(define));
@@ -148,7 +153,11 @@ pub fn set_shared_flags(mut parts: Vec<Part>, table: &mut Table) -> Vec<Table> {
             if let Some(year) = year {
                 block.set(std_key(part), year);
             }
-            if year.is_some() || !block.get(key).is_empty() {
+            let is_recast = is_cuda && part.sources.iter().any(|source| !source.ends_with(".cu"));
+            if is_recast {
+                block.set("language", quoted("cuda"));
+            }
+            if is_recast || year.is_some() || !block.get(key).is_empty() {
                 block.extend("sources", items(&part.sources));
                 files.push(block);
             }

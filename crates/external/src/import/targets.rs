@@ -20,8 +20,11 @@ pub fn read(places: &mut Places, default_arch: Arch) -> Vec<Target> {
     if !custom.is_empty() {
         places.leave_out(format!("the custom targets {}; see [generate]", shortened(&custom, MOST_NAMES)));
     }
-    let targets = all.iter().filter_map(|target| read_one(target, places, default_arch));
-    targets.sorted_by_key(|target| (target.section != "lib", target.section)).collect()
+    let mut targets: Vec<Target> = all.iter().filter_map(|target| read_one(target, places, default_arch)).collect();
+    for target in targets.iter_mut().filter(|target| places.whole_archives.contains(&target.name)) {
+        target.table.set("whole-archive", true);
+    }
+    targets.into_iter().sorted_by_key(|target| (target.section != "lib", target.section)).collect()
 }
 
 fn read_one(target: &reply::Target, places: &mut Places, default_arch: Arch) -> Option<Target> {
@@ -29,7 +32,10 @@ fn read_one(target: &reply::Target, places: &mut Places, default_arch: Arch) -> 
     let mut section = match target.kind.as_str() {
         "EXECUTABLE" => "bin",
         "STATIC_LIBRARY" | "SHARED_LIBRARY" | "MODULE_LIBRARY" => "lib",
-        _ => return None,
+        _ => {
+            table.set("kind", quoted(places.reply.kernel_kind(target)?));
+            "kernel"
+        }
     };
     link::read(target, places, &mut table);
     let parts = sources::read(target, places, &mut table);
