@@ -170,6 +170,10 @@ impl BuildGraph {
         self.steps.indices().collect()
     }
 
+    pub fn step(&self, id: StepId) -> &Step {
+        &self.steps[id]
+    }
+
     pub fn writer(&self, path: &Utf8Path) -> Option<StepId> {
         self.writers.get(path.as_str()).copied()
     }

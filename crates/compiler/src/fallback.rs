@@ -45,7 +45,9 @@ impl Fallback {
         match self {
             Self::DeviceLink => "a device link is cached whole, for its folder",
             Self::UnknownPlan => "nvcc's stages were not understood, so it is cached whole, for its folder",
-            Self::HostSource => "nvcc was given C or C++, which is cached whole, for its folder",
+            Self::HostSource => {
+                "nvcc was given C or C++ and does more than compile it, so it is cached whole, for its folder"
+            }
             Self::UnknownOption => "an option is not known, so it is cached whole, for its folder",
             Self::Wrapper => "a script does more than start the compiler, so it is cached whole, for these variables",
             Self::ClockMacro => "it holds the date or time; SOURCE_DATE_EPOCH fixes those",

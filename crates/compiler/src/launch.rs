@@ -2,6 +2,7 @@
 
 use crate::built::Stop;
 use crate::context::Context;
+use crate::nvcc::host_source::HostCall;
 use crate::{Compile, Fallback, Family, Outcome, Report, gnu, keys, nvcc, unstaged, verify, whole_file};
 use cubinet_base::{OrLog, paths};
 use cubinet_engine::Engine;
@@ -36,6 +37,14 @@ fn cached(engine: &Engine, compile: &Compile, report: &mut Report) -> Result<Out
     let roots = engine.with_installed(keys::roots(compile, request, family));
     let label = keys::label(compile, request, &roots);
     let context = Context { engine, compile, request, family, roots: &roots.labelled(label), wrapper: None };
+    if request.unstaged == Some(Fallback::HostSource)
+        && let Some(HostCall { compile, warnings, inputs }) = nvcc::host_source::host_call(&context)
+    {
+        let mut outcome = cached(engine, &compile, report)?;
+        outcome.stderr.splice(0..0, warnings.bytes());
+        outcome.inputs = outcome.inputs.zip(inputs).and_then(|(mut all, more)| all.merge(more).ok().map(|()| all));
+        return Ok(outcome);
+    }
     let staged = match request.unstaged {
         Some(reason) => Err(reason.into()),
         None => whole_file::compile(&context, report),

@@ -96,3 +96,8 @@ pub fn with_extension(path: &str, extension: &str) -> String {
 }
 
 pub const HOST_EXTENSIONS: [&str; 7] = ["c", "cc", "cpp", "cxx", "c++", "C", "CPP"];
+
+/// Whether the argument names a file of CUDA, C or C++.
+pub fn is_source(arg: &str) -> bool {
+    !arg.starts_with('-') && (extension(arg) == "cu" || HOST_EXTENSIONS.contains(&extension(arg)))
+}

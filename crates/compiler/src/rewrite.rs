@@ -1,7 +1,7 @@
 //! Changes to the command lines of another build tool. The plain compiler is the measure of the changed line.
 
 use crate::nvcc::args::{self, Argument, grouped};
-use crate::request::{HOST_EXTENSIONS, Request, default_output, extension};
+use crate::request::{Request, default_output, is_source};
 use crate::{Compile, Fallback, Family, Role, gnu, keys, quote};
 use cubinet_base::paths;
 use serde::{Deserialize, Serialize};
@@ -28,8 +28,6 @@ pub fn options_of(args: &[String], is_nvcc: bool) -> Vec<&[String]> {
 /// Whether it compiles a source or links device code, rather than answering a question or linking objects.
 pub fn is_compile(compile: &Compile) -> bool {
     let reading = if is_nvcc(compile) { args::read(compile) } else { gnu::args::read(compile) };
-    let is_source =
-        |arg: &String| !arg.starts_with('-') && (extension(arg) == "cu" || HOST_EXTENSIONS.contains(&extension(arg)));
     match reading {
         Err(Fallback::NoCompile) => false,
         Err(_) => compile.args.iter().any(|arg| arg == "-c" || is_source(arg)),
@@ -177,7 +175,7 @@ fn for_host(family: Family, option: String) -> String {
     if family == Family::Nvcc { quote::for_host(&option) } else { option }
 }
 
-/// An nvcc call with several sources, or one that also links, as one compile for each `.cu` file and what is left.
+/// An nvcc call with several sources, or one that also links, as one compile for each source and what is left.
 /// Objects for the link go in `scratch`.
 pub fn apart(compile: &Compile, scratch: &Path) -> Option<(Vec<Compile>, Option<Compile>)> {
     if !is_nvcc(compile) {
@@ -188,7 +186,7 @@ pub fn apart(compile: &Compile, scratch: &Path) -> Option<(Vec<Compile>, Option<
         Err(Fallback::SeveralSources) => false,
         _ => return None,
     };
-    let is_cuda = |argument: &Argument| argument.is_input() && extension(&argument.args[0]) == "cu";
+    let is_compiled = |argument: &Argument| argument.is_input() && is_source(&argument.args[0]);
     let is_refused = |argument: Argument| match argument.role() {
         Role::Language | Role::OptionsFile | Role::Depfile | Role::UserDepfile => true,
         Role::DeviceLink | Role::RelocatableLink => true,
@@ -197,7 +195,7 @@ pub fn apart(compile: &Compile, scratch: &Path) -> Option<(Vec<Compile>, Option<
         role if role.makes_object() => links,
         _ => !argument.is_known(),
     };
-    if grouped(&compile.args).any(is_refused) || !grouped(&compile.args).any(|argument| is_cuda(&argument)) {
+    if grouped(&compile.args).any(is_refused) || !grouped(&compile.args).any(|argument| is_compiled(&argument)) {
         return None;
     }
     let shared = grouped(&compile.args).filter(|argument| {
@@ -206,7 +204,7 @@ pub fn apart(compile: &Compile, scratch: &Path) -> Option<(Vec<Compile>, Option<
     let shared: Vec<String> = shared.flat_map(|argument| argument.args).cloned().collect();
     let (mut compiles, mut rest) = (Vec::new(), Vec::new());
     for argument in grouped(&compile.args) {
-        if !is_cuda(&argument) {
+        if !is_compiled(&argument) {
             rest.extend_from_slice(argument.args);
             continue;
         }
@@ -279,7 +277,7 @@ mod tests {
         };
         assert_eq!(
             lines("-O2 x/a.cu b.cpp -o a -lm").unwrap(),
-            "-O2 -lm x/a.cu -c -o /s/0-a.o; -O2 /s/0-a.o b.cpp -o a -lm"
+            "-O2 -lm x/a.cu -c -o /s/0-a.o; -O2 -lm b.cpp -c -o /s/1-b.o; -O2 /s/0-a.o /s/1-b.o -o a -lm"
         );
         assert_eq!(lines("-c a.cu b.cu").unwrap(), "-c a.cu; -c b.cu");
         assert_eq!(["-c a.cu", "a.o -o a", "-x cu a.cu b.c", "-c a.cu b.cu -o a.o"].map(lines), [const { None }; 4]);

@@ -5,7 +5,7 @@
 
 use crate::built::Stop;
 use crate::context::Context;
-use crate::request::{HOST_EXTENSIONS, Request, extension};
+use crate::request::{Request, is_source};
 use crate::scratch::scratch_for;
 use crate::{Compile, Family, Outcome, Report, keys, nvcc, search, soundness, tools};
 use cubinet_base::{Digest, OrLog, paths};
@@ -40,8 +40,7 @@ pub fn is_trial(compile: &Compile) -> bool {
 }
 
 fn sources(compile: &Compile) -> impl Iterator<Item = &String> {
-    let is_source = |arg: &&String| extension(arg) == "cu" || HOST_EXTENSIONS.contains(&extension(arg));
-    compile.args.iter().filter(|arg| !arg.starts_with('-')).filter(is_source)
+    compile.args.iter().filter(|arg| is_source(arg))
 }
 
 /// Whether it is a check that [`run`] can take. A mere link is as quick as a hit.

@@ -34,7 +34,7 @@ pub use context::{Context, Fetching};
 pub use discovery::{CMAKE_LISTS, Kind, MAKEFILES, Project, Tool, working_folder};
 pub use ids::{GeneratorId, PackageId, ProjectId, UnitId};
 pub use layout::{LastBuild, Layout, StepReport};
-pub use load::load;
+pub use load::{load, load_unsaved};
 pub use made::{Made, Maker};
 pub use members::Members;
 pub use packages::{CudaLibrary, Package};

@@ -13,12 +13,23 @@ use cubinet_toolchain::{EnvFlags, Request, Session, host_compiler, tools};
 use std::path::Path;
 
 pub fn load(session: &Session, folder: &Path, request: &Request) -> Result<Workspace> {
-    load_for(session, folder, request, false)
+    load_for(session, folder, &Members::load(folder)?, request, false)
+}
+
+/// For a manifest that is not on disk, and is in no workspace.
+pub fn load_unsaved(session: &Session, manifest: Manifest, request: &Request) -> Result<Workspace> {
+    let folder = manifest.top_folder().to_owned();
+    load_for(session, &folder, &Members(vec![manifest]), request, false)
 }
 
 /// With `is_for_generators`, for the programs that a cross build runs here.
-fn load_for(session: &Session, folder: &Path, request: &Request, is_for_generators: bool) -> Result<Workspace> {
-    let members = Members::load(folder)?;
+fn load_for(
+    session: &Session,
+    folder: &Path,
+    members: &Members,
+    request: &Request,
+    is_for_generators: bool,
+) -> Result<Workspace> {
     let (manifest, selected) = (members.top(), members.named(&request.members)?);
     let options = members.options(&request.options)?;
     let mut facts = Facts { platform: request.platform, ..Facts::local(request.profile.clone(), options) };
@@ -60,7 +71,7 @@ fn load_for(session: &Session, folder: &Path, request: &Request, is_for_generato
     let workspace = Workspace { env_flags, flags_in_cc, flags_in_cxx, ..empty };
     let wants_one = request.profile.base == BaseProfile::Dev && !manifest.profile_sets_arch(&facts);
     let archs = cuda.as_ref().map(|cuda| ArchChoice::new(&cuda.toolkit, request, wants_one));
-    let (mut workspace, finder) = Loader::new(request, &members, archs.as_ref(), finder, workspace).run(facts)?;
+    let (mut workspace, finder) = Loader::new(request, members, archs.as_ref(), finder, workspace).run(facts)?;
     let is_selected = |id: &ProjectId| selected.iter().any(|member| member.folder == workspace.projects[*id].folder);
     workspace.selected = workspace.members.iter().copied().filter(is_selected).collect();
     targets::refuse_cycles(&workspace.units.raw)?;
@@ -89,7 +100,8 @@ fn load_for(session: &Session, folder: &Path, request: &Request, is_for_generato
             ..request.clone()
         };
         let (layout, variant) = (workspace.layout.clone(), Some("native".to_owned()));
-        workspace.native = Some(Box::new(Workspace { layout, variant, ..load_for(session, folder, &request, true)? }));
+        workspace.native =
+            Some(Box::new(Workspace { layout, variant, ..load_for(session, folder, members, &request, true)? }));
     }
     Ok(workspace)
 }

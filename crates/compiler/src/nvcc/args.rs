@@ -167,9 +167,13 @@ pub fn read(compile: &Compile) -> Result<Request, Fallback> {
     }
     let mut depfile = None;
     if parser.has(Role::Depfile) || parser.has(Role::UserDepfile) {
+        // With no output named, nvcc takes it for an object, whatever it makes.
+        let folder = parser.value(Role::OutputFolder).map(|folder| format!("{folder}/")).unwrap_or_default();
+        let target =
+            parser.value(Role::Output).map_or_else(|| folder + &request::default_output(source, "o"), str::to_owned);
         depfile = Some(Depfile {
             path: parser.value(Role::DepfilePath).map_or_else(|| request::with_extension(&output, "d"), str::to_owned),
-            target: parser.value(Role::DepfileTarget).unwrap_or(&output).to_owned(),
+            target: parser.value(Role::DepfileTarget).map_or(target, str::to_owned),
             lists_system_headers: !parser.has(Role::UserDepfile),
             has_phony_targets: parser.has(Role::PhonyTargets),
         });

@@ -7,6 +7,7 @@ mod checkpoint;
 mod cicc_halves;
 pub mod editor;
 mod fatbin;
+pub mod host_source;
 mod line_tables;
 mod listing;
 mod module_id;

@@ -24,7 +24,9 @@ impl CompileCommands {
             let words = shlex::split(&entry.command).unwrap_or_default();
             let args = with_options_files(&entry.directory, words.get(1..).unwrap_or_default());
             let object = args.iter().skip_while(|arg| *arg != "-o").nth(1);
-            let Some(target) = object.and_then(|path| path.split_once("CMakeFiles/")?.1.split_once(".dir/")) else { continue };
+            let Some(target) = object.and_then(|path| path.split_once("CMakeFiles/")?.1.split_once(".dir/")) else {
+                continue;
+            };
             let key = (target.0.to_owned(), paths::tidy(entry.file.as_ref()));
             commands.insert(key, CompileCommand { folder: entry.directory, args });
         }
@@ -46,7 +48,9 @@ fn with_options_files(folder: &Path, words: &[String]) -> Vec<String> {
     while let Some(word) = words.next() {
         let file = if word == "--options-file" { words.next().map(String::as_str) } else { word.strip_prefix('@') };
         match file {
-            Some(file) => args.extend(std::fs::read_to_string(folder.join(file)).ok().and_then(|it| shlex::split(&it)).unwrap_or_default()),
+            Some(file) => args.extend(
+                std::fs::read_to_string(folder.join(file)).ok().and_then(|it| shlex::split(&it)).unwrap_or_default(),
+            ),
             None => args.push(word.clone()),
         }
     }

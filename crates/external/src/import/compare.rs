@@ -41,12 +41,19 @@ pub fn compare(context: &Context, places: &Places, text: &str, default_arch: Arc
     let (workspace, graph) = match plan(context, places, text) {
         Ok(planned) => planned,
         Err(error) => {
-            let differences = vec![format!("nothing was compared, as the manifest does not build yet: {}", error.message)];
+            let differences =
+                vec![format!("nothing was compared, as the manifest does not build yet: {}", error.message)];
             return Comparison { differences, ..Comparison::default() };
         }
     };
-    let mut comparer = Comparer { places, workspace, graph, default_arch, found: BTreeMap::new(), comparison: Comparison::default() };
-    places.reply.targets.iter().filter(|target| !target.compile_groups.is_empty() || target.link.is_some()).for_each(|target| comparer.target(target));
+    let mut comparer =
+        Comparer { places, workspace, graph, default_arch, found: BTreeMap::new(), comparison: Comparison::default() };
+    places
+        .reply
+        .targets
+        .iter()
+        .filter(|target| !target.compile_groups.is_empty() || target.link.is_some())
+        .for_each(|target| comparer.target(target));
     let line = |(what, files): (String, Vec<String>)| format!("{}: {what}", shortened(&cubinet_base::unique(files), 2));
     Comparison { differences: comparer.found.into_iter().map(line).collect(), ..comparer.comparison }
 }
@@ -56,12 +63,16 @@ fn plan(context: &Context, places: &Places, text: &str) -> Result<(Workspace, Bu
     if !places.copies.is_empty() {
         // The copies are not there yet, but the files that they were made from are.
         for (before, after) in ["\"", "\"-I"].into_iter().cartesian_product(["/", "\""]) {
-            text = text.replace(&format!("{before}{COPIES}{after}"), &format!("{before}{}{after}", places.layout.output.display()));
+            text = text.replace(
+                &format!("{before}{COPIES}{after}"),
+                &format!("{before}{}{after}", places.layout.output.display()),
+            );
         }
     }
     // `-D` was for CMake, and the architectures are in the manifest by now.
     let request = Request { options: Vec::new(), arch: Vec::new(), ..context.request.clone() };
-    let workspace = cubinet_project::load_unsaved(&context.session(), Manifest::parse(&places.layout.root, &text)?, &request)?;
+    let workspace =
+        cubinet_project::load_unsaved(&context.session(), Manifest::parse(&places.layout.root, &text)?, &request)?;
     let graph = cubinet_build::plan(&workspace)?;
     Ok((workspace, graph))
 }
@@ -86,7 +97,8 @@ impl Comparer<'_> {
     fn target(&mut self, target: &reply::Target) {
         let Places { reply, layout, .. } = *self.places;
         let Some(id) = self.unit(target) else {
-            let is_used = reply.targets.iter().any(|user| reply.owners(layout, user).iter().skip(1).any(|it| it.id == target.id));
+            let is_used =
+                reply.targets.iter().any(|user| reply.owners(layout, user).iter().skip(1).any(|it| it.id == target.id));
             if !is_used {
                 self.add(&target.name, "CMake builds it, and the manifest does not".to_owned());
             }
@@ -100,12 +112,18 @@ impl Comparer<'_> {
             }
         }
         let owners = reply.owners(layout, target);
-        for (owner, group) in owners.into_iter().flat_map(|owner| owner.compile_groups.iter().map(move |group| (owner, group))) {
+        for (owner, group) in
+            owners.into_iter().flat_map(|owner| owner.compile_groups.iter().map(move |group| (owner, group)))
+        {
             for source in group.source_indexes.iter().filter_map(|index| owner.sources.get(*index)) {
                 let (path, shown) = (paths::tidy(&layout.root.join(&source.path)), self.places.shown(&source.path));
                 match (reply.commands.get(&owner.name, &path), ours.remove(&path)) {
-                    (Some(theirs), Some(ours)) => self.compile(&shown, &group.language, (&theirs.args, &theirs.folder), ours),
-                    (None, Some(_)) => self.add(&shown, "not compared, as CMake's compile_commands.json lacks it".to_owned()),
+                    (Some(theirs), Some(ours)) => {
+                        self.compile(&shown, &group.language, (&theirs.args, &theirs.folder), ours)
+                    }
+                    (None, Some(_)) => {
+                        self.add(&shown, "not compared, as CMake's compile_commands.json lacks it".to_owned())
+                    }
                     (_, None) => self.add(&shown, "CMake compiles it, and the manifest does not".to_owned()),
                 }
             }
@@ -113,7 +131,9 @@ impl Comparer<'_> {
         for path in ours.keys() {
             self.add(&layout.short(&paths::text(path)), "the manifest compiles it, and CMake does not".to_owned());
         }
-        if target.link.is_some() && let Some(step) = steps.iter().find(|step| matches!(step.work, Work::Link(_))) {
+        if target.link.is_some()
+            && let Some(step) = steps.iter().find(|step| matches!(step.work, Work::Link(_)))
+        {
             self.link(target, step);
         }
     }
@@ -130,7 +150,8 @@ impl Comparer<'_> {
         let theirs = Effects::of(args, folder, arch_if(language == "CUDA"));
         let ours = Effects::of(&ours.args, &ours.cwd, arch_if(Family::named(&ours.program) == Some(Family::Nvcc)));
         let standard = if language == "C" { "gnu17" } else { "gnu++17" };
-        let [wanted, given] = [&theirs, &ours].map(|it| it.options(standard).iter().map(|option| self.relative(option)).collect::<BTreeSet<_>>());
+        let [wanted, given] = [&theirs, &ours]
+            .map(|it| it.options(standard).iter().map(|option| self.relative(option)).collect::<BTreeSet<_>>());
         let [lacking, added] = [&wanted - &given, &given - &wanted].map(|options| options.iter().join(" "));
         match (lacking.is_empty(), added.is_empty()) {
             (true, true) => {}
@@ -141,14 +162,30 @@ impl Comparer<'_> {
 
         // The toolkit's and the system's are searched anyway, and the build's own are named among what is left out.
         let counts = |folder: &&PathBuf| {
-            folder.is_dir() && !self.places.is_in_toolkit(paths::text(folder).as_str().into()) && *folder != Path::new("/usr/include")
+            folder.is_dir()
+                && !self.places.is_in_toolkit(paths::text(folder).as_str().into())
+                && *folder != Path::new("/usr/include")
         };
         let [wanted, given] = [&theirs, &ours].map(|it| it.include.iter().filter(counts).cloned().collect::<Vec<_>>());
-        for folder in wanted.iter().filter(|folder| !given.contains(folder) && !folder.starts_with(&self.places.layout.output)).collect::<Vec<_>>() {
-            self.add(file, format!("CMake looks for headers in {}, and the manifest does not", self.relative(&paths::text(folder))));
+        for folder in wanted
+            .iter()
+            .filter(|folder| !given.contains(folder) && !folder.starts_with(&self.places.layout.output))
+            .collect::<Vec<_>>()
+        {
+            self.add(
+                file,
+                format!(
+                    "CMake looks for headers in {}, and the manifest does not",
+                    self.relative(&paths::text(folder))
+                ),
+            );
         }
         let in_project = |these: &[PathBuf], those: &[PathBuf]| {
-            these.iter().filter(|folder| those.contains(folder) && folder.starts_with(&self.places.layout.root)).cloned().collect::<Vec<_>>()
+            these
+                .iter()
+                .filter(|folder| those.contains(folder) && folder.starts_with(&self.places.layout.root))
+                .cloned()
+                .collect::<Vec<_>>()
         };
         if in_project(&wanted, &given) != in_project(&given, &wanted) {
             self.add(file, "the project's folders of headers are searched in another order".to_owned());
@@ -166,29 +203,41 @@ impl Comparer<'_> {
                     let shown = self.relative(&option.join(" "));
                     let is_given = |piece: &Piece| matches!(piece, Piece::Option(own) if own.join(" ") == shown);
                     // The libraries that a folder is searched for are compared by themselves.
-                    let is_plain_folder = option[0].starts_with("-L") && !shown.starts_with("-L.") && shown.contains(['<', '/']);
+                    let is_plain_folder =
+                        option[0].starts_with("-L") && !shown.starts_with("-L.") && shown.contains(['<', '/']);
                     if !is_plain_folder && reply.matters_to_link(target, &option) && !ours.iter().any(is_given) {
                         differences.push(format!("CMake links with {shown}, and the manifest does not"));
                     }
                 }
                 Piece::Library { name, .. } if IMPLIED_LIBRARIES.contains(&name.as_str()) => {}
                 // Of two CUDA runtimes, the first serves.
-                Piece::Library { name, .. } if name.starts_with("cudart") && std::mem::replace(&mut has_runtime, true) => {}
+                Piece::Library { name, .. }
+                    if name.starts_with("cudart") && std::mem::replace(&mut has_runtime, true) => {}
                 Piece::Library { arg, name, is_whole } => {
                     let maker = reply.maker(layout, arg.as_ref());
                     let own_name = maker.map_or(name.clone(), |maker| reply.manifest_name(maker));
-                    let objects = maker.and_then(|maker| self.unit(maker)).map(|id| &self.graph.targets[id].objects.all);
-                    let has_objects = objects.is_some_and(|all| !all.is_empty() && all.iter().all(|it| step.inputs.contains(it)));
+                    let objects =
+                        maker.and_then(|maker| self.unit(maker)).map(|id| &self.graph.targets[id].objects.all);
+                    let has_objects =
+                        objects.is_some_and(|all| !all.is_empty() && all.iter().all(|it| step.inputs.contains(it)));
                     let linked = ours.iter().find_map(|piece| match piece {
                         Piece::Library { name, is_whole, .. } if *name == own_name => Some(*is_whole),
                         // The compiler's option brings its runtime.
-                        Piece::Option(option) if option[0].starts_with("-fopenmp") && ["gomp", "omp"].contains(&own_name.as_str()) => Some(false),
+                        Piece::Option(option)
+                            if option[0].starts_with("-fopenmp") && ["gomp", "omp"].contains(&own_name.as_str()) =>
+                        {
+                            Some(false)
+                        }
                         _ => None,
                     });
                     match (is_whole, if has_objects { Some(true) } else { linked }) {
                         (_, None) => differences.push(format!("CMake links {name}, and the manifest does not")),
-                        (true, Some(false)) => differences.push(format!("CMake links the whole archive {name}, and the manifest only what is called")),
-                        (false, Some(true)) => differences.push(format!("the manifest links the whole archive {name}, and CMake only what is called")),
+                        (true, Some(false)) => differences.push(format!(
+                            "CMake links the whole archive {name}, and the manifest only what is called"
+                        )),
+                        (false, Some(true)) => differences.push(format!(
+                            "the manifest links the whole archive {name}, and CMake only what is called"
+                        )),
                         _ => {}
                     }
                 }

@@ -78,7 +78,14 @@ impl Effects {
             }
             Role::RelocatableObject => _ = self.others.insert("-rdc=true".to_owned()),
             Role::Rdc if value == "false" => _ = self.others.remove("-rdc=true"),
-            Role::Other | Role::Include | Role::Rdc | Role::LineInfo | Role::Ptx | Role::Cubin | Role::Fatbin | Role::OtherImage
+            Role::Other
+            | Role::Include
+            | Role::Rdc
+            | Role::LineInfo
+            | Role::Ptx
+            | Role::Cubin
+            | Role::Fatbin
+            | Role::OtherImage
                 if !spec.short.starts_with("forward-unknown") =>
             {
                 self.others.insert(format!("-{}={value}", spec.short).trim_end_matches('=').to_owned());
@@ -89,7 +96,9 @@ impl Effects {
 
     /// All but the folders of headers, each as an option. `default_standard` is what the compiler takes with none.
     pub fn options(&self, default_standard: &str) -> BTreeSet<String> {
-        let define = |(name, value): (&String, &String)| if value == "1" { format!("-D{name}") } else { format!("-D{name}={value}") };
+        let define = |(name, value): (&String, &String)| {
+            if value == "1" { format!("-D{name}") } else { format!("-D{name}={value}") }
+        };
         let mut all: BTreeSet<String> = self.defines.iter().map(define).chain(self.others.iter().cloned()).collect();
         all.insert(self.level.clone().unwrap_or("-O0".to_owned()));
         all.insert(self.standard.clone().unwrap_or(format!("-std={default_standard}")));
@@ -108,7 +117,8 @@ mod tests {
 
     #[test]
     fn spelling_and_order_make_no_difference_but_the_last_value_does() {
-        let plain = options("-forward-unknown-to-host-compiler -O2 -DA=1 -Wall -fopenmp -arch=sm_80 -dc a.cu --use_fast_math");
+        let plain =
+            options("-forward-unknown-to-host-compiler -O2 -DA=1 -Wall -fopenmp -arch=sm_80 -dc a.cu --use_fast_math");
         let other = "-O3 -DNDEBUG -UNDEBUG -D A -Xcompiler -Wall,-fopenmp -O2 -use_fast_math -rdc true -c a.cu -o a.o \
             -gencode arch=compute_80,code=[sm_80,compute_80]";
         assert_eq!(options(other), plain);

@@ -7,7 +7,14 @@ use cubinet_compiler::options_of;
 
 /// What the release profile, or the kind of target, sets unasked.
 const IMPLIED: [&str; 15] = [
-    "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin", "-optix-ir", "--optix-ir",
+    "-ptx",
+    "--ptx",
+    "-cubin",
+    "--cubin",
+    "-fatbin",
+    "--fatbin",
+    "-optix-ir",
+    "--optix-ir",
     "-fPIC",
     "-fPIE",
     "-Xcompiler=-fPIC",

@@ -22,7 +22,8 @@ pub fn read(target: &reply::Target, places: &mut Places, table: &mut Table) {
                 continue;
             }
         };
-        let is_cudas = arg.starts_with("-l") || places.is_in_toolkit(arg.as_ref()) || ["cuda", "nvidia-ml"].contains(&&*library);
+        let is_cudas =
+            arg.starts_with("-l") || places.is_in_toolkit(arg.as_ref()) || ["cuda", "nvidia-ml"].contains(&&*library);
         let file = if arg.starts_with("-l") { format!("lib{library}") } else { arg.clone() };
         if let Some(maker) = reply.maker(places.layout, arg.as_ref()) {
             table.add("uses", reply.manifest_name(maker));
@@ -50,7 +51,10 @@ pub fn read(target: &reply::Target, places: &mut Places, table: &mut Table) {
                 arg = format!("-l{library}");
             }
             if is_whole {
-                table.extend("link-flags", [vec!["-Wl,--whole-archive".to_owned(), arg, "-Wl,--no-whole-archive".to_owned()]]);
+                table.extend(
+                    "link-flags",
+                    [vec!["-Wl,--whole-archive".to_owned(), arg, "-Wl,--no-whole-archive".to_owned()]],
+                );
             } else {
                 table.add("link-flags", arg);
             }

@@ -8,12 +8,28 @@ pub const IMPLIED_LIBRARIES: [&str; 9] = ["c", "m", "rt", "dl", "pthread", "stdc
 
 /// Options of a compile that also mean something to a link.
 const ALSO_FOR_LINKS: [&str; 11] = [
-    "-Wl,", "-static", "-rdynamic", "-fuse-ld", "-fsanitize", "-fopenmp", "-flto", "-fprofile", "--coverage", "-pg", "-m32",
+    "-Wl,",
+    "-static",
+    "-rdynamic",
+    "-fuse-ld",
+    "-fsanitize",
+    "-fopenmp",
+    "-flto",
+    "-fprofile",
+    "--coverage",
+    "-pg",
+    "-m32",
 ];
 
 /// What a manifest's link sets by itself, or has no use for.
-const IMPLIED_OPTIONS: [&str; 6] =
-    ["-Wl,--dependency-file", "-Wl,--enable-new-dtags", "-Wl,-soname", "-Wl,-rpath-link", "-Wl,-Bstatic", "-Wl,-Bdynamic"];
+const IMPLIED_OPTIONS: [&str; 6] = [
+    "-Wl,--dependency-file",
+    "-Wl,--enable-new-dtags",
+    "-Wl,-soname",
+    "-Wl,-rpath-link",
+    "-Wl,-Bstatic",
+    "-Wl,-Bdynamic",
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece {
@@ -35,7 +51,8 @@ fn library_name(arg: &str) -> Option<String> {
         None if arg.starts_with('-') => return None,
         None => paths::name(arg),
     };
-    let stem = file.strip_suffix(".a").or(file.strip_suffix(".so")).or(file.split_once(".so.").map(|(stem, _)| stem))?;
+    let stem =
+        file.strip_suffix(".a").or(file.strip_suffix(".so")).or(file.split_once(".so.").map(|(stem, _)| stem))?;
     Some(stem.strip_prefix("lib").unwrap_or(stem).to_owned())
 }
 
@@ -78,7 +95,8 @@ pub fn pieces(args: &[String]) -> Vec<Piece> {
 pub fn matters(option: &[String], is_of_compile: impl Fn(&str) -> bool) -> bool {
     let first = option[0].as_str();
     let is_run_path = first.starts_with("-Wl,-rpath") && !first.contains("$ORIGIN");
-    let is_implied = ["-shared", "-pthread", "-fPIC", "-fPIE", "-O3", "-DNDEBUG"].contains(&first) || starts_with_any(first, &IMPLIED_OPTIONS);
+    let is_implied = ["-shared", "-pthread", "-fPIC", "-fPIE", "-O3", "-DNDEBUG"].contains(&first)
+        || starts_with_any(first, &IMPLIED_OPTIONS);
     !is_run_path && !is_implied && (starts_with_any(first, &ALSO_FOR_LINKS) || !is_of_compile(first))
 }
 
@@ -88,7 +106,8 @@ mod tests {
 
     #[test]
     fn libraries_keep_their_names_and_options_their_values() {
-        let line = "-u keep -Xlinker -E -Wl,--push-state,--whole-archive x/liba.a -Wl,--pop-state -lusb-1.0 /l/libb-2.0.so.1";
+        let line =
+            "-u keep -Xlinker -E -Wl,--push-state,--whole-archive x/liba.a -Wl,--pop-state -lusb-1.0 /l/libb-2.0.so.1";
         let library = |arg: &str, name: &str, is_whole| Piece::Library { arg: arg.into(), name: name.into(), is_whole };
         let wanted = [
             Piece::Option(vec!["-u".into(), "keep".into()]),

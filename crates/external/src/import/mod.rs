@@ -96,7 +96,9 @@ pub fn import(context: &Context, tool_args: &[String]) -> Result<Imported> {
     let written = written::among_sources(&project.layout.root, start);
     if !written.is_empty() {
         let files = shortened(&written, reply::MOST_NAMES);
-        imported.left_out.push(format!("the writing of {files} among the sources; commit such files, or see [generate]"));
+        imported
+            .left_out
+            .push(format!("the writing of {files} among the sources; commit such files, or see [generate]"));
     }
     Ok(imported)
 }

@@ -32,7 +32,15 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(reply: &'a Reply, layout: &'a Layout, toolkit: Option<&'a Toolkit>) -> Self {
         let packages = Packages { reply, entries: BTreeMap::new() };
-        Self { reply, layout, toolkit, packages, copies: BTreeMap::new(), whole_archives: BTreeSet::new(), left_out: Vec::new() }
+        Self {
+            reply,
+            layout,
+            toolkit,
+            packages,
+            copies: BTreeMap::new(),
+            whole_archives: BTreeSet::new(),
+            left_out: Vec::new(),
+        }
     }
 
     pub fn leave_out(&mut self, what: String) {

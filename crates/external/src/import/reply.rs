@@ -161,14 +161,23 @@ impl Reply {
 
     /// The manifest's `kind`, for a target that compiles to files of device code.
     pub fn kernel_kind(&self, target: &Target) -> Option<&'static str> {
-        let is_asked = |kind: &&str| ["-", "--"].iter().any(|dashes| self.commands.has(&target.name, &format!("{dashes}{kind}")));
-        if target.kind == "OBJECT_LIBRARY" { ["ptx", "cubin", "fatbin", "optix-ir"].into_iter().find(is_asked) } else { None }
+        let is_asked =
+            |kind: &&str| ["-", "--"].iter().any(|dashes| self.commands.has(&target.name, &format!("{dashes}{kind}")));
+        if target.kind == "OBJECT_LIBRARY" {
+            ["ptx", "cubin", "fatbin", "optix-ir"].into_iter().find(is_asked)
+        } else {
+            None
+        }
     }
 
     pub fn matters_to_link(&self, target: &Target, option: &[String]) -> bool {
-        let of_language = self.cache.iter().filter(|(name, _)| ["CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS"].iter().any(|start| name.starts_with(start)));
+        let of_language = self
+            .cache
+            .iter()
+            .filter(|(name, _)| ["CMAKE_C_FLAGS", "CMAKE_CXX_FLAGS"].iter().any(|start| name.starts_with(start)));
         let is_of_compile = |arg: &str| {
-            self.commands.has(&target.name, arg) || of_language.clone().any(|(_, (_, flags))| flags.split(' ').any(|flag| flag == arg))
+            self.commands.has(&target.name, arg)
+                || of_language.clone().any(|(_, (_, flags))| flags.split(' ').any(|flag| flag == arg))
         };
         link_line::matters(option, is_of_compile)
     }

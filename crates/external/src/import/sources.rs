@@ -11,8 +11,11 @@ use cubinet_base::unique;
 use cubinet_compiler::quote;
 
 /// Each language, its key for flags, and the endings by which a manifest knows its files.
-const LANGUAGES: [(&str, &str, &[&str]); 3] =
-    [("CUDA", "cuda-flags", &[".cu", ".cpp", ".cc", ".cxx"]), ("CXX", "cxx-flags", &[".cpp", ".cc", ".cxx"]), ("C", "c-flags", &[".c"])];
+const LANGUAGES: [(&str, &str, &[&str]); 3] = [
+    ("CUDA", "cuda-flags", &[".cu", ".cpp", ".cc", ".cxx"]),
+    ("CXX", "cxx-flags", &[".cpp", ".cc", ".cxx"]),
+    ("C", "c-flags", &[".c"]),
+];
 
 /// Sources that are compiled alike.
 pub(super) struct Part {
@@ -49,7 +52,8 @@ pub fn read(target: &reply::Target, places: &mut Places, table: &mut Table) -> V
             && let Some((_, key, _)) = language
         {
             let mut flags = read_flags(&owner.name, group, places, table);
-            flags.is_rdc |= *key == "cuda-flags" && ["-rdc=true", "-dc"].iter().any(|arg| reply.commands.has(&owner.name, arg));
+            flags.is_rdc |=
+                *key == "cuda-flags" && ["-rdc=true", "-dc"].iter().any(|arg| reply.commands.has(&owner.name, arg));
             parts.push(Part { language: key, sources, flags });
         }
     }

@@ -82,3 +82,41 @@ fn nothing_is_overwritten_unasked() {
     assert_eq!(sandbox.read("cubinet.toml"), "[project]\nname = \"a\"\n\n[bin.a]\nsources = [\"a.c\"]\n");
     Sandbox::new(&[]).cubinet("import").exits(2).says("there is no CMakeLists.txt");
 }
+
+#[test]
+fn archives_dialects_and_link_options_are_kept_and_what_differs_is_named() {
+    let recipe = "cmake_minimum_required(VERSION 3.24)\nproject(a C CXX)\nset(CMAKE_CXX_STANDARD 17)\nfile(WRITE stamp.h \"\")\n\
+        add_library(plugins STATIC plugin.c)\nadd_executable(a main.cpp)\nadd_executable(lean main.cpp)\n\
+        target_link_libraries(a $<LINK_LIBRARY:WHOLE_ARCHIVE,plugins>)\ntarget_link_libraries(lean plugins)\n\
+        target_link_options(a PRIVATE \"SHELL:-Xlinker --export-dynamic\" \"SHELL:-u main\" -no-pie)";
+    let main = "#include <cstdio>\n#include <type_traits>\nint count;\n\
+        int main() { std::printf(\"%d %d\", count, std::is_integral<__int128>::value); }";
+    let plugin = "extern int count;\n__attribute__((constructor)) static void enrol(void) { count++; }";
+    let sandbox = Sandbox::new(&[("CMakeLists.txt", recipe), ("main.cpp", main), ("plugin.c", plugin)]);
+    let imported = sandbox.ok("--json import --cuda none").says("the writing of stamp.h among the sources").json();
+    let difference = "lean: the manifest links the whole archive plugins, and CMake only what is called";
+    assert_eq!(imported["comparison"], serde_json::json!({ "compiles": 3, "links": 2, "differences": [difference] }));
+    assert!(sandbox.read("cubinet.toml").contains(r#"["-Wl,--export-dynamic", "-u", "main", "-no-pie"]"#));
+    sandbox.ok("build a");
+    assert_eq!(sandbox.output_of("a"), "1 1");
+}
+
+#[test]
+fn relocatable_code_and_ptx_targets_are_kept() {
+    let recipe = "cmake_minimum_required(VERSION 3.24)\nproject(a CUDA)\nset(CMAKE_CUDA_STANDARD 17)\n\
+        add_executable(a main.cu far.cpp)\nset_source_files_properties(far.cpp PROPERTIES LANGUAGE CUDA)\n\
+        set_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)\n\
+        target_compile_options(a PRIVATE --use_fast_math -Xcompiler=-Wall,-Wextra \"-DWORDS=\\\"a b\\\"\")\n\
+        add_library(rays OBJECT ray.cu)\nset_target_properties(rays PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 80-real)";
+    let sandbox = Sandbox::new(&[("CMakeLists.txt", recipe), ("main.cu", ""), ("far.cpp", ""), ("ray.cu", "")]);
+    let imported = sandbox.ok("--json import --cuda 12.9 --arch 80 --dry-run").json();
+    assert_eq!(
+        imported["comparison"],
+        serde_json::json!({ "compiles": 3, "links": 1, "differences": [] }),
+        "{imported:#}"
+    );
+    let manifest = imported["manifest"].as_str().unwrap();
+    for text in ["rdc = true", "[kernel.rays]\nkind = \"ptx\"", "language = \"cuda\""] {
+        assert!(manifest.contains(text), "{manifest}");
+    }
+}

@@ -89,3 +89,17 @@ fn torchs_list_is_built_beside_the_projects_own_architecture_if_the_code_allows(
     sandbox.ok("exec --cuda 12.9 -- python3 setup.py").says("TORCH_CUDA_ARCH_LIST asks for sm_90");
     assert_eq!(sandbox.gpu_code("a.fatbin"), ["ptx_80", "sm_80"]);
 }
+
+#[test]
+fn the_cxx_files_of_an_nvcc_call_hit_in_a_second_checkout() {
+    let mut sandbox = Sandbox::new(&[("a.cpp", "int host_value() { return 7; }"), ("main.cpp", crate::sandbox::MAIN)]);
+    let line = "exec --cuda 12.9 --arch 80 -- nvcc -O2 a.cpp main.cpp -o demo";
+    sandbox.ok(line);
+    sandbox.move_to_clone("second");
+    assert_all_hits(&sandbox.summary(line), 2);
+    assert_eq!(sandbox.run(sandbox.path("demo"), &[]).stdout, "7");
+
+    let plain = sandbox.run(nvcc("12.9"), &["-O2", "-c", "main.cpp", "-o", "plain.o"]).exits(0);
+    assert_eq!(sandbox.ok(&format!("{} -O2 -c main.cpp", nvcc("12.9"))).stderr, plain.stderr);
+    assert!(sandbox.bytes("main.o") == sandbox.bytes("plain.o"));
+}
