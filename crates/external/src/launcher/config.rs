@@ -1,6 +1,7 @@
 //! What a launcher does besides compiling, within a command that Cubinet has started.
 
 use super::jit::JitCompile;
+use crate::make::toolkit::redirect_searches;
 use crate::needs::Needs;
 use crate::outdated::refuse_outdated_object;
 use crate::python::{run_paths, symbols, torch_lock};
@@ -198,6 +199,7 @@ impl LauncherConfig {
         // Neither keys nor outputs are to hold the view's name, which changes with the tools in it.
         if let Some((view, toolkit)) = &self.view {
             call.args.iter_mut().for_each(|arg| *arg = arg.replace(view.as_str(), toolkit.as_str()));
+            redirect_searches(&mut call.args, toolkit.as_str());
         }
         if let Some((gencodes, yielding)) = &self.architectures {
             // A library has read its own variable, or must load the code on the GPU that it has found.

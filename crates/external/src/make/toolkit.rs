@@ -1,4 +1,4 @@
-//! Points the variables that makefiles set to NVIDIA's usual folder at the chosen toolkit.
+//! Leads to the chosen toolkit where a makefile takes NVIDIA's usual folder for granted.
 
 use super::makefiles::{Makefiles, is_in_name};
 use cubinet_base::variable;
@@ -29,11 +29,32 @@ impl<'a> Assignment<'a> {
 
     /// What follows the toolkit's folder, if the value is one path within it.
     fn within_toolkit(&self) -> Option<&'a str> {
-        let rest = self.value.strip_prefix(USUAL_TOOLKIT)?;
-        let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.');
+        let rest = within_usual(self.value)?;
         let is_users = self.operator == "?" && variable(self.name).is_some() && !OUR_VARIABLES.contains(&self.name);
-        let is_path = (rest.is_empty() || rest.starts_with('/')) && !rest.contains(' ');
-        if is_path && !is_users { Some(rest) } else { None }
+        if !rest.contains(' ') && !is_users { Some(rest) } else { None }
+    }
+}
+
+/// What follows the usual toolkit's folder, which may have a version.
+fn within_usual(path: &str) -> Option<&str> {
+    let rest =
+        path.strip_prefix(USUAL_TOOLKIT)?.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '.');
+    if rest.is_empty() || rest.starts_with('/') { Some(rest) } else { None }
+}
+
+/// Has a compiler search `toolkit` where it is told to search a usual one that this machine lacks.
+pub fn redirect_searches(args: &mut [String], toolkit: &str) {
+    const SEARCHES: [&str; 3] = ["-I", "-L", "-isystem"];
+    let mut is_value = false;
+    for arg in args {
+        let path =
+            if is_value { Some(arg.as_str()) } else { SEARCHES.iter().find_map(|option| arg.strip_prefix(option)) };
+        is_value = SEARCHES.contains(&arg.as_str());
+        if let Some((path, rest)) = path.and_then(|path| Some((path, within_usual(path)?)))
+            && !Path::new(&path[..path.len() - rest.len()]).exists()
+        {
+            *arg = format!("{}{toolkit}{rest}", &arg[..arg.len() - path.len()]);
+        }
     }
 }
 
@@ -68,6 +89,15 @@ mod tests {
         let own = "KIT ?= /opt/cuda\nKIT := /usr/local/cuda-12.1\nNV = /usr/local/cuda/bin/nvcc\nNV += -O3";
         let all = format!("{own}\nINC = /usr/local/cuda/include\nLIB = /usr/local/cuda/lib64\nLIB = libown.a");
         assert_eq!(redirected(own.lines(), all.lines(), "/view".as_ref()), ["INC=/view/include", "KIT=/view"]);
+    }
+
+    #[test]
+    fn only_searches_of_a_missing_toolkit_are_redirected() {
+        let line =
+            "-I/usr/local/cuda-0.1/include -L /usr/local/cuda-0.1/lib64 -DTOP=/usr/local/cuda-0.1 -I/usr/local/cudax";
+        let mut args = shlex::split(line).unwrap();
+        redirect_searches(&mut args, "/t");
+        assert_eq!(args.join(" "), "-I/t/include -L /t/lib64 -DTOP=/usr/local/cuda-0.1 -I/usr/local/cudax");
     }
 
     #[test]
