@@ -6,7 +6,7 @@ use crate::gnu::flags::{self, PositionUse};
 use crate::request::Request;
 use crate::search::{found_in_output, found_in_text, mentions};
 use crate::{Fallback, Family};
-use cubinet_base::{Digest, paths};
+use cubinet_base::{Digest, paths, starts_with_any};
 use cubinet_engine::{Fact, Inputs, Roots, Trace, environment};
 use cubinet_store::Stamp;
 use std::collections::{HashMap, HashSet};
@@ -98,7 +98,9 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
     for arg in given_texts(request, inputs).filter(|arg| !is_prefix_map(arg)) {
         for piece in arg.split([',', '=', ':']).filter_map(|piece| piece.find('/').map(|start| piece.split_at(start))) {
             let (option, folder) = (piece.0, paths::tidy(Path::new(piece.1)));
-            let is_absolute = option.is_empty() || option.starts_with('-') && !option.ends_with('.');
+            // As in `-Isrc/`, where the slash does not start the path.
+            let is_relative = option.ends_with('.') || option.len() > 2 && starts_with_any(option, &["-I", "-L"]);
+            let is_absolute = option.is_empty() || option.starts_with('-') && !is_relative;
             let is_below = |root: &Path| root != folder && root.starts_with(&folder);
             pinned.extend(folders.iter().filter(|root| is_absolute && is_below(Path::new(root))));
         }

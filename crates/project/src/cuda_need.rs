@@ -26,7 +26,14 @@ pub fn may_need_cuda(
     }
     let mut seen: HashSet<PathBuf> = open.iter().map(|(folder, _)| folder.clone()).collect();
     while let Some((folder, given)) = open.pop() {
-        let manifest = Manifest::load(&folder)?;
+        let loaded;
+        let manifest = match manifests.iter().find(|manifest| manifest.folder == folder) {
+            Some(manifest) => manifest,
+            None => {
+                loaded = Manifest::load(&folder)?;
+                &loaded
+            }
+        };
         if manifest.may_need_cuda() {
             return Ok(true);
         }

@@ -27,7 +27,7 @@ pub fn run(Import { force, dry_run, choices, tool_args }: &Import, json: bool) -
     let folder = Project::find_or_here()?.folder;
     check_folder(&folder, *force || *dry_run)?;
     let path = folder.join(FILE_NAME);
-    let choices = Choices { profile: Default::default(), ..choices.clone() };
+    let choices = Choices { profile: "release".to_owned(), ..choices.clone() };
     let context = choices.context(Project { folder, kind: Kind::Cmake }, Settings::load()?)?;
     let imported = import(&context, tool_args)?;
     if !dry_run {

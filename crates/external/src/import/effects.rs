@@ -36,6 +36,12 @@ impl Effects {
             }
             None => effects.take_all(args, folder),
         }
+        // Such a file is for the virtual architecture, however that is asked for.
+        if let Some(list) = &mut effects.architectures
+            && ["-ptx", "-optix-ir"].iter().any(|mode| effects.others.contains(*mode))
+        {
+            *list = list.replace("-virtual", "").replace("+ptx", "").replace('"', "");
+        }
         effects.include = unique(effects.include);
         effects
     }

@@ -94,6 +94,8 @@ fn read_flags(target: &str, group: &reply::Group, places: &mut Places, table: &m
     // A manifest's C++ is strict, and its C has GNU's extensions.
     match (group.language.as_str(), flags.std, flags.is_strict) {
         ("CXX", year, false) => flags.rest.push(vec![format!("-std=gnu++{}", year.unwrap_or(17))]),
+        // With no standard, nvcc leaves the host compiler its own.
+        ("CUDA", None, _) => flags.rest.push(vec![quote::for_host("-std=gnu++17")]),
         ("C", Some(year), true) => flags.rest.push(vec![format!("-std=c{year}")]),
         _ => {}
     }

@@ -5,7 +5,7 @@ use crate::sandbox::{KERNEL, Sandbox, nvcc};
 
 #[test]
 fn a_compiler_that_is_called_by_its_path_is_cached() {
-    let makefile = "all: a.o b.o c.o\na.o: a.c\n\t/usr/bin/gcc -c a.c\nb.o: a.c\n\ttrue && /usr/bin/gcc -O1 -c a.c -o b.o\n\
+    let makefile = "all: a.o b.o c.o\na.o: a.c\n\t/usr/bin/gcc -c a.c\nb.o: a.c\n\ttrue && /usr/bin/gcc -O1 -Iinclude/ -c a.c -o b.o\n\
         c.o: a.c\n\tpython3 -c 'import subprocess; subprocess.check_call([\"/usr/bin/gcc\", \"-O2\", \"-c\", \"a.c\", \"-oc.o\"])'\n";
     let mut sandbox = Sandbox::new(&[("Makefile", makefile), ("a.c", "int a;")]);
     assert_eq!(sandbox.summary("exec --cuda none -- make")["compiles"], 3);

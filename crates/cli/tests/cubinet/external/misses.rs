@@ -30,13 +30,14 @@ fn a_second_checkout_hits_with_cmakes_makefiles_and_each_miss_has_its_reason() {
 
 #[test]
 fn an_output_folder_is_no_part_of_the_key_and_the_cache_may_have_a_comma() {
-    let mut sandbox = Sandbox::new(&[("k.cu", KERNEL), ("one/keep", ""), ("two/keep", ""), ("plain/keep", "")]);
+    let mut sandbox = Sandbox::new(&[("k.cu", KERNEL), ("one/keep", ""), ("two/keep", "")]);
     sandbox.set("CUBINET_CACHE_DIR", sandbox.beside("Lee, Ann"));
-    let line = |folder| format!("exec --cuda 12.9 -- nvcc -arch=sm_80 -fatbin -MD --output-directory {folder} k.cu");
+    let nvcc = nvcc("12.9");
+    let line = |folder| format!("exec --cuda 12.9 -- {nvcc} -arch=sm_80 -fatbin -MD --output-directory {folder} k.cu");
     sandbox.ok(&line("one"));
     assert_all_hits(&sandbox.summary(&line("two")), 1);
     let ours = [sandbox.bytes("two/k.fatbin"), sandbox.bytes("two/k.d")];
-    sandbox.run(nvcc("12.9"), &["-arch=sm_80", "-fatbin", "-MD", "-odir", "two", "k.cu"]).exits(0);
+    sandbox.run(&nvcc, &["-arch=sm_80", "-fatbin", "-MD", "-odir", "two", "k.cu"]).exits(0);
     assert!(ours == [sandbox.bytes("two/k.fatbin"), sandbox.bytes("two/k.d")]);
 }
 
