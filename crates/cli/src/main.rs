@@ -11,6 +11,7 @@ mod windows_line;
 
 use clap::Parser;
 use cubinet_external::launcher;
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
@@ -18,7 +19,7 @@ fn main() -> ExitCode {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let argv: Vec<_> = std::env::args_os().collect();
     ui::exit_code(log::start().and_then(|()| match launcher::called_as(&argv) {
-        Some(call) => launcher::run(call, &ui::Terminal),
+        Some(call) => launcher::run(call, std::io::stderr().is_terminal(), &ui::Terminal),
         None => commands::run(args::Arguments::parse_from(argv)),
     }))
 }

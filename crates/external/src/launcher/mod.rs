@@ -13,7 +13,7 @@ use cubinet_fetch::{DEFAULT_TOOLKIT, launchers};
 use cubinet_project::{Reporter, Settings};
 use jit::JitCompile;
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
@@ -31,15 +31,15 @@ pub fn called_as(argv: &[OsString]) -> Option<Call<'_>> {
     if is_path || Family::named(program.as_ref()).is_some() { Some((program.as_ref(), args)) } else { None }
 }
 
-/// Call before any thread starts. Returns the exit code.
-pub fn run((program, given): Call, reporter: &'static dyn Reporter) -> Result<i32> {
+/// Call before any thread starts. `is_on_terminal` says where messages will be shown. Returns the exit code.
+pub fn run((program, given): Call, is_on_terminal: bool, reporter: &'static dyn Reporter) -> Result<i32> {
     if let Some(path) = launchers::plain_path(&std::env::var_os("PATH").unwrap_or_default()) {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var("PATH", path) };
     }
     let settings = Settings::load()?;
     // The plain compiler that verifies a compile is not traced, and so would have no colours.
-    if io::stderr().is_terminal() && !settings.verify {
+    if is_on_terminal && !settings.verify {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(TERMINAL_VARIABLE, "1") };
     }
