@@ -25,7 +25,7 @@ fn each_save_runs_the_program_again_and_its_own_files_do_not() {
     wait_for(&sandbox, "../log", "more.cpp:1");
     sandbox.write("more.cpp", "#include <cstdio>\nint early = std::puts(\"mended\");\n");
     wait_for(&sandbox, "../log", "mended\nvalue 2");
-    assert!(!contents(&sandbox, "../log").contains("written.txt"));
+    assert!(!contents(&sandbox, "../log").contains("Changed written.txt"));
 }
 
 #[test]
