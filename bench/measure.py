@@ -14,7 +14,7 @@ PR_SET_CHILD_SUBREAPER = 36
 SAMPLE_SECONDS = 0.1
 LONGEST_BACKGROUND = 120
 PAUSED = "cubinet-paused"
-SERVERS = [PAUSED, "sccache"]
+SERVERS = [PAUSED, "sccache", "weed"]
 
 Command = Sequence[str | Path]
 

@@ -194,23 +194,28 @@ fn check_torch(session: &Session, python: &Python, newest: Option<Version>, ours
 
 /// Tries out the remote cache and its workers.
 pub fn examine_remote(settings: &Settings, engine: &Engine) -> Vec<Finding> {
+    let mut findings = Findings::default();
+    if let Some(question) = settings.project_cache.as_ref().and_then(|cache| cache.question()) {
+        findings.warn("remote cache", question);
+    }
     let (Some(config), Some(client)) = (&settings.remote, settings.client(&engine.store, None)) else {
-        return Vec::new();
+        return findings.0;
     };
-    let (client, mut findings) = (client.leading_build(), Findings::default());
+    let client = client.leading_build();
     let checks = [("remote cache", Some(client.check_cache())), ("executor", client.check_executor(engine))];
     for (topic, outcome) in checks {
         match outcome {
             Some(Ok(text)) => findings.ok(topic, text),
             Some(Err(mut problem)) => {
                 problem.help.take_if(|help| help.contains("cubinet doctor"));
-                findings.error(topic, problem.or_help("check the address, the instance and the certificates"));
+                findings.error(topic, problem.or_help("check the address, and the other CUBINET_REMOTE_ settings"));
             }
             None => {}
         }
     }
-    if config.token.is_some() && !config.cache.is_encrypted {
-        findings.warn("token", Diagnostic::failure("it is sent unencrypted").help("use a grpcs:// address"));
+    if config.token.is_some() && config.cache.takes_plain_token() {
+        findings
+            .warn("token", Diagnostic::failure("it is sent unencrypted").help("use a grpcs:// or https:// address"));
     }
     findings.0
 }

@@ -43,7 +43,7 @@ impl Fallback {
     /// What it means for the user.
     pub fn meaning(self) -> &'static str {
         match self {
-            Self::DeviceLink => "a device link is cached whole, for its folder",
+            Self::DeviceLink => "a device link is cached whole",
             Self::UnknownPlan => "nvcc's stages were not understood, so it is cached whole, for its folder",
             Self::HostSource => {
                 "nvcc was given C or C++ and does more than compile it, so it is cached whole, for its folder"

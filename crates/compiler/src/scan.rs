@@ -33,6 +33,8 @@ pub struct Scan {
     pub exact: Digest,
     /// The same for texts that differ only in white space and in the lines and files that they claim to come from.
     pub tokens: Digest,
+    /// Like `tokens`, with placeholders for the checkout's folders. Given if they show in the code.
+    pub tokens_of_any_checkout: Option<Digest>,
     pub bytes: u64,
     pub headers: Vec<Header>,
     /// Whether line numbers and file names can reach the program, so that `tokens` is no key for it.
@@ -78,6 +80,9 @@ struct Scanner<'a> {
     scan: Scan,
     exact: Hasher,
     tokens: Hasher,
+    /// It parts from `tokens` where the checkout first shows.
+    tokens_of_any_checkout: Option<Hasher>,
+    checkout: Roots,
     /// Token text that is not hashed yet.
     pending: Vec<u8>,
     last: u8,
@@ -90,6 +95,12 @@ struct Scanner<'a> {
     open_headers: Vec<(usize, u64)>,
     header_indices: HashMap<String, usize>,
     roots: Vec<(&'a str, Finder<'a>)>,
+}
+
+/// Of `roots`, those of the project and its build. Others than ASCII ones might be spelled otherwise in a compiler's output.
+pub fn checkout(roots: &Roots) -> Roots {
+    let own = roots.lettered().filter(|(letter, root)| b"pb".contains(letter) && root.is_ascii());
+    own.fold(Roots::default(), |checkout, (letter, root)| checkout.with(letter, root.as_ref()))
 }
 
 fn is_word(byte: u8) -> bool {
@@ -109,6 +120,7 @@ impl<'a> Scanner<'a> {
             scan: Scan {
                 exact: none,
                 tokens: none,
+                tokens_of_any_checkout: None,
                 bytes: 0,
                 headers: Vec::new(),
                 sees_positions: false,
@@ -120,6 +132,8 @@ impl<'a> Scanner<'a> {
             },
             exact: Hasher::new("text"),
             tokens: Hasher::new("tokens"),
+            tokens_of_any_checkout: None,
+            checkout: checkout(roots),
             pending: Vec::new(),
             last: b'\n',
             is_after_space: false,
@@ -134,12 +148,18 @@ impl<'a> Scanner<'a> {
 
     fn finish(mut self) -> Scan {
         self.flush();
-        Scan { exact: self.exact.finish(), tokens: self.tokens.finish(), ..self.scan }
+        let tokens_of_any_checkout = self.tokens_of_any_checkout.map(|tokens| tokens.finish());
+        Scan { exact: self.exact.finish(), tokens: self.tokens.finish(), tokens_of_any_checkout, ..self.scan }
     }
 
     /// Called between lines only, so no name or path is cut in two.
     fn flush(&mut self) {
         let text = &self.pending;
+        let shows_checkout = || self.checkout.folders().any(|root| memmem::find(text, root.as_bytes()).is_some());
+        if self.mode == Mode::Tokens && (self.tokens_of_any_checkout.is_some() || shows_checkout()) {
+            let tokens = self.tokens_of_any_checkout.get_or_insert_with(|| self.tokens.clone());
+            tokens.stream(&self.checkout.hide_bytes(text));
+        }
         self.tokens.stream(text);
         let names_position =
             |start: usize| POSITION_BUILTINS.iter().any(|name| text[start + "__builtin_".len()..].starts_with(name));

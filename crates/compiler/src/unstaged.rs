@@ -1,9 +1,10 @@
 //! The fallbacks: one run of the compiler itself, cached or not.
 
 use crate::context::Context;
+use crate::nvcc::device_link;
 use crate::scratch::scratch_for;
 use crate::{Compile, Fallback, Outcome, Report, StageReport, keys, nvcc, soundness, tools, verify};
-use cubinet_base::paths;
+use cubinet_base::{OrLog, paths};
 use cubinet_engine::{Action, Cost, Engine, Incomplete, Inputs, Job, Lookup, Origin, Roots, Streams, Terms, Trace};
 use cubinet_store::Moment;
 use std::io;
@@ -37,14 +38,19 @@ pub fn cached(context: &Context, report: &mut Report) -> io::Result<Outcome> {
     let (scratch, outputs) = (scratch_for(engine, &compile.args)?, request.outputs(compile));
     let command = Context::in_scratch(compile.command(), scratch.path());
     let job = Job::new(command, if request.is_device_link() { tools::LINK } else { tools::COMPILE }, UNSTAGED_GUESS);
-    let judge = |_: &Trace, inputs: &mut Inputs| {
+    let roots = if request.is_device_link() { context.roots.clone() } else { Roots::default() };
+    let key = if request.is_device_link() { device_link::key(context) } else { keys::unstaged(compile) };
+    let judge = |trace: &Trace, inputs: &mut Inputs| {
         inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
         let is_repeatable = !nvcc::args::asks_for_local_gpu(request) && soundness::check_clock(request, inputs).is_ok();
-        if is_repeatable { Some(Terms::of(inputs)) } else { None }
+        let mut pinned = Vec::new();
+        if request.is_device_link() {
+            pinned = device_link::pinned_roots(&roots, trace, inputs, &outputs).or_log("search a device link")?;
+        }
+        if is_repeatable { Some(Terms { pinned, ..Terms::of(inputs) }) } else { None }
     };
     Moment::next();
-    let roots = Roots::default();
-    let action = Action::new(job, &roots, keys::unstaged(compile), &outputs, scratch.path());
+    let action = Action::new(job, &roots, key, &outputs, scratch.path());
     let performed = Action { judge: &judge, ..action }.perform(engine)?;
     report.saved_seconds = performed.saved_seconds;
     if performed.origin == Origin::Ran {

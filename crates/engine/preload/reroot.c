@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -150,6 +151,38 @@ int unlink(const char *path) { return NEXT(unlink)(real(path)); }
 int remove(const char *path) { return NEXT(remove)(real(path)); }
 int rename(const char *from, const char *to) { return NEXT(rename)(real(from), real(to)); }
 int mkdir(const char *path, mode_t mode) { return NEXT(mkdir)(real(path), mode); }
+
+/* gcc takes equal headers with `#pragma once` for one if their times are equal too. CUBINET_DATES has a line for each such
+ * header: its real path, a tab, and a number that stands for its time. By descriptor, and 0 for any other file: */
+static long dates[1024];
+
+void note_open(const char *path, int fd) {
+    if (fd < 0 || fd >= (int)(sizeof dates / sizeof *dates)) return;
+    const char *table = variable("CUBINET_DATES"), *line = NULL;
+    char resolved[PATH_MAX], start[PATH_MAX + 2];
+    int saved = errno, length = 0;
+    if (table && resolve(path, resolved)) {
+        length = snprintf(start, sizeof start, "\n%s\t", resolved);
+        line = strstr(table, start);
+    }
+    dates[fd] = line ? strtol(line + length, NULL, 10) : 0;
+    errno = saved;
+}
+
+static int dated_stat(int fd, struct stat *result) {
+    int status = syscall(SYS_fstat, fd, result);
+    if (status == 0 && fd < (int)(sizeof dates / sizeof *dates) && dates[fd]) result->st_mtime = dates[fd];
+    return status;
+}
+
+/* Under other names here, as in files.c. */
+#define FSTAT(symbol, ...)                            \
+    int dated_##symbol(__VA_ARGS__) __asm__(#symbol); \
+    int dated_##symbol(__VA_ARGS__) { return dated_stat(fd, result); }
+FSTAT(fstat, int fd, void *result)
+FSTAT(fstat64, int fd, void *result)
+FSTAT(__fxstat, __attribute__((unused)) int version, int fd, void *result)
+FSTAT(__fxstat64, __attribute__((unused)) int version, int fd, void *result)
 
 /* A worker may have no locales, and gcc chooses its quotation marks by this. */
 char *nl_langinfo(nl_item item) {

@@ -9,6 +9,9 @@ INTERNAL const char *into_mirror(const char *path, char *buffer);
 /* Takes the mirror's own place off the front of a path. */
 INTERNAL char *as_seen(char *path);
 
+/* Lets fstat give the time that the file has on the machine that sent it. */
+INTERNAL void note_open(const char *path, int fd);
+
 /* Where a path really is. */
 #define real(path) into_mirror(path, (char[2 * PATH_MAX]){0})
 #else
@@ -28,8 +31,11 @@ INTERNAL int is_own_lookup(const char *path);
 #else
 #define as_logged(path) (path)
 #define stream_for(path, mode, file) (file)
-#define note_open(path, fd)
 #define is_own_lookup(path) 0
+#endif
+
+#if !defined CHECKPOINT && !defined REROOT
+#define note_open(path, fd)
 #endif
 
 #ifndef real

@@ -147,8 +147,10 @@ impl Miss<'_> {
         uses::note_in(self.store, self.used_in, &self.keys.exact, &name);
         debug!(?keys, facts = entry.facts.len(), "stored");
         if let Some(server) = self.server {
+            // Whoever runs the same command accepts the loose key too, which comes first.
+            let keys = if self.keys.accepts_loose { &keys[..1] } else { keys };
             // What is not uploaded costs others a hit, and this build nothing.
-            remote::cache::publish(server, self.store, keys, entry).or_log("queue an upload");
+            remote::cache::publish(server, self.store, keys, entry, self.keys.is_of_stage).or_log("queue an upload");
         }
         Ok(())
     }

@@ -2,12 +2,13 @@
 
 use crate::checkpoint::Checkpoints;
 use crate::placement::Urgency;
+use crate::remote::Executor;
 use crate::remote::offload::Offload;
 use crate::remote::remote_action::Packer;
 use crate::runner::Watch;
 use crate::{
     Command, Fact, Finished, Hit, Incomplete, Inputs, Job, Keys, Limits, Miss, Portable, Remote, RemoteUse, Roots,
-    Scheduler, Streams, Timing, Trace, Workers, entry, facts, observe, remote, runner, uses,
+    Scheduler, Streams, Timing, Trace, entry, facts, observe, remote, runner, uses,
 };
 use cubinet_base::installed::{PACKAGES, TOOLKITS};
 use cubinet_base::{Digest, OrLog};
@@ -19,15 +20,15 @@ use std::time::{Duration, Instant};
 use tracing::debug;
 
 /// Enough that look-ups overlap.
-const FILES_WITH_A_SERVER: usize = 8;
+const FILES_WITH_A_SERVER: usize = 16;
 
 /// Shared by all the work of one process.
 pub struct Engine {
     pub store: Store,
     pub hashes: FileHashes,
     pub scheduler: Scheduler,
-    remote: Option<Arc<dyn Remote>>,
-    workers: Option<Workers>,
+    remote: Option<Box<dyn Remote>>,
+    executor: Option<Arc<dyn Executor>>,
     /// How long a checkpoint waits for its next use. `None` turns them off.
     pub checkpoint_idle_seconds: Option<u32>,
     /// The folder in which the user has started the command, for `cache export`.
@@ -49,7 +50,7 @@ impl Engine {
     pub fn new(store: Store, jobs: Option<usize>, memory: Option<u64>) -> Self {
         let scheduler = Scheduler::new(store.clone(), jobs, memory);
         let hashes = FileHashes::new(store.clone());
-        Self { scheduler, hashes, store, remote: None, workers: None, checkpoint_idle_seconds: None, used_in: None }
+        Self { scheduler, hashes, store, remote: None, executor: None, checkpoint_idle_seconds: None, used_in: None }
     }
 
     pub fn has_checkpoints(&self) -> bool {
@@ -58,8 +59,8 @@ impl Engine {
 
     /// Looks results up on `remote` too, and sends it what its workers can do.
     pub fn with_remote(mut self, remote: Option<impl Remote + 'static>) -> Self {
-        self.workers = remote.as_ref().and_then(Remote::workers);
-        self.remote = remote.map(|remote| Arc::new(remote) as _);
+        self.executor = remote.as_ref().and_then(Remote::executor);
+        self.remote = remote.map(|remote| Box::new(remote) as _);
         if self.has_workers() {
             self.scheduler.expect_workers();
         }
@@ -73,13 +74,14 @@ impl Engine {
     }
 
     pub fn has_workers(&self) -> bool {
-        self.workers.is_some()
+        self.executor.is_some()
     }
 
     /// How many files a build keeps under way: enough that no core waits for the one stage that a file's others need.
     pub fn files_in_flight(&self) -> usize {
         let waiting_for_server = if self.remote.is_some() { FILES_WITH_A_SERVER } else { 0 };
-        (self.limits().jobs * 2).max(self.workers.map_or(waiting_for_server, |workers| workers.files))
+        (self.limits().jobs * 2)
+            .max(self.executor.as_ref().map_or(waiting_for_server, |executor| executor.workers().files))
     }
 
     pub fn limits(&self) -> Limits {
@@ -125,7 +127,8 @@ impl Engine {
         {
             return Ok(found);
         }
-        let server = if keys.is_shared { self.remote.as_deref() } else { None };
+        let server =
+            self.remote.as_deref().filter(|remote| keys.is_shared && (!keys.is_of_stage || remote.holds_stages()));
         if let Some(server) = server {
             let keys: Vec<Digest> = accepted.iter().map(|(key, _)| *key).collect();
             remote = remote::cache::fetch(server, store, hashes, &keys, roots);
@@ -156,10 +159,10 @@ impl Engine {
     }
 
     /// Runs the job on a worker or here, whichever comes to it first.
-    pub(crate) fn run_anywhere(&self, job: &Job, portable: &Portable) -> io::Result<Finished> {
-        let (Some(remote), Some(workers)) = (&self.remote, self.workers) else { return self.run(job) };
+    pub fn run_anywhere(&self, job: &Job, portable: &Portable) -> io::Result<Finished> {
+        let Some(remote) = &self.executor else { return self.run(job) };
         let packer = Packer { store: &self.store, hashes: &self.hashes, job, portable };
-        Offload { scheduler: &self.scheduler, remote, workers, packer }.run()
+        Offload { scheduler: &self.scheduler, remote, workers: remote.workers(), packer }.run()
     }
 
     /// Runs a command that is too quick or too light to wait for a lease.

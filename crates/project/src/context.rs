@@ -45,6 +45,8 @@ impl Context {
     ) -> Result<Self> {
         if fetching.offline {
             settings.remote = None;
+        } else if let Some(question) = settings.project_cache.as_ref().and_then(|cache| cache.question()) {
+            reporter.warn(&question);
         }
         let mut spare_cache = None;
         let store = settings.store().or_else(|error| {

@@ -1,10 +1,9 @@
 //! Tries out each thing that a build would ask of the server.
 
-use crate::connection::Capabilities;
+use crate::cache::Cache;
+use crate::execution;
 use crate::fault::{Fault, Result};
 use crate::server_state::Server;
-use crate::{execution, results, uploader};
-use cubinet_base::Digest;
 use cubinet_engine::remote::{Watch, trial_action};
 use cubinet_engine::{Engine, RemoteUse};
 use std::time::{Duration, Instant};
@@ -24,26 +23,8 @@ pub fn worker(server: &Server, engine: &Engine) -> Result<Duration> {
     Ok(started.elapsed())
 }
 
-pub fn cache(server: &Server) -> Result<String> {
-    let connection = server.connection()?;
-    let answer = connection.capabilities(&connection.cache)?;
-    let capabilities = Capabilities::of(&answer)?;
-    let millis = server.look_up_time()?.as_millis();
-    if !server.config.is_read_only {
-        round_trip(server, Digest::of("cubinet doctor"))?;
-    }
-    let version = answer.high_api_version.map(|version| format!("API {}.{}, ", version.major, version.minor));
+pub fn cache(server: &Server, cache: &dyn Cache) -> Result<String> {
+    let (offer, millis) = (cache.check(server)?, cache.look_up_time(server)?.as_millis());
     let access = if server.config.is_read_only { "read-only" } else { "reads and writes" };
-    let compression = if capabilities.compresses_streams { "zstd" } else { "no compression" };
-    let (address, version) = (&server.config.cache, version.unwrap_or_default());
-    Ok(format!("{address}: {version}{access}, {compression}, a look-up takes {millis} ms"))
-}
-
-fn round_trip(server: &Server, key: Digest) -> Result<()> {
-    let blobs = server.blobs()?;
-    let description = uploader::upload_trial(&blobs, key)?;
-    if !blobs.connection.wait(results::get(blobs.connection, &key))?.contains(&description) {
-        return Err(Fault::Setup("it does not keep the results that it is given".to_owned()));
-    }
-    blobs.download(&[description], Duration::ZERO, &mut RemoteUse::default())
+    Ok(format!("{}: {access}, {offer}, a look-up takes {millis} ms", server.config.cache))
 }

@@ -1,26 +1,34 @@
 //! A server as the engine and the commands see it.
 
-use crate::blobs::transfer_time;
+use crate::action_cache::ActionCache;
+use crate::cache::Cache;
 use crate::fault::Fault;
 use crate::health::{Health, Service};
+use crate::location::Kind;
 use crate::server_state::{Hooks, Server};
-use crate::{Config, check, execution, results, uploader};
+use crate::storage::Storage;
+use crate::{Config, check, execution, uploader};
 use cubinet_base::{Diagnostic, Digest};
-use cubinet_engine::remote::{Executed, Published, RemoteAction, Watch};
+use cubinet_engine::remote::{Executed, Executor, Published, RemoteAction, Take, Watch};
 use cubinet_engine::{Engine, Remote, RemoteUse, Timing, Workers};
-use cubinet_store::{BlobId, Store};
-use futures::future::try_join_all;
+use cubinet_store::Store;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub struct Client {
-    server: Server,
+    server: Arc<Server>,
+    cache: Box<dyn Cache>,
     leads_build: bool,
 }
 
 impl Client {
     /// For a part of a build, such as a launcher. Nothing is read or connected before the first request.
     pub fn new(config: Config, store: Store, hooks: Hooks) -> Self {
-        Self { server: Server::new(config, store, hooks), leads_build: false }
+        let cache: Box<dyn Cache> = match config.cache.kind {
+            Kind::Server(_) => Box::new(ActionCache),
+            _ => Box::new(Storage::default()),
+        };
+        Self { server: Arc::new(Server::new(config, store, hooks)), cache, leads_build: false }
     }
 
     /// For a whole build: a server that failed before gets a new chance, and the last uploads get a moment.
@@ -32,15 +40,17 @@ impl Client {
     /// Does what no compile should wait for: finds out whether a server that failed is back, and uploads.
     pub fn work_in_background(&self) {
         let server = &self.server;
-        if server.health(|health| health.is_down) && server.look_up_time().is_ok_and(|time| time < server.prompt()) {
+        if server.health(|health| health.is_down)
+            && self.cache.look_up_time(server).is_ok_and(|time| time < server.prompt())
+        {
             server.health(Health::recover);
         }
-        uploader::upload_until_idle(server);
+        uploader::upload_until_idle(server, &*self.cache);
     }
 
     /// Returns once the server has every result that was made here and that it takes, with a warning for each other.
     pub fn upload_all(&self) -> cubinet_base::Result<Vec<Diagnostic>> {
-        uploader::upload_all(&self.server)
+        uploader::upload_all(&self.server, &*self.cache)
     }
 
     pub fn waiting_uploads(&self) -> usize {
@@ -49,7 +59,7 @@ impl Client {
 
     /// Says what the cache offers, after storing a result and reading it back unless it is read-only.
     pub fn check_cache(&self) -> cubinet_base::Result<String> {
-        check::cache(&self.server).map_err(|fault| self.server.explain(Service::Reads, &fault))
+        check::cache(&self.server, &*self.cache).map_err(|fault| self.server.explain(Service::Reads, &fault))
     }
 
     /// Has a worker run a program of this machine. `None` if there is no executor.
@@ -62,28 +72,39 @@ impl Client {
 }
 
 impl Remote for Client {
-    fn results(&self, keys: &[Digest], used: &mut RemoteUse) -> Vec<Vec<BlobId>> {
-        let ask = |_: &mut _| {
-            let connection = self.server.connection()?;
-            connection.wait(try_join_all(keys.iter().map(|key| results::get(connection, key))))
-        };
-        self.server.read(Duration::ZERO, used, ask).unwrap_or_default()
-    }
-
-    fn download(&self, blobs: &[BlobId], worth: Duration, used: &mut RemoteUse) -> bool {
-        let wanted: Vec<BlobId> =
-            blobs.iter().copied().filter(|blob| self.server.store.blob_id(&blob.digest) != Some(*blob)).collect();
-        let bytes = wanted.iter().fold(0, |sum: u64, blob| sum.saturating_add(blob.bytes)).min(1 << 40);
-        let download = |used: &mut _| self.server.blobs()?.download(&wanted, Duration::ZERO, used);
-        wanted.is_empty() || self.server.read(worth + transfer_time(bytes) / 4, used, download).is_some()
+    fn look_up(&self, keys: &[Digest], take: Take, used: &mut RemoteUse) -> bool {
+        self.cache.look_up(&self.server, keys, take, used)
     }
 
     fn publish(&self, result: &Published) {
         uploader::post(&self.server, result);
     }
 
-    fn workers(&self) -> Option<Workers> {
-        self.server.config.executor.as_ref().map(|(_, workers)| *workers)
+    fn holds_stages(&self) -> bool {
+        !matches!(self.server.config.cache.kind, Kind::Actions { .. })
+    }
+
+    fn executor(&self) -> Option<Arc<dyn Executor>> {
+        let (_, workers) = self.server.config.executor.as_ref()?;
+        Some(Arc::new(WorkerPool { server: self.server.clone(), workers: *workers }))
+    }
+
+    fn finish(&self) {
+        if self.leads_build {
+            uploader::await_uploads(&self.server);
+            self.server.is_usable(Service::Writes);
+        }
+    }
+}
+
+struct WorkerPool {
+    server: Arc<Server>,
+    workers: Workers,
+}
+
+impl Executor for WorkerPool {
+    fn workers(&self) -> Workers {
+        self.workers
     }
 
     fn takes_work(&self) -> bool {
@@ -101,12 +122,5 @@ impl Remote for Client {
 
     fn blame_worker(&self, message: &str) {
         self.server.note(Service::Workers, &Fault::Worker(message.to_owned()));
-    }
-
-    fn finish(&self) {
-        if self.leads_build {
-            uploader::await_uploads(&self.server);
-            self.server.is_usable(Service::Writes);
-        }
     }
 }

@@ -1,11 +1,11 @@
 //! The channels to a server, and requests with a time limit and retries.
 
+use crate::config::read_setting;
 use crate::fault::{Fault, Result};
 use crate::{Address, Config, Token, api};
 use api::capabilities_client::CapabilitiesClient;
 use prost::Message;
 use serde::{Deserialize, Serialize};
-use std::path::Path;
 use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -41,10 +41,6 @@ pub struct Connection {
     token: Option<String>,
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| Fault::Setup(format!("cannot read {}: {error}", path.display())))
-}
-
 fn setup(error: tonic::transport::Error) -> Fault {
     let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source()).last();
     Fault::Setup(format!("its TLS settings are wrong: {}", cause.unwrap_or(&error)))
@@ -55,11 +51,11 @@ fn channel(address: &Address, config: &Config) -> Result<Channel> {
     let mut endpoint = Endpoint::from_shared(format!("{scheme}://{}", address.authority)).map_err(setup)?;
     if address.is_encrypted {
         let mut tls = match &config.ca_file {
-            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
+            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read_setting(path)?)),
             None => ClientTlsConfig::new().with_native_roots(),
         };
         if let Some((certificate, key)) = &config.identity {
-            tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+            tls = tls.identity(Identity::from_pem(read_setting(certificate)?, read_setting(key)?));
         }
         endpoint = endpoint.tls_config(tls).map_err(setup)?;
     }
@@ -71,22 +67,11 @@ fn channel(address: &Address, config: &Config) -> Result<Channel> {
 impl Connection {
     pub fn open(config: &Config) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let token = match &config.token {
-            Some(Token::File(path)) => Some(String::from_utf8_lossy(&read(path)?).into_owned()),
-            Some(Token::Text(text)) => Some(text.clone()),
-            None => None,
-        };
-        let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
+        let token = config.token.as_ref().map(Token::text).transpose()?;
         let mut headers = MetadataMap::new();
         if let Some(token) = &token {
-            let (name, value) = match &config.token_header {
-                Some(name) => (name.as_str(), token.clone()),
-                None => ("authorization", format!("Bearer {token}")),
-            };
+            let (name, value) = config.header_for(token);
             let unfit = || Fault::Setup("the token is not one line of ASCII".to_owned());
-            if token.is_empty() {
-                return Err(unfit());
-            }
             let mut value: AsciiMetadataValue = value.parse().map_err(|_| unfit())?;
             value.set_sensitive(true);
             headers.insert(MetadataKey::from_bytes(name.as_bytes()).map_err(|_| unfit())?, value);
@@ -94,7 +79,10 @@ impl Connection {
         let (cache, executor) = {
             let _inside = runtime.enter();
             // A connection of its own, so that hundreds of waiting operations use up no streams that transfers need.
-            (channel(&config.cache, config)?, config.executor.as_ref().map(|(to, _)| channel(to, config)).transpose()?)
+            (
+                channel(config.blob_server().ok_or(Fault::Local)?, config)?,
+                config.executor.as_ref().map(|(to, _)| channel(to, config)).transpose()?,
+            )
         };
         let (instance, invocation) = (config.instance.clone(), uuid::Uuid::new_v4().to_string());
         Ok(Self { runtime, cache, executor, instance, timeout: config.timeout, headers, invocation, token })

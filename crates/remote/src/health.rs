@@ -41,6 +41,11 @@ pub struct Health {
     pub worker_failures: u32,
     pub has_posted: bool,
     pub capabilities: Option<Capabilities>,
+    /// Whether the storage's marker has been read, so that a refusal to read anything else means that it is not there.
+    pub has_read_marker: bool,
+    pub has_written_marker: bool,
+    /// Whether a search for credentials has found none. The metadata service, which is slow to fail, is then left out.
+    pub lacks_credentials: bool,
 }
 
 impl Health {

@@ -1,15 +1,15 @@
 //! The state of one server: every fault becomes a miss, one warning, and a backoff.
 
+use crate::Config;
 use crate::blobs::Blobs;
 use crate::connection::{Capabilities, Connection};
 use crate::fault::{Fault, Result};
 use crate::health::{Health, Service};
-use crate::{Config, results};
-use cubinet_base::{Diagnostic, Digest, OrLog};
+use cubinet_base::{Diagnostic, OrLog};
 use cubinet_engine::{RemoteUse, Timing};
 use cubinet_store::{Outbox, RemoteStats, Store};
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// One bad worker is no reason to do without the others.
 const MOST_WORKER_FAILURES: u32 = 3;
@@ -98,7 +98,8 @@ impl Server {
             text = connection.without_token(text);
         }
         let line = text.chars().take(MOST_MESSAGE_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c });
-        Diagnostic::failure(line.collect::<String>().trim_end()).help(fault.help())
+        let help = if fault.is_denial() { self.config.cache.help_with_access() } else { fault.help() };
+        Diagnostic::failure(line.collect::<String>().trim_end()).help(help)
     }
 
     pub fn note(&self, service: Service, fault: &Fault) {
@@ -110,7 +111,7 @@ impl Server {
         self.health(|health| {
             health.worker_failures += u32::from(matches!(fault, Fault::Worker(_)));
             match (service, fault) {
-                (Service::Reads, Fault::Evicted | Fault::Damaged) => {}
+                (Service::Reads, Fault::Evicted | Fault::Damaged | Fault::DamagedEntry) => {}
                 (_, Fault::Worker(_)) if health.worker_failures % MOST_WORKER_FAILURES > 0 => {}
                 _ => health.back_off(service, Timing::now()),
             }
@@ -120,41 +121,35 @@ impl Server {
         self.is_usable(service);
     }
 
-    /// Of a look-up on a connection that is already open.
-    pub fn look_up_time(&self) -> Result<Duration> {
-        let connection = self.connection()?;
-        let look_up = || connection.wait(results::get(connection, &Digest::of("nothing")));
-        let started = look_up().map(|_| Instant::now())?;
-        look_up().map(|_| started.elapsed())
-    }
-
     /// An answer that takes longer counts as time lost.
     pub fn prompt(&self) -> Duration {
         self.config.timeout / 10
     }
 
-    /// Runs a look-up that is a loss if it takes `allowed` longer than a prompt one.
-    pub fn read<T>(
+    /// Runs a look-up on what `open` gives. `ask` also says how much longer than a prompt one it may have taken without loss.
+    pub fn read<C, T>(
         &self,
-        allowed: Duration,
+        open: impl FnOnce() -> Result<C>,
         used: &mut RemoteUse,
-        ask: impl FnOnce(&mut RemoteUse) -> Result<T>,
+        ask: impl FnOnce(C, &mut RemoteUse) -> Result<(T, Duration)>,
     ) -> Option<T> {
         if !self.is_usable(Service::Reads) {
             return None;
         }
-        let opened = self.connection().map(drop);
+        let opened = open();
         let (started, timeout) = (Timing::now(), self.config.timeout);
-        let answer = opened.and_then(|()| ask(used)).inspect_err(|fault| self.note(Service::Reads, fault)).ok();
+        let answer =
+            opened.and_then(|opened| ask(opened, used)).inspect_err(|fault| self.note(Service::Reads, fault)).ok();
         let now = Timing::now();
         used.wait_seconds += now - started;
-        let due = started + (self.prompt() + if answer.is_some() { allowed } else { Duration::ZERO }).as_secs_f64();
+        let due =
+            started + (self.prompt() + answer.as_ref().map_or(Duration::ZERO, |(_, allowed)| *allowed)).as_secs_f64();
         let is_too_slow = |health: &mut Health| {
             health.is_usable(Service::Reads, now) && health.is_too_slow(due, now, timeout.as_secs_f64())
         };
         if self.health(is_too_slow) {
             self.note(Service::Reads, &Fault::Slow);
         }
-        answer
+        answer.map(|(answer, _)| answer)
     }
 }

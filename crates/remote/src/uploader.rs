@@ -1,16 +1,12 @@
 //! Empties the outbox. A process of its own does that, so that no compile waits for an upload.
 
-use crate::blobs::{BlobSet, Blobs, Source};
+use crate::cache::{Cache, upload_trial};
 use crate::fault::{Fault, Result};
 use crate::health::Service;
-use crate::results::{self, action_for};
 use crate::server_state::Server;
 use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, OrLog};
 use cubinet_engine::RemoteUse;
 use cubinet_engine::remote::Published;
-use cubinet_store::BlobId;
-use futures::future::try_join_all;
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const RESULTS_AT_ONCE: usize = 32;
@@ -18,6 +14,12 @@ const RESULTS_AT_ONCE: usize = 32;
 /// How long an uploader waits for more, which saves the next result a process and a connection.
 const LINGER: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(20);
+
+/// Of a build that waits for its uploads, unless they fail.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+/// How often `cache upload` waits for a server that throttles it. Each pause is twice as long, from one timeout on.
+const MOST_PAUSES: u32 = 5;
 
 pub fn post(server: &Server, result: &Published) {
     let name = Hasher::new("upload").field(result.description.digest).list(&result.keys).finish();
@@ -28,28 +30,39 @@ pub fn post(server: &Server, result: &Published) {
 }
 
 /// Uploads until nothing is left, unless another process does so already.
-pub fn upload_until_idle(server: &Server) {
+pub fn upload_until_idle(server: &Server, cache: &dyn Cache) {
     let is_wanted = || !server.config.is_read_only && !server.outbox.is_empty() && server.is_usable(Service::Writes);
     // One who posts while we hold the claim starts nobody, so we look again after letting go.
     while is_wanted()
         && let Some(_claim) = server.outbox.try_claim()
     {
         while wait_until(LINGER, is_wanted) {
-            if let Err(fault) = upload_some(server) {
+            if let Err(fault) = upload_some(server, cache) {
                 return server.note(Service::Writes, &fault);
             }
         }
     }
 }
 
-pub fn upload_all(server: &Server) -> cubinet_base::Result<Vec<Diagnostic>> {
+pub fn upload_all(server: &Server, cache: &dyn Cache) -> cubinet_base::Result<Vec<Diagnostic>> {
     let mut refusals = Vec::new();
     if server.outbox.is_empty() {
         return Ok(refusals);
     }
     let _claim = server.outbox.claim().cannot("use the cache in", server.store.folder())?;
+    let mut pauses = 0;
     while !server.outbox.is_empty() {
-        refusals.extend(upload_some(server).map_err(|fault| server.explain(Service::Writes, &fault))?);
+        match upload_some(server, cache) {
+            Ok(refused) => {
+                refusals.extend(refused);
+                pauses = 0;
+            }
+            Err(fault) if fault.is_throttling() && pauses < MOST_PAUSES => {
+                std::thread::sleep((server.config.timeout * (1 << pauses)).min(Duration::from_secs(60)));
+                pauses += 1;
+            }
+            Err(fault) => return Err(server.explain(Service::Writes, &fault)),
+        }
     }
     Ok(refusals)
 }
@@ -64,24 +77,25 @@ fn wake_uploader(server: &Server) {
 pub fn await_uploads(server: &Server) {
     if server.health(|health| health.has_posted) && !server.outbox.is_empty() {
         wake_uploader(server);
-        wait_until(server.config.timeout / 2, || server.outbox.is_empty() || !server.is_usable(Service::Writes));
+        let limit = if server.config.awaits_uploads { LONGEST_WAIT } else { server.config.timeout / 2 };
+        wait_until(limit, || server.outbox.is_empty() || !server.is_usable(Service::Writes));
     }
 }
 
 /// Returns a warning for each result that the server will not take. Such a one is given up, or it would stay in
 /// the way of all others.
-fn upload_some(server: &Server) -> Result<Vec<Diagnostic>> {
-    let (blobs, mut refusals) = (server.blobs()?, Vec::new());
+fn upload_some(server: &Server, cache: &dyn Cache) -> Result<Vec<Diagnostic>> {
+    let mut refusals = Vec::new();
     let names: Vec<Digest> = server.outbox.names().take(RESULTS_AT_ONCE).collect();
     // The trial tells a server that refuses one result from a server that refuses all.
     let is_refusal =
-        |fault: &Fault| fault.may_be_refusal() && upload_trial(&blobs, Digest::of("trial of uploads")).is_ok();
-    match upload_named(server, &blobs, &names) {
+        |fault: &Fault| fault.may_be_refusal() && upload_trial(server, cache, Digest::of("trial of uploads")).is_ok();
+    match upload_named(server, cache, &names) {
         Err(fault) if is_refusal(&fault) => {}
         other => return other.map(|()| refusals),
     }
     for name in names {
-        match upload_named(server, &blobs, &[name]) {
+        match upload_named(server, cache, &[name]) {
             Err(fault) if is_refusal(&fault) => {
                 server.outbox.withdraw(&name)?;
                 refusals.push(note_refusal(server, &fault));
@@ -92,10 +106,10 @@ fn upload_some(server: &Server) -> Result<Vec<Diagnostic>> {
     Ok(refusals)
 }
 
-fn upload_named(server: &Server, blobs: &Blobs, names: &[Digest]) -> Result<()> {
+fn upload_named(server: &Server, cache: &dyn Cache, names: &[Digest]) -> Result<()> {
     let notes: Vec<Published> = names.iter().filter_map(|name| server.outbox.read(name)).collect();
     let mut used = RemoteUse::default();
-    let uploaded = upload(blobs, &notes, &mut used);
+    let uploaded = cache.upload(server, &notes, &mut used);
     server.count(|stats| {
         stats.uploads += *uploaded.as_ref().unwrap_or(&0) as u64;
         stats.bytes_sent += used.bytes_sent;
@@ -122,43 +136,4 @@ fn wait_until(limit: Duration, is_so: impl Fn() -> bool) -> bool {
         std::thread::sleep(POLL);
     }
     true
-}
-
-/// Uploads a tiny new result under `key`, and returns its description.
-pub fn upload_trial(blobs: &Blobs, key: Digest) -> Result<BlobId> {
-    let description = blobs.store.put_bytes(uuid::Uuid::new_v4().as_bytes())?;
-    let trial = Published { keys: vec![key], description, outputs: Vec::new() };
-    upload(blobs, &[trial], &mut RemoteUse::default()).map(|_| description)
-}
-
-/// Blobs first, so that no result is ever seen without them. Returns how many results it sent.
-fn upload(blobs: &Blobs, notes: &[Published], used: &mut RemoteUse) -> Result<usize> {
-    let (connection, mut blob_set, mut count) = (blobs.connection, BlobSet::default(), 0);
-    let mut by_key: BTreeMap<Digest, Vec<BlobId>> = BTreeMap::new();
-    for note in notes {
-        // A result that has been evicted or damaged here, or is too large for the server, is left out.
-        let source = |blob: &BlobId| {
-            let path = blobs.store.blob_path(&blob.digest)?;
-            let is_fit = blob.bytes <= blobs.capabilities.blob_bytes && Digest::of_file(&path).ok()? == blob.digest;
-            if is_fit { Some((*blob, Source::File(path))) } else { None }
-        };
-        let sources: Option<Vec<_>> = note.outputs.iter().chain([&note.description]).map(source).collect();
-        let Some(sources) = sources else { continue };
-        blob_set.0.extend(sources);
-        count += 1;
-        for key in &note.keys {
-            action_for(key, &mut blob_set);
-            by_key.entry(*key).or_default().push(note.description);
-        }
-    }
-    let older = connection.wait(try_join_all(by_key.keys().map(|key| results::get(connection, key))))?;
-    let missing = blobs.missing(blob_set.0.keys().chain(older.iter().flatten()).copied())?;
-    blobs.upload(&blob_set, &missing, used)?;
-    for (descriptions, mut older) in by_key.values_mut().zip(older) {
-        older.retain(|old| !missing.contains(old) && !descriptions.contains(old));
-        descriptions.extend(older);
-    }
-    connection
-        .wait(try_join_all(by_key.iter().map(|(key, descriptions)| results::set(connection, key, descriptions))))?;
-    Ok(count)
 }

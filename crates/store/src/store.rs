@@ -24,7 +24,7 @@ pub struct Blob {
 }
 
 /// How a server names a blob.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BlobId {
     pub digest: Digest,
     pub bytes: u64,

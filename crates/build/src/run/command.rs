@@ -1,11 +1,11 @@
 //! What links and generators have in common: a command with declared inputs and outputs, run through the cache.
 
-use crate::graph::{Step, Work};
+use crate::graph::{ARCHIVE_MODE, Step, Work};
 use cubinet_base::{Hasher, paths};
 use cubinet_compiler::{holds_text, portable, tools};
 use cubinet_engine::{
-    Action, Command, Cost, Engine, Finished, Inputs, Job, Performed, Roots, Streams, Terms, Trace, Tracer, alias_of,
-    process,
+    Action, Command, Cost, Engine, Finished, Inputs, Job, Keys, Performed, Roots, Streams, Terms, Trace, Tracer,
+    alias_of, process,
 };
 use cubinet_store::Moment;
 use std::io;
@@ -73,7 +73,9 @@ impl StepCommand<'_> {
             Some(Terms { pinned: pinned.into_iter().map(str::to_owned).collect(), ..Terms::of(seen) })
         };
         let action = Action::new(job, roots, key.finish(), outputs, scratch);
-        let mut performed = Action { finish, judge: &judge, ..action }.perform(engine)?;
+        // `ar` only copies its objects, which is quicker than fetching them a second time.
+        let keys = Keys { is_shared: planned.args.first().is_none_or(|mode| mode != ARCHIVE_MODE), ..action.keys };
+        let mut performed = Action { keys, finish, judge: &judge, ..action }.perform(engine)?;
         if !performed.finished.status.is_success() {
             outputs.iter().try_for_each(|output| paths::remove(output))?;
         }

@@ -39,6 +39,10 @@ pub enum Cache {
         #[arg(long, hide = true)]
         background: bool,
     },
+    /// Use the shared cache that this project names; whoever can write to it decides what you build
+    Trust,
+    /// Do without the shared cache that this project names
+    Distrust,
 }
 
 pub fn run(command: &Cache, json: bool) -> Result<i32> {
@@ -92,6 +96,12 @@ pub fn run(command: &Cache, json: bool) -> Result<i32> {
             let help = "export it again, with this release of Cubinet; CUBINET_CACHE_SIZE must leave room for it";
             let carried = archive::import(&store, file).cannot("import", file).map_err(|error| error.help(help))?;
             Ok((json!(carried), format!("Imported {}.", results(carried))))
+        }
+        Cache::Trust | Cache::Distrust => {
+            let is_trusted = matches!(command, Cache::Trust);
+            let address = settings.trust_project_cache(is_trusted)?;
+            let text = format!("Builds {} {address}.", if is_trusted { "now use" } else { "do without" });
+            Ok((json!({ "cache": address, "trusted": is_trusted }), text))
         }
         Cache::Verify => upkeep::verify(&store).map(|(sound, damaged)| {
             let text = format!("Sound: {}. Damaged and removed: {}.", entries(sound), entries(damaged));

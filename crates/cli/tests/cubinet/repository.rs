@@ -11,7 +11,7 @@ const MAY_USE: [(&str, &str); 14] = [
     ("inspect", "base"),
     ("formats", "base inspect"),
     ("engine", "base store"),
-    ("compiler", "base store engine"),
+    ("compiler", "base store inspect engine"),
     ("remote", "base store engine"),
     ("toolchain", "base manifest store fetch inspect engine compiler"),
     ("project", "base manifest store fetch formats engine compiler remote toolchain"),

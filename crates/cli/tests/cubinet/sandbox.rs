@@ -212,6 +212,11 @@ impl Sandbox {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
+        // No test is to reach a cloud as the user.
+        let is_clouds = |name: &String| cubinet_base::starts_with_any(name, &["AWS_", "AZURE_", "GOOGLE_", "ACTIONS_"]);
+        for name in std::env::vars_os().map(|(name, _)| cubinet_base::paths::text(name)).filter(is_clouds) {
+            command.env_remove(name);
+        }
         // cargo's would hide a missing run path.
         command.current_dir(&self.folder).env_remove("LD_LIBRARY_PATH").envs(&self.env);
         command

@@ -4,13 +4,13 @@
 //! information. The format is that of <https://llvm.org/docs/BitCodeFormat.html>.
 
 use cubinet_base::{Digest, Hasher};
-use cubinet_engine::Roots;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 mod block {
     pub const INFO: u64 = 0;
     pub const MODULE: u64 = 8;
+    pub const CONSTANTS: u64 = 11;
     pub const FUNCTION: u64 = 12;
     pub const VALUE_SYMBOLS: u64 = 14;
     pub const METADATA: u64 = 15;
@@ -132,7 +132,8 @@ impl<'a> Bits<'a> {
 
 struct Reader<'a> {
     bits: Bits<'a>,
-    roots: &'a Roots,
+    /// The values of all constants, as bytes.
+    constants: Vec<u8>,
     hasher: Hasher,
     inherited: HashMap<u64, Vec<Abbreviation>>,
     /// The positions in this function, numbered as they come, so that it still counts which are equal.
@@ -165,6 +166,9 @@ impl Reader<'_> {
                     let blob = self.bits.record(abbreviation, &mut values)?;
                     if let (block::INFO, [1, block, ..]) = (id, &values[..]) {
                         described = *block;
+                    }
+                    if id == block::CONSTANTS {
+                        self.constants.extend(values.iter().map(|value| *value as u8).chain(blob.iter().copied()));
                     }
                     let blob = self.forget_positions(id, &mut values, blob)?;
                     bytes.clear();
@@ -201,8 +205,8 @@ impl Reader<'_> {
                 for _ in 0..*count {
                     let string;
                     (string, text) = text.split_at_checked(usize::try_from(lengths.variable(6)?).ok()?)?;
-                    let string = if string.starts_with(b"/") { &self.roots.hide_bytes(string) } else { string };
-                    self.hasher.field(string);
+                    // The bitcode may have come from another checkout, whose roots are not known.
+                    self.hasher.field(if string.starts_with(b"/") { b"/" } else { string });
                 }
                 return Some(&[]);
             }
@@ -213,15 +217,29 @@ impl Reader<'_> {
 }
 
 /// `None` if `bytes` is not bitcode.
-pub fn digest_without_positions(bytes: &[u8], roots: &Roots) -> Option<Digest> {
+pub fn digest_without_positions(bytes: &[u8]) -> Option<Digest> {
+    Some(read(bytes)?.hasher.finish())
+}
+
+/// Whether a string of the program holds `text`. What is not bitcode may hold anything.
+pub fn has_constant_with(bytes: &[u8], text: &str) -> bool {
+    read(bytes).is_none_or(|reader| memchr::memmem::find(&reader.constants, text.as_bytes()).is_some())
+}
+
+fn read(bytes: &[u8]) -> Option<Reader<'_>> {
     let bits = Bits { bytes: bytes.strip_prefix(b"BC\xc0\xde")?, position: 0 };
-    let mut reader =
-        Reader { bits, roots, hasher: Hasher::new("bitcode"), inherited: HashMap::new(), positions: HashMap::new() };
+    let mut reader = Reader {
+        bits,
+        constants: Vec::new(),
+        hasher: Hasher::new("bitcode"),
+        inherited: HashMap::new(),
+        positions: HashMap::new(),
+    };
     while reader.bits.position < reader.bits.bytes.len() * 8 {
         reader.bits.fixed(2).filter(|kind| *kind == 1)?;
         reader.block(0)?;
     }
-    Some(reader.hasher.finish())
+    Some(reader)
 }
 
 #[cfg(test)]
@@ -254,7 +272,7 @@ mod tests {
     }
 
     fn digest(records: &[Vec<u64>]) -> Digest {
-        digest_without_positions(&bitcode(block::FUNCTION, records), &Roots::default()).unwrap()
+        digest_without_positions(&bitcode(block::FUNCTION, records)).unwrap()
     }
 
     #[test]
@@ -273,11 +291,11 @@ mod tests {
             flips in prop::collection::vec((4..60usize, any::<u8>()), 1..4),
         ) {
             let mut bytes = bitcode(block::METADATA, &records);
-            prop_assert_eq!(digest_without_positions(&bytes[..bytes.len() - 4], &Roots::default()), None);
+            prop_assert_eq!(digest_without_positions(&bytes[..bytes.len() - 4]), None);
             for (index, flip) in flips {
                 bytes.get_mut(index).into_iter().for_each(|byte| *byte ^= flip);
             }
-            digest_without_positions(&bytes, &Roots::default());
+            digest_without_positions(&bytes);
         }
     }
 
@@ -287,7 +305,7 @@ mod tests {
         for block in [0, block::FUNCTION, block::METADATA] {
             let whole = bitcode(block, &records[..if block == 0 { 1 } else { records.len() }]);
             cubinet_fuzz::bytes(&whole, |bytes| {
-                let digest = digest_without_positions(bytes, &Roots::default());
+                let digest = digest_without_positions(bytes);
                 assert!(digest.is_none() || bytes.starts_with(b"BC"));
                 digest.is_some()
             });

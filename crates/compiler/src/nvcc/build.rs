@@ -116,8 +116,13 @@ impl<'a> Build<'a> {
             }
             (None, _) => {}
         }
+        let (engine, chains) = (runner.context.engine, needs.iter().filter(|needs| needs.is_empty()).count());
+        // The first preprocessor runs here, and tells which headers a worker needs for the others.
+        if let (true, Some(first)) = (engine.has_workers(), runner.plan.find(Kind::Preprocess)) {
+            let later = needs.iter_mut().zip(stages).skip(first + 1);
+            later.filter(|(_, stage)| stage.kind == Kind::Preprocess).for_each(|(needs, _)| needs.push(first));
+        }
         let graph = Graph::new(needs.iter().map(Vec::as_slice)).map_err(|_| Fallback::UnknownPlan)?;
-        let engine = runner.context.engine;
         let costs: Vec<u64> = stages
             .iter()
             .map(|stage| {
@@ -133,7 +138,7 @@ impl<'a> Build<'a> {
         let (wanted, was_guess_right) = (AtomicUsize::new(stages.len()), Mutex::new(true));
         let generator = self.module.as_ref().map(|(generator, _)| *generator);
         // One more thread would hold a claim for a lesser stage, and take the core that the longest path is about to need.
-        let threads = if engine.has_workers() { graph.width() } else { engine.limits().jobs };
+        let threads = if engine.has_workers() { chains } else { engine.limits().jobs };
         graph.run(&costs, threads, OnFailure::KeepGoing, |index, followed_by| {
             if let Some(done) = &lock(&self.done)[index] {
                 return done.finished.status.is_success();

@@ -5,12 +5,12 @@ use super::listing::Listing;
 use super::plan::Plan;
 use super::stage::{Kind, SCRATCH, Stage};
 use super::stage_keys::{self, Intermediate};
-use super::{fatbin, line_tables, module_id};
+use super::{bitcode, fatbin, file_names, line_tables, module_id};
 use crate::comments::Pass;
 use crate::context::Context;
 use crate::gnu::checkpoint::aliases;
 use crate::gnu::flags::PositionUse;
-use crate::scan::{Mode, Scan};
+use crate::scan::{self, Mode, Scan};
 use crate::wrapper::RealCommand;
 use crate::{offload, soundness, tools};
 use cubinet_base::{Digest, Hasher, lock, paths};
@@ -99,7 +99,8 @@ impl Runner<'_> {
         let source = &self.context.request.source;
         let _span =
             tracing::debug_span!(parent: None, "stage", source, tool = stage.kind.name(), arch = stage.arch).entered();
-        let inputs = stage.reads.iter().map(|name| self.intermediate(name)).collect::<io::Result<Vec<_>>>()?;
+        let mut inputs = stage.reads.iter().map(|name| self.intermediate(name)).collect::<io::Result<Vec<_>>>()?;
+        let is_for_any_checkout = self.key_for_any_checkout(stage, &mut inputs)?;
         let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
         outputs.iter().try_for_each(|output| paths::remove(output))?;
         self.prepare(stage)?;
@@ -141,7 +142,10 @@ impl Runner<'_> {
                 if self.note_side_files(trace, &expected) {
                     return None;
                 }
-                let pinned = module_id::pin(stage, self.scratch, seed.as_deref(), roots).into_iter().collect();
+                let mut pinned = Vec::from_iter(module_id::pin(stage, self.scratch, seed.as_deref(), roots));
+                if is_for_any_checkout {
+                    pinned.extend(self.checkout_in_bitcode(stage)?);
+                }
                 Some(Terms { pinned, ..Terms::of(inputs) })
             };
             let (files, input_probe) =
@@ -153,11 +157,13 @@ impl Runner<'_> {
                 scratch: self.scratch,
                 input_probe: &input_probe,
             });
+            let accepts_loose = stage_options.accepts_loose;
             let action = Action {
                 portable,
                 keys: Keys {
                     loose,
-                    accepts_loose: stage_options.accepts_loose,
+                    accepts_loose,
+                    is_shared: !stage.kind.is_quick(),
                     is_of_stage: true,
                     ..Keys::exact(exact)
                 },
@@ -176,11 +182,39 @@ impl Runner<'_> {
         Ok(performed)
     }
 
+    /// Takes the checkout's path out of the device front end's loose input, if only host code or a string can get it.
+    fn key_for_any_checkout(&self, stage: &Stage, inputs: &mut [Intermediate]) -> io::Result<bool> {
+        if stage.kind != Kind::DeviceFrontEnd || module_id::is_generator(stage) {
+            return Ok(false);
+        }
+        let checkout = scan::checkout(self.context.roots);
+        for (name, input) in stage.reads.iter().zip(inputs) {
+            let tokens = lock(&self.scans).get(name).and_then(|scan| scan.tokens_of_any_checkout);
+            if let (Some(tokens), Some(loose)) = (tokens, &mut input.loose)
+                && file_names::are_only_passed_on(
+                    &fs::read(self.scratch.join(name))?,
+                    &Vec::from_iter(checkout.folders()),
+                )
+            {
+                *loose = Hasher::new("any checkout").field(tokens).finish();
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The checkout's folders that the device code has as strings, as it does after an `assert` in a kernel.
+    fn checkout_in_bitcode(&self, stage: &Stage) -> Option<Vec<String>> {
+        let code = fs::read(self.scratch.join(stage.writes.iter().find(|name| name.ends_with(".bc"))?)).ok()?;
+        let checkout = scan::checkout(self.context.roots);
+        Some(checkout.folders().filter(|root| bitcode::has_constant_with(&code, root)).map(str::to_owned).collect())
+    }
+
     /// `None` if the stage stays here.
     fn files_for_worker(&self, stage: &Stage) -> Option<Vec<PathBuf>> {
         let reads_dates = stage.kind == Kind::Ptxas && self.has_device_positions;
         if !self.context.engine.has_workers()
-            || !stage.kind.can_offload()
+            || stage.kind.is_quick()
             || reads_dates
             || offload::sees_machine(&stage.args)
         {
@@ -190,7 +224,14 @@ impl Runner<'_> {
         if let (Kind::Host, Some((included, _))) = (stage.kind, &self.plan.stub) {
             files.push(self.scratch.join(included));
         }
-        if stage.kind == Kind::Host || self.has_device_positions {
+        if stage.kind == Kind::Preprocess {
+            // The first has nothing to go by. The time that the text shows must be this machine's.
+            let scans = lock(&self.scans);
+            if scans.is_empty() || scans.values().any(|scan| scan.shows_clock) {
+                return None;
+            }
+        }
+        if matches!(stage.kind, Kind::Preprocess | Kind::Host) || self.has_device_positions {
             files.extend(lock(&self.sources).iter().cloned());
         } else {
             files.extend(self.quotable_sources(stage));
@@ -229,22 +270,29 @@ impl Runner<'_> {
 
     fn intermediate(&self, name: &str) -> io::Result<Intermediate> {
         let scanned = lock(&self.scans).get(name).map(Intermediate::from);
-        scanned.map_or_else(|| Intermediate::read(&self.scratch.join(name), self.context.roots), Ok)
+        scanned.map_or_else(|| Intermediate::read(&self.scratch.join(name)), Ok)
     }
 
     /// Preprocessing is never cached: its result is large, and any edit that gets this far changes it.
     fn preprocess(&self, stage: &Stage, job: &Job) -> io::Result<Performed> {
-        let Context { engine, compile, request, roots, .. } = *self.context;
-        let mut finished = engine.run(job)?;
-        if finished.status.is_success() {
-            for name in &stage.writes {
-                let scan = Scan::of(File::open(self.scratch.join(name))?, Mode::Tokens, roots)?;
-                lock(&self.scans).insert(name.clone(), scan);
+        let Context { engine, compile, request, .. } = *self.context;
+        let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
+        let mut finished = match self.files_for_worker(stage) {
+            Some(files) => {
+                let (tool, scratch) = (stage.kind.name(), self.scratch);
+                let input_probe = &|folder: &Path| self.input_probe(stage, &job.command, folder);
+                engine.run_anywhere(job, &Portable { tool, inputs: &files, outputs: &outputs, scratch, input_probe })?
             }
+            None => engine.run(job)?,
+        };
+        let mut scans = self.scan_outputs(stage, &finished)?;
+        if finished.remote.ran && scans.iter().any(|(_, scan)| scan.shows_clock) {
+            finished = engine.run(job)?;
+            scans = self.scan_outputs(stage, &finished)?;
         }
+        lock(&self.scans).extend(scans);
         // A trace without the source comes from a compiler that the preloaded library cannot see into.
         let trace = finished.trace.take().filter(|trace| trace.has_read(&compile.cwd.join(&request.source)));
-        let outputs: Vec<PathBuf> = stage.writes.iter().map(|name| self.scratch.join(name)).collect();
         if let Some(trace) = &trace {
             self.note_side_files(trace, &outputs);
             let args = Pass::args_of(&job.command.args, trace);
@@ -254,6 +302,12 @@ impl Runner<'_> {
             }
         }
         Ok(Performed::ran(finished, engine.observe(trace.as_ref(), &[self.scratch.to_owned()])))
+    }
+
+    fn scan_outputs(&self, stage: &Stage, finished: &Finished) -> io::Result<Vec<(String, Scan)>> {
+        let scan = |name: &String| Scan::of(File::open(self.scratch.join(name))?, Mode::Tokens, self.context.roots);
+        let written = if finished.status.is_success() { &stage.writes[..] } else { &[] };
+        written.iter().map(|name| Ok((name.clone(), scan(name)?))).collect()
     }
 
     fn note_side_files(&self, trace: &Trace, outputs: &[PathBuf]) -> bool {

@@ -51,9 +51,9 @@ impl Kind {
         matches!(self, Self::Host | Self::Assemble)
     }
 
-    /// Whether it is long enough to be worth a worker, for the little that it reads.
-    pub fn can_offload(self) -> bool {
-        !matches!(self, Self::Preprocess | Self::Fatbinary | Self::FatbinWrapper | Self::Assemble)
+    /// Whether it is done sooner than a worker or a shared cache could be asked.
+    pub fn is_quick(self) -> bool {
+        matches!(self, Self::Fatbinary | Self::FatbinWrapper | Self::Assemble)
     }
 
     /// Stands for the size of a stage's input until there is one. With these the host's chain starts first: it is

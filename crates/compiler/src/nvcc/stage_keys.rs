@@ -31,14 +31,14 @@ impl From<&Scan> for Intermediate {
 }
 
 impl Intermediate {
-    pub fn read(path: &Path, roots: &Roots) -> io::Result<Self> {
+    pub fn read(path: &Path) -> io::Result<Self> {
         let name = paths::name(path);
         if name.ends_with(".cudafe1.cpp") || name.ends_with(".stub.c") {
             return Ok(Self::from(&Scan::of(File::open(path)?, Mode::Generated, &Roots::default())?));
         }
         let (exact, bytes) = (Digest::of_file(path)?, fs::metadata(path)?.len());
         let is_bitcode = name.ends_with(".bc");
-        let loose = if is_bitcode { bitcode::digest_without_positions(&fs::read(path)?, roots) } else { Some(exact) };
+        let loose = if is_bitcode { bitcode::digest_without_positions(&fs::read(path)?) } else { Some(exact) };
         Ok(Self { exact, loose, bytes })
     }
 }

@@ -3,9 +3,10 @@
 use crate::system::is_kernels;
 use cubinet_base::paths;
 use cubinet_store::{BlobId, FileHashes, Stamp};
-use std::collections::BTreeMap;
-use std::fs;
+use itertools::Itertools;
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 /// As many as Linux follows.
 const MOST_LINKS: u32 = 40;
@@ -29,7 +30,7 @@ pub struct Mirror<'a> {
     /// Files here belong to this command alone.
     scratch: PathBuf,
     /// By path with no links in it.
-    pub nodes: BTreeMap<PathBuf, Node>,
+    pub nodes: HashMap<PathBuf, Node>,
 }
 
 /// Follows `path` through the nodes that `node` gives, and returns where it ends.
@@ -52,7 +53,7 @@ fn follow(path: &Path, links_left: u32, node: &mut dyn FnMut(&Path) -> Option<No
 
 impl<'a> Mirror<'a> {
     pub fn new(hashes: &'a FileHashes, scratch: &Path) -> Self {
-        Self { hashes, scratch: scratch.canonicalize().unwrap_or_default(), nodes: BTreeMap::new() }
+        Self { hashes, scratch: scratch.canonicalize().unwrap_or_default(), nodes: HashMap::new() }
     }
 
     /// Adds `path`, if it exists, and returns where it leads.
@@ -69,6 +70,24 @@ impl<'a> Mirror<'a> {
     /// Where `path` leads in the mirror.
     pub fn find(&self, path: &Path) -> Option<PathBuf> {
         follow(path, MOST_LINKS, &mut |path| self.nodes.get(path).cloned())
+    }
+
+    /// The headers with `#pragma once` that have the bytes of another, each with the second of its last change.
+    pub fn equal_guarded_headers(&self) -> io::Result<Vec<(&Path, i64)>> {
+        let files = self.nodes.iter().filter_map(|(path, node)| match node {
+            Node::File { blob, is_common: true, .. } => Some((blob.digest, path.as_path())),
+            _ => None,
+        });
+        let mut headers = Vec::new();
+        for equal in files.into_group_map().into_values().filter(|equal| equal.len() > 1) {
+            if memchr::memmem::find(&fs::read(equal[0])?, b"pragma once").is_some() {
+                for path in equal {
+                    headers.push((path, Stamp::of(&fs::metadata(path)?).second()));
+                }
+            }
+        }
+        headers.sort();
+        Ok(headers)
     }
 
     /// The node for what is at `path` now.

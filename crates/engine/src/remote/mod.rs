@@ -14,24 +14,39 @@ use cubinet_base::{Digest, OrLog, lock};
 use cubinet_store::{BlobId, RemoteStats, Store};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-/// A server. Its faults are its own to report: here they are misses. Blobs come from and go to the local store.
+/// Brings a result's outputs into the local store, and says whether all have arrived. They are worth waiting for as long as
+/// it would take to make them.
+pub type Download<'a> = &'a mut dyn FnMut(&[BlobId], Duration) -> bool;
+
+/// Is offered a key's result by its description, and says whether it has taken it.
+pub type Take<'a> = &'a dyn Fn(&Digest, &[u8], Download) -> bool;
+
+/// A shared cache. Its faults are its own to report: here they are misses.
 pub trait Remote: Send + Sync {
-    /// For each key, the blobs that describe its results, newest first.
-    fn results(&self, keys: &[Digest], used: &mut RemoteUse) -> Vec<Vec<BlobId>>;
+    /// Offers the results of each key in turn, the newest first, and says whether one was taken.
+    fn look_up(&self, keys: &[Digest], take: Take, used: &mut RemoteUse) -> bool;
 
-    /// Says whether all have arrived. They are `worth` waiting for as long as it would take to make them.
-    fn download(&self, blobs: &[BlobId], worth: Duration, used: &mut RemoteUse) -> bool;
-
-    /// Has a result uploaded, without waiting for it.
+    /// Has a result uploaded from the local store, without waiting for it.
     fn publish(&self, result: &Published);
 
-    /// `None` if the server is only a cache.
-    fn workers(&self) -> Option<Workers>;
+    /// False if it allows too few requests for more than whole files and links.
+    fn holds_stages(&self) -> bool;
+
+    /// The workers that go with it, if there are any.
+    fn executor(&self) -> Option<Arc<dyn Executor>>;
+
+    /// Called when this process has no more work.
+    fn finish(&self);
+}
+
+/// Workers. Blobs come from and go to the local store.
+pub trait Executor: Send + Sync {
+    fn workers(&self) -> Workers;
 
     /// False while the workers are left alone after a fault.
     fn takes_work(&self) -> bool;
@@ -40,9 +55,6 @@ pub trait Remote: Send + Sync {
 
     /// Notes that a command which failed on a worker, with this message, has succeeded here.
     fn blame_worker(&self, message: &str);
-
-    /// Called when this process has no more work.
-    fn finish(&self);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +70,8 @@ pub struct Published {
     pub keys: Vec<Digest>,
     pub description: BlobId,
     pub outputs: Vec<BlobId>,
+    /// As in [`crate::Keys::is_of_stage`].
+    pub is_of_stage: bool,
 }
 
 /// What the server did for a stage or a step.

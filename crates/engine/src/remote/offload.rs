@@ -3,7 +3,7 @@
 //! Only a clean run counts. One that fails on a worker is run again here, so errors are always this machine's own.
 
 use super::remote_action::{Packed, Packer, Unfaithful};
-use super::{Executed, ExecutionStage, Remote, RemoteAction, RemoteUse, Watch, Workers};
+use super::{Executed, ExecutionStage, Executor, RemoteAction, RemoteUse, Watch, Workers};
 use crate::placement::{self, RemoteStatus, Urgency};
 use crate::runner;
 use crate::{Cost, Finished, Job, Scheduler, Timing};
@@ -24,7 +24,7 @@ struct RemoteJob<'a> {
 }
 
 impl<'a> RemoteJob<'a> {
-    fn start(remote: Arc<dyn Remote>, (remote_action, packed): (RemoteAction, Packed<'a>)) -> io::Result<Self> {
+    fn start(remote: Arc<dyn Executor>, (remote_action, packed): (RemoteAction, Packed<'a>)) -> io::Result<Self> {
         let remote_job = Self { packed, watch: Arc::default(), outcome: Arc::default() };
         let (watch, outcome) = (remote_job.watch.clone(), remote_job.outcome.clone());
         std::thread::Builder::new().spawn(move || {
@@ -59,7 +59,7 @@ impl Drop for RemoteJob<'_> {
 /// One job that a worker may run.
 pub struct Offload<'a> {
     pub scheduler: &'a Scheduler,
-    pub remote: &'a Arc<dyn Remote>,
+    pub remote: &'a Arc<dyn Executor>,
     pub workers: Workers,
     pub packer: Packer<'a>,
 }
@@ -121,7 +121,10 @@ impl Offload<'_> {
             used.add_traffic(*traffic);
             let Some(executed) = executed else { continue };
             let trace = remote_job.packed.faithful_trace(self.packer, executed);
-            if executed.code == 0 && trace.is_ok() && self.take_outputs(executed).is_ok() {
+            if executed.code == 0
+                && trace.is_ok()
+                && self.take_outputs(executed).or_log("take a worker's outputs").is_some()
+            {
                 used.ran = true;
                 scheduler.remember_cost(&job.identity, Cost { millis: (executed.seconds * 1e3) as u64, ..expected });
                 let seconds = executed.seconds;

@@ -11,7 +11,8 @@ use crate::trace::{Access, log};
 use crate::{Command, Job, Streams, Trace, environment, locale, runner};
 use cubinet_base::{Digest, Hasher, OrLog, paths};
 use cubinet_store::{FileHashes, Moment, Store};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,9 @@ const REROOT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reroot.so"));
 
 /// A folder that a tool lists is sent whole, up to this many entries.
 const MOST_LISTED: usize = 64;
+
+/// Linux takes no variable of more than 128 KiB.
+const MOST_DATES_BYTES: usize = 100 << 10;
 
 /// What a worker needs to know of a command, beyond its arguments.
 #[derive(Clone, Copy)]
@@ -149,16 +153,10 @@ impl<'a> Packer<'a> {
         }
 
         let mut nodes = BTreeMap::new();
-        let mut guarded_headers = BTreeSet::new();
         for (path, node) in &mirror.nodes {
             let text = path.to_str().ok_or_else(unfit)?;
             nodes.insert(format!("root{text}"), node.clone());
             let Node::File { blob, is_executable, .. } = node else { continue };
-            // gcc tells equal headers with `#pragma once` apart by their times, which are not sent.
-            if !guarded_headers.insert(blob.digest) && memchr::memmem::find(&fs::read(path)?, b"pragma once").is_some()
-            {
-                return Err(unfit());
-            }
             // Some headers and all libraries are marked executable too.
             if *is_executable && !paths::name(path).contains(".so") && paths::is_elf(path) {
                 for (name, library) in self.libraries(path, blob.digest, command)? {
@@ -183,15 +181,33 @@ impl<'a> Packer<'a> {
             Ok(format!("root{}", scratch.join(name).display()))
         };
         let outputs = portable.outputs.iter().map(output).chain([Ok("trace".to_owned())]).collect::<io::Result<_>>()?;
+        let mut environment = environment(command, &known_inputs);
+        environment.extend(dates(&mirror, &known_inputs)?.map(|dates| ("CUBINET_DATES".to_owned(), dates)));
         let remote_action = RemoteAction {
             tool: portable.tool,
             arguments: start.into_iter().chain(command.args.iter().cloned()).collect(),
-            environment: environment(command, &known_inputs),
+            environment,
             nodes,
             outputs,
         };
         Ok((remote_action, Packed { mirror, known_inputs, started }))
     }
+}
+
+/// gcc tells equal headers with `#pragma once` apart by their times, and Thrust has dozens. `preload/reroot.c` shows it those.
+/// Other compilers go by the inode, which a worker may share between equal files.
+fn dates(mirror: &Mirror, known_inputs: &KnownInputs) -> io::Result<Option<String>> {
+    let headers = mirror.equal_guarded_headers()?;
+    if headers.is_empty() {
+        return Ok(None);
+    }
+    let is_gcc = known_inputs.keys().any(|path| paths::name(path).starts_with("cc1"));
+    let seconds: Vec<i64> = headers.iter().map(|(_, second)| *second).sorted().dedup().collect();
+    let line =
+        |(path, second): &(&Path, i64)| format!("\n{}\t{}", path.display(), seconds.partition_point(|it| it <= second));
+    let table: String = headers.iter().map(line).collect();
+    let is_readable = table.matches(['\n', '\t']).count() == 2 * headers.len() && table.len() <= MOST_DATES_BYTES;
+    if is_gcc && is_readable { Ok(Some(table)) } else { Err(io::ErrorKind::Unsupported.into()) }
 }
 
 /// Of the user's variables, only those leave this machine that the tool has asked for here.

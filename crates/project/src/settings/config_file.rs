@@ -9,7 +9,8 @@ use toml::Spanned;
 /// The config file's keys. Each has the variable `CUBINET_` and its name in capitals.
 const KEYS: &str = "home cache-dir cache-size memory jobs verify checkpoints checkpoint-idle conda-channel pypi-index debian-mirror \
     remote-cache remote-executor remote-instance remote-write remote-read-only remote-timeout remote-jobs remote-share-cores \
-    remote-platform remote-token remote-token-file remote-token-header remote-ca-file remote-client-cert remote-client-key";
+    remote-platform remote-token remote-token-file remote-token-header remote-ca-file remote-client-cert remote-client-key \
+    remote-metadata";
 
 pub fn parse_jobs(text: &str) -> Result<usize, String> {
     text.parse().ok().filter(|jobs| (1..=4096).contains(jobs)).ok_or_else(|| "write a number from 1 to 4096".to_owned())
@@ -33,11 +34,11 @@ pub fn parse_folder(text: &str) -> Result<PathBuf, String> {
     std::path::absolute(in_home.unwrap_or_else(|| text.into())).map_err(|error| error.to_string())
 }
 
-/// Blanks out what an error must not quote: the value of a token, and an address with a password. Offsets stay.
+/// Blanks out what an error must not quote: the value of a token, and an address with a password or a query. Offsets stay.
 fn without_secrets(text: &str) -> String {
     let blank = |line: &str| {
         let (key, value) = line.split_at(line.find(['=', ':', '"', '\'']).map_or(line.len(), |start| start + 1));
-        let is_secret = key.contains("tok") || value.contains("://") && value.contains('@');
+        let is_secret = key.contains("tok") || value.contains("://") && value.contains(['@', '?']);
         let shown = if is_secret { &value[value.trim_end().len()..] } else { value };
         format!("{key}{}{shown}", "*".repeat(value.len() - shown.len()))
     };
@@ -50,6 +51,11 @@ pub struct ConfigFile(BTreeMap<String, (String, Place)>);
 
 impl ConfigFile {
     pub fn read(path: PathBuf) -> Result<Self> {
+        Self::with_keys(path, KEYS)
+    }
+
+    /// `keys` have spaces between them.
+    pub fn with_keys(path: PathBuf, keys: &str) -> Result<Self> {
         let text = match std::fs::read_to_string(&path) {
             Err(error) if matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory) => {
                 return Ok(Self::default());
@@ -62,9 +68,9 @@ impl ConfigFile {
             .map_err(|error| Diagnostic::usage(error.message()).at(&place(error.span().unwrap_or_default())))?;
         let mut values = BTreeMap::new();
         for (key, value) in table {
-            if !KEYS.split(' ').any(|known| known == key.get_ref()) {
+            if !keys.split(' ').any(|known| known == key.get_ref()) {
                 let error = Diagnostic::usage(format!("unknown setting `{key}`")).at(&place(key.span()));
-                return Err(error.suggest(key.get_ref(), KEYS.split(' ')));
+                return Err(error.suggest(key.get_ref(), keys.split(' ')));
             }
             let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), str::to_owned);
             values.insert(key.into_inner(), (text, place(value.span())));
@@ -74,16 +80,22 @@ impl ConfigFile {
 
     pub fn get<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
         let variable = format!("CUBINET_{}", key.to_uppercase().replace('-', "_"));
-        let (name, text, place) = match (std::env::var_os(&variable).filter(|value| !value.is_empty()), self.0.get(key))
-        {
-            (Some(value), _) => (variable.as_str(), cubinet_base::paths::text(value), None),
-            (None, Some((text, place))) => (key, text.clone(), Some(place)),
-            (None, None) => return Ok(None),
-        };
-        let shown = if text.contains('@') { "that".to_owned() } else { format!("`{text}`") };
-        let refuse = |help| Diagnostic::usage(format!("{name} cannot be {shown}")).at(place).help(help);
-        parse(&text).map(Some).map_err(refuse)
+        match std::env::var_os(&variable).filter(|value| !value.is_empty()).map(cubinet_base::paths::text) {
+            Some(text) => parse(&text).map(Some).map_err(|help| refusal(&variable, &text).help(help)),
+            None => self.of_file(key, parse),
+        }
     }
+
+    /// Like [`Self::get`], whatever the variable says.
+    pub fn of_file<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+        let Some((text, place)) = self.0.get(key) else { return Ok(None) };
+        parse(text).map(Some).map_err(|help| refusal(key, text).at(place).help(help))
+    }
+}
+
+fn refusal(name: &str, text: &str) -> Diagnostic {
+    let shown = if text.contains(['@', '?']) { "that".to_owned() } else { format!("`{text}`") };
+    Diagnostic::usage(format!("{name} cannot be {shown}"))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The machine's settings: each from its variable, else from the user's config file, else a default.
 
 mod config_file;
+mod project_cache;
 mod remote;
 
 pub use config_file::{ConfigFile, parse_jobs};
@@ -14,6 +15,7 @@ use cubinet_fetch::{Home, Mirrors};
 use cubinet_remote::{Client, Hooks};
 use cubinet_store::Store;
 use etcetera::BaseStrategy;
+use project_cache::ProjectCache;
 use std::path::PathBuf;
 
 /// Tells launchers and inner commands the folder in which the outermost command was started.
@@ -34,13 +36,18 @@ pub struct Settings {
     pub checkpoint_idle_seconds: Option<u32>,
     pub mirrors: Mirrors,
     pub remote: Option<cubinet_remote::Config>,
+    /// Given only if the user has made no choice of their own.
+    pub project_cache: Option<ProjectCache>,
 }
 
 impl Settings {
     pub fn load() -> Result<Self> {
         let folders = etcetera::choose_base_strategy()
             .map_err(|_| Diagnostic::usage("there is no home folder").help("set HOME"))?;
-        let config = ConfigFile::read(folders.config_dir().join("cubinet/config.toml"))?;
+        let config_folder = folders.config_dir().join("cubinet");
+        let config = ConfigFile::read(config_folder.join("config.toml"))?;
+        let project_cache =
+            if remote::is_chosen_by_user(&config)? { None } else { ProjectCache::find(&config_folder)? };
         let home = config.get("home", parse_folder)?;
         // A home that the user has chosen holds everything, so that one folder can be kept or wiped.
         let default_cache =
@@ -61,8 +68,22 @@ impl Settings {
                 pypi: address("pypi-index")?,
                 debian: address("debian-mirror")?,
             },
-            remote: remote::settings(&config)?,
+            remote: remote::settings(&config, project_cache.as_ref())?,
+            project_cache,
         })
+    }
+
+    /// Keeps the user's answer to the cache that the project names, and returns its address.
+    pub fn trust_project_cache(&self, is_trusted: bool) -> Result<String> {
+        let help = format!(
+            "run this in a project with a {}; a remote cache or executor in your own settings goes before the project's",
+            project_cache::FILE_NAME
+        );
+        let cache = self
+            .project_cache
+            .as_ref()
+            .ok_or(Diagnostic::usage("no project's shared cache applies here").help(help))?;
+        cache.answer(is_trusted).map(|()| cache.location.to_string())
     }
 
     pub fn store(&self) -> Result<Store> {

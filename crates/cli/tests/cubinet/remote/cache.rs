@@ -1,11 +1,9 @@
 //! One machine fills the cache for another.
 
 use super::servers::Server;
-use super::{build_c, c_project, change_machine};
+use super::{DOCTOR, build_c, c_project, change_machine};
 use crate::sandbox::{KERNEL, MAIN, Sandbox, home, nvcc};
 
-/// Outside the project, so that only the server is judged.
-const DOCTOR: &str = "-C .. doctor --cuda none";
 const DEMO: &str = "build/release/bin/demo";
 
 fn served(server: &Server, mut sandbox: Sandbox) -> Sandbox {

@@ -1,7 +1,7 @@
 //! Compiles on BuildBox's workers, whose sandbox holds the action's inputs and nothing else.
 
 use super::servers::{Server, require_user_namespaces, wait_until};
-use super::{build_c, c_project};
+use super::{build_c, c_project, change_machine};
 use crate::sandbox::{CLANG, KERNEL, MAIN, Ran, Sandbox, nvcc, program, tool};
 
 /// Sends all that can go, so that the tests know where each stage ran.
@@ -36,6 +36,7 @@ fn a_worker_with_no_toolkit_gives_the_same_bytes_and_messages() {
         assert!(there == here, "{line}");
         let stats = sandbox.stats();
         // With line tables, ptxas reads the sources' times, which do not travel.
+        assert!(stats["remote"]["stage_runs"]["preprocess"] == 1 && stats["stage_runs"]["preprocess"] == 2, "{stats}");
         let tools = ["cudafe++", "cicc", "host", "ptxas"];
         for tool in &tools[..if line.contains("-lineinfo") { 3 } else { 4 }] {
             let runs = &stats["remote"]["stage_runs"][tool];
@@ -95,6 +96,66 @@ fn a_worker_needs_no_sandbox_and_takes_clang_too() {
         let stats = sandbox.stats();
         assert!(sandbox.bytes("a.o") == object && stats["remote"]["stage_runs"]["host"] == 1, "{stats}");
     }
+}
+
+#[test]
+#[ignore = "needs a server and user namespaces"]
+fn later_preprocessors_run_on_workers_unless_they_lack_a_header_or_show_a_time() {
+    require_user_namespaces();
+    let server = Server::buildbox();
+    let source = "#if __CUDA_ARCH__ == 900\n#include \"hopper.h\"\n#else\n#define VALUE 1\n#endif\n\
+        __global__ void fill(int* out) { *out = VALUE; }\n";
+    let mut sandbox = Sandbox::new(&[("a.cu", KERNEL), ("b.cu", source)]);
+    use_workers(&mut sandbox, &server);
+    sandbox.set("CUBINET_VERIFY", "1");
+    let compile = |file: &str| {
+        let architectures = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90";
+        assert_eq!(sandbox.ok(&format!("{} {architectures} -MD -MF a.d -c {file}", nvcc("12.9"))).stderr, "");
+        let stats = sandbox.stats();
+        assert!(stats["stage_runs"]["preprocess"] == 3 && stats["remote"]["faults"] == 0, "{stats}");
+        stats["remote"]["stage_runs"]["preprocess"].as_u64().unwrap_or(0)
+    };
+    assert_eq!(compile("a.cu"), 2);
+    // The first pass does not read this header, so it takes a run here to learn of it.
+    for (value, on_workers) in [("2", 1), ("3", 2), ("__TIMESTAMP__[22]", 1)] {
+        sandbox.write("hopper.h", &format!("#define VALUE {value}\n"));
+        sandbox.run("touch", &["-d", "2001-02-03", "hopper.h"]).exits(0);
+        assert_eq!(compile("b.cu"), on_workers, "{value}");
+    }
+}
+
+#[test]
+#[ignore = "needs a server and user namespaces"]
+fn gcc_on_a_worker_tells_equal_headers_apart_as_it_does_here() {
+    require_user_namespaces();
+    let header = "#pragma once\n+ 1\n";
+    let source = "int count = 0\n#include \"1/once.h\"\n#include \"1/../2/once.h\"\n;";
+    let mut sandbox = Sandbox::new(&[("a.c", source), ("1/once.h", header), ("2/once.h", header)]);
+    let (server, mut objects) = (Server::buildbox(), Vec::new());
+    use_workers(&mut sandbox, &server);
+    sandbox.run("touch", &["-d", "2020-01-01", "1/once.h"]).exits(0);
+    for date in ["2020-01-01", "2021-01-01"] {
+        sandbox.run("touch", &["-d", date, "2/once.h"]).exits(0);
+        sandbox.run("gcc", &["-c", "a.c"]).exits(0);
+        objects.push(sandbox.bytes("a.o"));
+        sandbox.ok("gcc -c a.c");
+        assert!(Some(&sandbox.bytes("a.o")) == objects.last() && sandbox.stats()["remote"]["stage_runs"]["host"] == 1);
+    }
+    assert!(objects[0] != objects[1]);
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn workers_go_with_a_cache_in_plain_storage() {
+    let (server, mut sandbox) = (Server::buildbox(), c_project());
+    server.files.script("bin/bwrap", UNCONFINED);
+    use_workers(&mut sandbox, &server);
+    sandbox.set("CUBINET_REMOTE_CACHE", format!("file://{}", sandbox.beside("share").display()));
+    assert_eq!(build_c(&sandbox), [""; 0]);
+    assert_eq!(sandbox.stats()["remote"]["stage_runs"]["host"], 6);
+    change_machine(&mut sandbox, "laptop");
+    build_c(&sandbox);
+    assert_eq!(sandbox.stats()["remote"]["file_hits"], 6);
 }
 
 /// Builds, and calls `kill` once a worker has the second file.

@@ -3,12 +3,31 @@
 mod cache;
 mod execution;
 mod faults;
+mod project_cache;
 mod protocol;
 mod servers;
 mod settings;
 mod simulation;
+mod storage;
+mod storage_faults;
+mod storage_servers;
 
 use crate::sandbox::Sandbox;
+
+/// Outside the project, so that only the server is judged.
+const DOCTOR: &str = "-C .. doctor --cuda none";
+
+/// With none of the user's credentials, and no question to a cloud's metadata service.
+fn storing_in(address: &str, mut sandbox: Sandbox) -> Sandbox {
+    sandbox.set("CUBINET_REMOTE_CACHE", address);
+    sandbox.set("CUBINET_REMOTE_WRITE", "1");
+    sandbox.set("CUBINET_REMOTE_TIMEOUT", "30");
+    sandbox.set("CUBINET_REMOTE_METADATA", "0");
+    sandbox.set("AWS_EC2_METADATA_DISABLED", "true");
+    sandbox.set("AWS_CONFIG_FILE", sandbox.beside("aws-config"));
+    sandbox.set("AWS_SHARED_CREDENTIALS_FILE", sandbox.beside("aws-credentials"));
+    sandbox
+}
 
 /// Six C files, whose program prints 15.
 fn c_project() -> Sandbox {

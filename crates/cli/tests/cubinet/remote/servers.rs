@@ -59,6 +59,23 @@ pub fn require_user_namespaces() {
     assert_eq!(ran.code, 0, "this machine allows no user namespace: {}", ran.stderr);
 }
 
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Makes `ca.pem`, and by it `server.pem` and `client.pem` with their keys.
+pub fn certificates(files: &Sandbox) {
+    let openssl = tool("openssl", "openssl");
+    for name in ["ca", "server", "client"] {
+        let mut line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc".to_owned();
+        line += &format!(" -subj /CN={name} -keyout {name}.key -out {name}.pem");
+        if name != "ca" {
+            line += " -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        }
+        files.run(&openssl, &line.split(' ').collect::<Vec<_>>()).exits(0);
+    }
+}
+
 pub struct Server {
     child: Child,
     pub port: u16,
@@ -76,9 +93,8 @@ impl Drop for Server {
 }
 
 impl Server {
-    fn start(files: Sandbox, command: impl FnOnce(&Sandbox, u16) -> Command) -> Self {
-        LazyLock::force(&INSTALLED);
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    pub fn start(files: Sandbox, command: impl FnOnce(&Sandbox, u16) -> Command) -> Self {
+        let port = free_port();
         let log = File::create(files.path("log")).unwrap();
         let child = command(&files, port).stdout(log.try_clone().unwrap()).stderr(log).process_group(0).spawn();
         let mut server = Self { child: child.unwrap(), port, files };
@@ -100,6 +116,10 @@ impl Server {
 
     pub fn address(&self) -> String {
         format!("grpc://127.0.0.1:{}", self.port)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
     }
 
     /// The lines that it has written to a file so far.
@@ -134,16 +154,7 @@ impl Server {
     /// A cache with the instance `team/main`. It asks for TLS by `ca.pem`, for `client.pem` and for `token`.
     pub fn buildgrid() -> Self {
         let files = Sandbox::new(&[("secret", "a secret of the tests, and of no real server")]);
-        let openssl = tool("openssl", "openssl");
-        for name in ["ca", "server", "client"] {
-            let mut line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc".to_owned();
-            line += &format!(" -subj /CN={name} -keyout {name}.key -out {name}.pem");
-            if name != "ca" {
-                line +=
-                    " -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
-            }
-            files.run(&openssl, &line.split(' ').collect::<Vec<_>>()).exits(0);
-        }
+        certificates(&files);
         let sign = "import jwt; print(jwt.encode({'sub': 'ci', 'aud': 'grid', 'exp': 2**32}, open('secret').read()))";
         files.write("token", &files.run(python(), &["-c", sign]).exits(0).stdout);
         Self::start(files, |files, port| {

@@ -5,7 +5,10 @@ use crate::sandbox::Sandbox;
 #[test]
 fn each_wrong_value_is_named_with_its_fix() {
     for (name, value, fix) in [
-        ("CACHE", "https://cache.invalid", "grpcs://HOST:PORT"),
+        ("CACHE", "ftp://cache.invalid", "s3://BUCKET/PREFIX"),
+        ("CACHE", "https://cache.invalid/?sig=swordfish", "CUBINET_REMOTE_TOKEN"),
+        ("CACHE", "s3://key:swordfish@bucket", "the bucket's name"),
+        ("EXECUTOR", "https://cache.invalid", "grpcs://HOST:PORT"),
         ("CACHE", "grpc://me:swordfish@cache.invalid", "CUBINET_REMOTE_TOKEN"),
         ("EXECUTOR", "grpc://cache.invalid/main", "CUBINET_REMOTE_INSTANCE"),
         ("INSTANCE", "a/blobs", "keeps the word `blobs`"),

@@ -1,5 +1,6 @@
 //! Only what was observed is believed. Each test changes something that a shortcut could overlook.
 
+mod checkouts;
 mod comments;
 mod folders;
 mod generators;

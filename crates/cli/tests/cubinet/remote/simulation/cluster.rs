@@ -1,7 +1,7 @@
 //! A build on a simulated clock. What starts when and where is decided by the scheduler's own `graph`, `admission`
 //! and `placement`; only the cores, the network and the workers are made up.
 
-use super::recording::{Recording, Stage};
+use super::recording::{CHAINS, Recording, Stage};
 use cubinet_engine::admission::{self, Claim, State};
 use cubinet_engine::graph::{Graph, Progress};
 use cubinet_engine::placement::{self, RemoteStatus, Urgency};
@@ -29,6 +29,7 @@ pub struct Outcome {
     pub cores_bound: u64,
     pub workers_busy: u64,
     pub uplink_busy: u64,
+    pub downlink_busy: u64,
     pub stages: usize,
 }
 
@@ -69,7 +70,7 @@ struct Build<'a> {
 }
 
 pub fn simulate(recording: &Recording, setup: Setup) -> Outcome {
-    let graphs: Vec<Graph> = recording.files.iter().map(|file| file.graph()).collect();
+    let graphs: Vec<Graph> = recording.files.iter().map(|file| file.graph(setup.workers > 0)).collect();
     let mut build = Build {
         setup,
         recording,
@@ -130,7 +131,7 @@ impl<'a> Build<'a> {
 
     fn begin(&mut self, file: usize, graph: &'a Graph) {
         let costs: Vec<u64> = self.stages(file).iter().map(|stage| stage.millis).collect();
-        let idle_threads = if self.workers().is_some() { graph.width() } else { self.setup.cores };
+        let idle_threads = if self.workers().is_some() { CHAINS } else { self.setup.cores };
         self.compiles.insert(file, Compile { progress: graph.progress(&costs), idle_threads, begun: self.now / 1000 });
         self.start_stages(file);
     }
@@ -189,12 +190,10 @@ impl<'a> Build<'a> {
         }
     }
 
-    /// A file's preprocessors bear Cubinet's own time.
+    /// A file's first stage, which always runs here, bears Cubinet's own time.
     fn own_millis(&self, task: Task) -> u64 {
         let Recording { own_millis_alone, own_millis_with_workers, .. } = *self.recording;
-        let bears = |stage: &Stage| u64::from(stage.tool == "preprocess");
-        let own = self.workers().map_or(own_millis_alone, |_| own_millis_with_workers);
-        own * bears(self.stage(task)) / self.stages(task.0).iter().map(bears).sum::<u64>()
+        if task.1 == 0 { self.workers().map_or(own_millis_alone, |_| own_millis_with_workers) } else { 0 }
     }
 
     /// Skips what a core here has taken meanwhile.
@@ -231,7 +230,9 @@ impl<'a> Build<'a> {
             }
             Event::RanThere => {
                 self.idle_workers += 1;
-                self.downlink_free = self.downlink_free.max(self.now) + self.transfer_micros(self.stage(task).received);
+                let micros = self.transfer_micros(self.stage(task).received);
+                self.downlink_free = self.downlink_free.max(self.now) + micros;
+                self.outcome.downlink_busy += micros;
                 self.events.insert((self.downlink_free, task, Event::Downloaded));
             }
             Event::Downloaded => {}

@@ -9,6 +9,16 @@ pub struct Recording {
     pub own_millis_alone: u64,
     pub own_millis_with_workers: u64,
     pub files: Vec<File>,
+    /// Real builds of these files, by `python3 -m bench.remote check`.
+    #[serde(default)]
+    pub runs: Vec<Run>,
+}
+
+#[derive(Deserialize)]
+pub struct Run {
+    pub cores: usize,
+    pub workers: usize,
+    pub seconds: f64,
 }
 
 #[derive(Deserialize)]
@@ -53,13 +63,18 @@ impl Stage {
     }
 }
 
+/// Seven preprocessors and the fat binary's wrapper each start a chain of stages.
+pub const CHAINS: usize = 8;
+
 impl File {
-    pub fn graph(&self) -> Graph {
+    /// With workers, the first preprocessor tells what the others need.
+    pub fn graph(&self, has_workers: bool) -> Graph {
         let last_arch = &self.0.iter().rfind(|stage| stage.tool == "cicc").unwrap().arch;
-        let needs = |stage: &Stage| (0..self.0.len()).filter(|other| stage.needs(&self.0[*other], last_arch)).collect();
-        let graph =
-            Graph::new(self.0.iter().map(needs).collect::<Vec<Vec<usize>>>().iter().map(Vec::as_slice)).unwrap();
-        assert_eq!(graph.width(), 8, "only seven preprocessors and the wrapper need nothing");
-        graph
+        let needs = |stage: &Stage| match stage.tool.as_str() {
+            "preprocess" if has_workers && stage.can_offload() => vec![0],
+            _ => (0..self.0.len()).filter(|other| stage.needs(&self.0[*other], last_arch)).collect(),
+        };
+        assert!(self.0[0].tool == "preprocess" && !self.0[0].can_offload());
+        Graph::new(self.0.iter().map(needs).collect::<Vec<Vec<usize>>>().iter().map(Vec::as_slice)).unwrap()
     }
 }
