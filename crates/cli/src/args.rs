@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::commands::{cache, clean, exec, import, inspect, install, new, package, test, toolkit, watch};
+use crate::commands::{cache, clean, exec, import, index, inspect, install, new, package, test, toolkit, watch};
 use crate::flags::{BuildFlags, Choices};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
@@ -70,8 +70,10 @@ pub enum Command {
     },
     /// Build, and copy the results under a prefix; DESTDIR is put before it
     Install(install::Install),
-    /// Build, and write wheels, an sdist, debs and tarballs to dist/
+    /// Build, and write wheels, an sdist, conda packages, debs and tarballs to dist/
     Package(package::Package),
+    /// Write a static index of a folder of wheels for each CUDA and torch, and a conda channel
+    Index(index::Index),
     /// Remove what builds have made; the cache stays
     Clean(clean::Clean),
     /// Say why each step of the last build ran; for a target, also where its settings come from

@@ -89,6 +89,18 @@ impl Choices {
         Asked { arch, cuda: self.cuda.clone().or(outer.cuda) }
     }
 
+    /// As another command line would give them, for a build on this machine.
+    pub fn words(&self) -> Vec<String> {
+        let mut words = vec![format!("--profile={}", self.profile.name())];
+        words.extend(self.arch.iter().map(|list| format!("--arch={list}")));
+        words.extend(self.cuda.iter().map(|cuda| format!("--cuda={cuda}")));
+        words.extend(self.options.iter().map(|option| format!("-D{option}")));
+        if self.offline {
+            words.push("--offline".to_owned());
+        }
+        words
+    }
+
     pub fn context(&self, project: Project, settings: Settings) -> Result<Context> {
         if self.platform.len() > 1 {
             return Err(Diagnostic::usage("a build is for one platform").help("run the command once for each"));

@@ -2,7 +2,7 @@
 
 use crate::Editable;
 use crate::about::{About, at};
-use cubinet_base::Result;
+use cubinet_base::{Result, Version};
 use cubinet_build::contents::Selection;
 use cubinet_formats::Time;
 use cubinet_manifest::{Facts, Manifest};
@@ -21,6 +21,8 @@ pub struct Context<'a> {
     pub time: Time,
     /// For their own sake, or for a package that holds them.
     pub makes_wheels: bool,
+    /// The folders of what generates type stubs, if wheels are to get any.
+    pub stub_tools: Option<Vec<PathBuf>>,
 }
 
 impl<'a> Context<'a> {
@@ -28,6 +30,13 @@ impl<'a> Context<'a> {
     pub fn wheel_selection(&self) -> Result<Selection<'a>> {
         let excluded: Vec<_> = self.about.pyproject.exclude.iter().map(at).collect();
         self.selection.clone().excluding(&self.about.folder, &excluded)
+    }
+
+    /// The project's files as they lie, whatever git tracks and the manifest excludes.
+    pub fn working_tree(&self) -> Result<Selection<'a>> {
+        Ok(Selection::new(self.session, &self.manifest, &self.facts, true)?
+            .without_exclusions()
+            .without_output(&self.options.out))
     }
 }
 
@@ -48,6 +57,12 @@ pub struct PackageOptions {
     pub purpose: Purpose,
     /// In place of the manifest's.
     pub pythons: Vec<String>,
+    /// In place of the manifest's.
+    pub torches: Vec<Version>,
+    /// Whether each package is installed and tested before any is delivered.
+    pub test: bool,
+    /// The command line's choices, with which a source package is built for that.
+    pub build_flags: Vec<String>,
     pub size_limit: Option<u64>,
     pub debug_symbols: bool,
     /// The folder to write to.

@@ -22,12 +22,28 @@ pub struct Format {
 }
 
 /// What a format is made from.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Input {
     Wheels,
     /// What `install` would write.
     Prefix,
+    /// Wheels, a prefix or both. The function says whether it takes a prefix.
+    Either(fn(&Manifest, &Facts) -> Result<bool>),
     Sources,
+}
+
+impl Format {
+    pub fn is_of_sources(&self) -> bool {
+        matches!(self.input, Input::Sources)
+    }
+
+    pub fn needs_prefix(&self, manifest: &Manifest, facts: &Facts) -> Result<bool> {
+        match self.input {
+            Input::Prefix => Ok(true),
+            Input::Either(needs_prefix) => needs_prefix(manifest, facts),
+            Input::Wheels | Input::Sources => Ok(false),
+        }
+    }
 }
 
 /// The planned builds of all packages.

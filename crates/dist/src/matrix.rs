@@ -1,19 +1,24 @@
 //! The variants that a project is built in for packages.
 
-use crate::Purpose;
 use crate::context::Context;
+use crate::{Purpose, torch_axis};
 use cubinet_base::{Diagnostic, Place, PlaceContext, Result, Version, paths, unique};
 use cubinet_compiler::Toolkit;
+use cubinet_fetch::Release;
 use cubinet_manifest::{At, Binding, CudaChoice, Pythons, Wheel};
 use cubinet_project::layout::PACKAGE_FOLDER;
 use cubinet_project::{Use, Workspace};
 use cubinet_toolchain::Request;
-use cubinet_toolchain::python::{self, Python, PythonVersion};
+use cubinet_toolchain::python::{self, Python, PythonName, PythonVersion};
+
+/// The minor version of the oldest Python that torch's stable ABI and tvm-ffi are published for.
+const FIRST_FOR_FRAMEWORKS: u32 = 9;
 
 /// The first Python whose stable ABI each binding can use. pybind11 and torch use more than any has.
 fn first_stable(binding: Binding) -> Option<Version> {
     match binding {
         Binding::C | Binding::Cython => Some(Version(vec![3, 7])),
+        Binding::TorchStable | Binding::TvmFfi => Some(Version(vec![3, FIRST_FOR_FRAMEWORKS])),
         Binding::Nanobind => Some(Version(vec![3, 12])),
         Binding::Pybind11 | Binding::Torch => None,
     }
@@ -41,38 +46,93 @@ pub fn load(context: &Context, request: &Request) -> Result<Vec<Workspace>> {
     }
     toolkits.resize(toolkits.len().max(1), None);
     pythons.resize(pythons.len().max(1), (None, None));
-    let mut workspaces = Vec::new();
+    let mut releases = torch_axis::listed(context, &wheel)?;
+    if !context.makes_wheels {
+        releases.truncate(1);
+    }
+    let (named, mut workspaces) = (context.manifest.toolchain(&context.facts)?.cuda, Vec::new());
     for toolkit in toolkits {
-        let mut stable_since = None;
-        for (name, place) in &pythons {
-            let is_covered = |version: &Version| stable_since.as_ref().is_some_and(|since| version >= since);
-            if name.as_ref().and_then(|name| name.parse().ok()).is_some_and(|version| is_covered(&version)) {
-                continue;
-            }
-            let cuda = toolkit.map(|choice| choice.value.clone()).or(request.cuda.clone());
-            let request = Request { cuda, target_python: name.clone(), ..request.clone() };
-            let mut workspace = cubinet_project::load(&context.session, &context.manifest.folder, &request)
-                .at(toolkit.map(|choice| &choice.place).or(place.as_ref()))?;
-            let Some(python) = extensions_python(&workspace) else {
-                workspaces.push(as_wheel(context, workspace));
-                break;
-            };
-            let version = python.release();
-            if context.makes_wheels && !context.about.pyproject.metadata.allows_python(&python.version) {
-                let cause = format!("`requires-python` in pyproject.toml rules out Python {}", python.version);
-                return Err(Diagnostic::usage(cause).at(place.as_ref()).help("change one of the two"));
-            }
-            if wheel.abi3 && context.options.purpose != Purpose::Edit && has_stable_abi(&workspace, &version) {
-                if is_covered(&version) {
-                    continue;
-                }
-                keep_to_stable_abi(&mut workspace, stable_since.insert(version.release()));
-            }
-            workspaces.push(as_wheel(context, workspace));
+        let cuda = toolkit.map(|choice| choice.value.clone()).or(request.cuda.clone());
+        let choice = cuda.as_ref().or(named.as_ref().map(|choice| &choice.value));
+        let mut torches: Vec<_> = torch_axis::for_toolkit(context, &releases, choice)?.into_iter().map(Some).collect();
+        if releases.is_empty() {
+            torches.push(None);
         }
+        for torch in torches {
+            let (torch, published) = torch.unzip();
+            let request = Request { cuda: cuda.clone(), torch, ..request.clone() };
+            let cell = Cell { request, published, place: toolkit.map(|choice| &choice.place) };
+            workspaces.extend(for_each_python(context, &wheel, &cell, &pythons)?);
+        }
+    }
+    if workspaces.is_empty() {
+        return Err(Diagnostic::usage(
+            "none of the listed releases of torch is published for these toolkits and Pythons",
+        )
+        .at(releases.first().and_then(|(_, place)| place.as_ref()))
+        .help("leave out `cuda`, and each release is built with the toolkit of its wheel on PyPI"));
     }
     if workspaces.len() > 1 {
         workspaces[0].summary = Some(summary(&workspaces));
+    }
+    Ok(workspaces)
+}
+
+/// One toolkit with one torch.
+struct Cell<'a> {
+    request: Request,
+    /// The wheels of that torch, if it is fetched.
+    published: Option<Release>,
+    /// Where the toolkit is listed.
+    place: Option<&'a Place>,
+}
+
+fn for_each_python(
+    context: &Context,
+    wheel: &Wheel,
+    cell: &Cell,
+    pythons: &[(Option<String>, Option<Place>)],
+) -> Result<Vec<Workspace>> {
+    let (metadata, mut workspaces, mut stable_since) = (&context.about.pyproject.metadata, Vec::new(), None);
+    for (name, place) in pythons {
+        let is_covered = |version: &Version| stable_since.as_ref().is_some_and(|since| version >= since);
+        if name.as_ref().and_then(|name| name.parse().ok()).is_some_and(|version| is_covered(&version)) {
+            continue;
+        }
+        let request = Request { target_python: name.clone(), ..cell.request.clone() };
+        let mut workspace = cubinet_project::load(&context.session, &context.manifest.folder, &request)
+            .at(cell.place.or(place.as_ref()))?;
+        let Some(python) = extensions_python(&workspace) else {
+            workspaces.push(as_wheel(context, workspace));
+            break;
+        };
+        let version = python.release();
+        if context.makes_wheels && !metadata.allows_python(&python.version) {
+            let cause = format!("`requires-python` in pyproject.toml rules out Python {}", python.version);
+            return Err(Diagnostic::usage(cause).at(place.as_ref()).help("change one of the two"));
+        }
+        if let Some(torch) = &cell.published
+            && context.manifest.is_tied_to_torch()
+            && !torch.has_python(&python.name().abi_tag())
+        {
+            let pair = format!("torch {} with Python {}", torch.version(), python.name());
+            context.session.observer.note("Skipped", &format!("{pair}: there is no such build of torch"));
+            continue;
+        }
+        let is_for_framework =
+            workspace.extensions().all(|(_, it)| matches!(it, Binding::TorchStable | Binding::TvmFfi));
+        let wants_stable = (wheel.abi3 || is_for_framework) && context.options.purpose != Purpose::Edit;
+        if wants_stable && has_stable_abi(&workspace, &version) {
+            if is_covered(&version) {
+                continue;
+            }
+            // Such a module calls next to nothing of Python, so it serves older ones than the one that is here.
+            let is_allowed = |minor: &u32| metadata.allows_python(&PythonVersion::new([3, u64::from(*minor), 999]));
+            let oldest = (FIRST_FOR_FRAMEWORKS..version.part(1)).find(is_allowed).map(|minor| Version(vec![3, minor]));
+            let since = if is_for_framework && name.is_none() { oldest.unwrap_or(version) } else { version };
+            keep_to_stable_abi(&mut workspace, stable_since.insert(since));
+        }
+        workspaces.push(as_wheel(context, workspace));
     }
     Ok(workspaces)
 }
@@ -91,7 +151,7 @@ fn wanted_pythons(context: &Context, wheel: &Wheel) -> Result<Vec<(Option<String
             found.iter().map(placed).collect()
         }
     };
-    pythons.sort_by_key(|(name, _)| name.as_ref().and_then(|name| name.parse::<Version>().ok()));
+    pythons.sort_by_key(|(name, _)| name.as_deref().and_then(PythonName::parse));
     Ok(pythons)
 }
 
@@ -99,8 +159,11 @@ fn wanted_pythons(context: &Context, wheel: &Wheel) -> Result<Vec<(Option<String
 fn as_wheel(context: &Context, workspace: Workspace) -> Workspace {
     let cuda =
         workspace.cuda.as_ref().map_or("cpu".to_owned(), |cuda| format!("cuda{}", cuda.toolkit.version.release()));
-    let name =
-        format!("{cuda}-{}", python_tag_of(&workspace).split('-').rfind(|part| *part != "none").unwrap_or_default());
+    let torch = workspace.root_project().facts.torch.as_ref().map(|torch| format!("-torch{torch}")).unwrap_or_default();
+    let name = format!(
+        "{cuda}{torch}-{}",
+        python_tag_of(&workspace).split('-').rfind(|part| *part != "none").unwrap_or_default()
+    );
     if context.options.purpose == Purpose::Edit { workspace } else { as_variant(context, workspace, name) }
 }
 
@@ -140,17 +203,18 @@ pub fn as_variant(context: &Context, mut workspace: Workspace, name: String) -> 
 
 /// Such as "CUDA 11.8, 12.9 × Python 3.11, 3.12".
 fn summary(workspaces: &[Workspace]) -> String {
-    let list = |of: fn(&Workspace) -> Option<Version>| {
-        let shown = |workspace| of(workspace).map_or("none".to_owned(), |version| version.release().to_string());
-        unique(workspaces.iter().map(shown)).join(", ")
+    let list = |of: fn(&Workspace) -> Option<String>| {
+        unique(workspaces.iter().map(|workspace| of(workspace).unwrap_or("none".to_owned()))).join(", ")
     };
-    let cuda = list(|workspace| Some(workspace.cuda.as_ref()?.toolkit.version.clone()));
-    let python = list(|workspace| workspace.python.as_ref().map(Python::release));
-    format!("CUDA {cuda} × Python {python}")
+    let cuda = list(|workspace| Some(workspace.cuda.as_ref()?.toolkit.version.release().to_string()));
+    let torch = list(|workspace| Some(workspace.root_project().facts.torch.as_ref()?.to_string()));
+    let torch = if torch == "none" { String::new() } else { format!(" × torch {torch}") };
+    let python = list(|workspace| Some(workspace.python.as_ref()?.name().to_string()));
+    format!("CUDA {cuda}{torch} × Python {python}")
 }
 
 /// `None` if the wheel has no extension, and so suits any Python.
-fn extensions_python(workspace: &Workspace) -> Option<&Python> {
+pub fn extensions_python(workspace: &Workspace) -> Option<&Python> {
     if workspace.extensions().next().is_some() { workspace.python.as_ref() } else { None }
 }
 
@@ -166,7 +230,9 @@ fn has_stable_abi(workspace: &Workspace, python: &Version) -> bool {
 }
 
 fn keep_to_stable_abi(workspace: &mut Workspace, since: &Version) {
-    workspace.python.iter_mut().for_each(|python| python.suffix = ".abi3.so".to_owned());
+    if let Some(python) = &mut workspace.python {
+        (python.suffix, python.stable_since) = (".abi3.so".to_owned(), Some(since.clone()));
+    }
     let limit = format!("Py_LIMITED_API=0x{:02X}{:02X}0000", since.major(), since.part(1));
     for package in workspace.packages.iter_mut().filter(|package| package.is_for_python) {
         package.defines.extend([limit.clone(), "CYTHON_LIMITED_API=1".to_owned()]);

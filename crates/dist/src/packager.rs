@@ -2,11 +2,11 @@
 
 use crate::about::About;
 use crate::context::Context;
-use crate::format::{Format, Input, Staged};
+use crate::format::{Format, Staged};
 use crate::formats::{self, sdist, wheel};
 use crate::variant::{PATCHELF, Variant};
 use crate::wheels::PlannedWheel;
-use crate::{Editable, PackageOptions, Prepared, Purpose, format_names, matrix};
+use crate::{Editable, PackageOptions, Prepared, Purpose, format_names, matrix, torch_axis, type_stubs};
 use cubinet_base::{Diagnostic, Result, variable};
 use cubinet_build::contents::Selection;
 use cubinet_formats::{BuildConfig, PYPROJECT, Time};
@@ -30,6 +30,13 @@ impl<'a> Packager<'a> {
             return Err(Diagnostic::usage(format!("there are no packages for {}", request.platform))
                 .help("`cubinet build --dry-run` prints the commands of its build"));
         }
+        if options.test && request.platform.is_cross() {
+            return Err(Diagnostic::usage(format!(
+                "packages for {} cannot be installed on this machine",
+                request.platform
+            ))
+            .help("run `package --test` on such a machine; `cubinet test --platform` runs the tests under QEMU"));
+        }
         let manifest = Manifest::load(folder)?;
         let time = variable("SOURCE_DATE_EPOCH").map_or(Ok(Time::default()), |text| Time::parse(&text))?;
         let project = manifest.project()?;
@@ -51,12 +58,12 @@ impl<'a> Packager<'a> {
             names => formats::ALL.iter().filter(|format| names.iter().any(|name| name == format.name)).collect(),
         };
         options.debug_symbols |= manifest.packaging(&facts).debug_symbols && options.purpose == Purpose::Release;
-        let mut makes_wheels = false;
+        let (mut makes_wheels, mut has_prefix) = (false, false);
         for format in &formats {
             makes_wheels = makes_wheels || (format.holds_wheels)(&manifest, &facts)?;
+            has_prefix |= format.needs_prefix(&manifest, &facts)?;
         }
-        let needs = |input: Input| formats.iter().any(|format| format.input == input);
-        let (has_prefix, mut has_sdist) = (needs(Input::Prefix), needs(Input::Sources));
+        let mut has_sdist = formats.iter().any(|format| format.is_of_sources());
         let selection = Selection::new(session, &manifest, &facts, options.purpose == Purpose::Edit)?;
         let selection = selection.without_output(&options.out);
         let about =
@@ -66,7 +73,7 @@ impl<'a> Packager<'a> {
             if !is_sdist_optional {
                 return Err(error);
             }
-            formats.retain(|format| format.input != Input::Sources);
+            formats.retain(|format| !format.is_of_sources());
             has_sdist = false;
             session.observer.warn(&Diagnostic { message: format!("{}, so none is made", error.message), ..error });
         }
@@ -82,8 +89,24 @@ impl<'a> Packager<'a> {
             build_folder: if options.purpose == Purpose::Edit { None } else { request.build_folder.clone() },
             ..request.clone()
         };
+        let mut stub_tools = None;
+        // Stubs come from importing a module, which takes a Python for its CPU.
+        if makes_wheels
+            && options.purpose != Purpose::Edit
+            && !request.platform.is_cross()
+            && manifest.wheel(&facts)?.stubs
+        {
+            match type_stubs::tools(&session, &manifest) {
+                Ok(tools) => stub_tools = Some(tools),
+                Err(error) => {
+                    let message = format!("the wheels get no type stubs: {}", error.message);
+                    session.observer.warn(&Diagnostic { message, ..error });
+                }
+            }
+        }
+        let editable = None;
         let mut context =
-            Context { session, manifest, facts, about, selection, editable: None, options, time, makes_wheels };
+            Context { session, manifest, facts, about, selection, editable, options, time, makes_wheels, stub_tools };
         let mut for_wheels =
             if makes_wheels || needs_generators { matrix::load(&context, request)? } else { Vec::new() };
         if let ([workspace], Purpose::Edit) = (&mut for_wheels[..], context.options.purpose) {
@@ -93,7 +116,10 @@ impl<'a> Packager<'a> {
         }
         let mut for_prefix = None;
         if has_prefix {
-            let workspace = cubinet_project::load(&session, folder, request)?;
+            let newest = torch_axis::listed(&context, &context.manifest.wheel(&context.facts)?)?.pop();
+            let torch = newest.map(|(release, _)| release);
+            let request = Request { torch, wants_tests: context.options.test, ..request.clone() };
+            let workspace = cubinet_project::load(&session, folder, &request)?;
             for_prefix = Some(matrix::as_variant(&context, workspace, "prefix".to_owned()));
         }
         Ok(Self { context, formats, for_wheels, for_prefix })
@@ -106,6 +132,7 @@ impl<'a> Packager<'a> {
             let formats = vec![wheel::FORMAT.name.to_owned()];
             Self::load(session, folder, request, PackageOptions { formats, ..PackageOptions::default() })?;
         }
+        type_stubs::tools(&session, &manifest)?;
         match format_names().any(|name| manifest.has_section(name)) {
             true => session.home.packages().lock_fallback(PATCHELF, &[PATCHELF.to_owned()]),
             false => Ok(()),

@@ -6,7 +6,8 @@ use cubinet_build::code_size::{SHRINKING, code_in, table};
 use cubinet_formats::{Binary, Files};
 use cubinet_inspect::CodeSize;
 use cubinet_manifest::At;
-use std::path::PathBuf;
+use cubinet_project::Workspace;
+use std::path::{Path, PathBuf};
 
 /// What a package would hold, as far as that is known without a build.
 pub struct Listed {
@@ -17,6 +18,16 @@ pub struct Listed {
     pub files: Vec<String>,
 }
 
+/// One wheel of the matrix, before it is built.
+#[derive(serde::Serialize)]
+pub struct MatrixRow {
+    /// How its file's name starts.
+    pub name: String,
+    pub cuda: Option<String>,
+    pub torch: Option<String>,
+    pub python: Option<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Packed {
     pub format: &'static str,
@@ -24,6 +35,14 @@ pub struct Packed {
     pub size: u64,
     /// As it lies in the files, before the package compresses them.
     pub code: Vec<CodeSize>,
+    /// The name of the variant that it is built from, unless it holds only sources or debug symbols.
+    pub(crate) variant: Option<String>,
+    pub(crate) binaries: Vec<Binary>,
+}
+
+pub fn new_folder(parent: &Path, name: &str) -> Result<PathBuf> {
+    let folder = parent.join(name);
+    std::fs::create_dir(&folder).cannot("create", &folder).map(|()| folder)
 }
 
 /// The GPU code in a package's files.
@@ -36,7 +55,12 @@ pub fn code_of(files: &Files, binaries: &[Binary]) -> Vec<CodeSize> {
 
 impl Packed {
     pub(crate) fn of(format: &'static str, path: PathBuf, code: Vec<CodeSize>) -> Result<Self> {
-        Ok(Self { format, size: path.metadata().cannot("read", &path)?.len(), path, code })
+        let size = path.metadata().cannot("read", &path)?.len();
+        Ok(Self { format, size, path, code, variant: None, binaries: Vec::new() })
+    }
+
+    pub(crate) fn made_of<'b>(self, workspace: &Workspace, binaries: impl IntoIterator<Item = &'b Binary>) -> Self {
+        Self { variant: workspace.variant.clone(), binaries: binaries.into_iter().cloned().collect(), ..self }
     }
 
     /// The command line's limit replaces the manifest's.

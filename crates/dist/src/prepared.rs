@@ -1,8 +1,10 @@
 //! Packages that are planned, and that can be listed at once or packed after the build.
 
-use crate::format::{Format, Input, Staged};
+use crate::format::{Format, Staged};
+use crate::formats::conda;
+use crate::packed::new_folder;
 use crate::wheels::{self, PlannedWheel};
-use crate::{Listed, Packed, import_check};
+use crate::{Listed, MatrixRow, Packed, import_check, trial};
 use camino::Utf8PathBuf;
 use cubinet_base::{Diagnostic, IoContext, Result, paths, unique};
 use cubinet_build::inputs::BuildInputs;
@@ -34,12 +36,15 @@ impl<'a> Prepared<'a> {
         for format in formats {
             goals.extend((format.goals)(&staged)?);
         }
+        if staged.context.options.test {
+            goals.extend(staged.prefix.iter().flat_map(trial::goals));
+        }
         let variants = staged.wheels.iter().map(|wheel| &wheel.variant).chain(&staged.prefix);
         let graphs: Vec<_> = variants.map(|variant| (variant.workspace, &variant.graph)).collect();
         let graph = graphs.first().map(|&(first, _)| Ok((first, plan::merge(first, &graphs)?))).transpose()?;
         let mut formats = formats.to_vec();
         // A source package holds the lock file, which grows by any tool that packing takes.
-        formats.sort_by_key(|format| format.input == Input::Sources);
+        formats.sort_by_key(|format| format.is_of_sources());
         let planned = match (&staged.context.editable, &graph) {
             (Some(_), Some((workspace, graph))) => BuildInputs::of_plan(workspace, graph),
             _ => BuildInputs::default(),
@@ -57,6 +62,11 @@ impl<'a> Prepared<'a> {
             listed.files.dedup();
         }
         Ok(all)
+    }
+
+    pub fn matrix(&self) -> Vec<MatrixRow> {
+        let wheels = if self.staged.context.makes_wheels { &self.staged.wheels[..] } else { &[] };
+        wheels.iter().map(PlannedWheel::row).collect()
     }
 
     /// For an installer: writes the wheel's `.dist-info` folder, with no build, and returns its path.
@@ -89,11 +99,11 @@ impl<'a> Prepared<'a> {
             Some(own) => cubinet_base::temporary::folder_in(&own).cannot("create a folder in", &own)?,
             None => cubinet_base::temporary::folder()?,
         };
-        let folder = |name: String| {
-            let folder = scratch.path().join(name);
-            std::fs::create_dir(&folder).cannot("create", &folder).map(|()| folder)
-        };
-        let planned = if context.makes_wheels { &self.staged.wheels[..] } else { &[] };
+        let folder = |name: String| new_folder(scratch.path(), &name);
+        // conda's packages are made from the planned wheels, and need no finished one.
+        let takes_wheels =
+            self.formats.iter().any(|format| format.name != conda::FORMAT.name && !format.is_of_sources());
+        let planned = if context.makes_wheels && takes_wheels { &self.staged.wheels[..] } else { &[] };
         let planned: Vec<_> = planned.iter().enumerate().collect();
         let pack = |(index, wheel): &(usize, &PlannedWheel)| wheel.pack(&folder(format!("wheel-{index}"))?);
         let wheels = parallel::try_map(&planned, engine.limits().jobs, OnFailure::Stop, pack)?;
@@ -103,7 +113,7 @@ impl<'a> Prepared<'a> {
         wheels::refuse_shared_paths(&wheels)?;
         let wheels: Vec<Packed> = wheels.into_iter().flat_map(|wheel| wheel.packed).collect();
 
-        let (mut packed, built) = (Vec::new(), self.formats.partition_point(|format| format.input != Input::Sources));
+        let (mut packed, built) = (Vec::new(), self.formats.partition_point(|format| !format.is_of_sources()));
         let mut pack = |format: &&Format| {
             (format.pack)(&self.staged, &wheels, &folder(format.name.to_owned())?).map(|more| packed.extend(more))
         };
@@ -112,6 +122,9 @@ impl<'a> Prepared<'a> {
             observer.warn(&warning);
         }
         self.formats[built..].iter().try_for_each(&mut pack)?;
+        if context.options.test {
+            trial::run(&self.staged, &packed)?;
+        }
         self.publish()?;
         deliver(packed, &context.options.out)
     }

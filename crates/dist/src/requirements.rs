@@ -1,4 +1,4 @@
-//! The other wheels that a wheel's binaries load: NVIDIA's, and torch.
+//! The other wheels that a wheel's binaries load: NVIDIA's, torch and tvm-ffi.
 
 use crate::editable::Modules;
 use crate::variant::Variant;
@@ -8,6 +8,7 @@ use cubinet_formats::libraries::{Nvidia, is_external, is_of_torch};
 use cubinet_formats::{Outside, Requirement, python_version};
 use cubinet_inspect::Host;
 use cubinet_project::UnitId;
+use cubinet_project::packages::frameworks::{TORCH, TORCH_STABLE, TVM_FFI, TVM_FFI_PROJECT};
 use cubinet_toolchain::libraries::{self, Lookup};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -50,10 +51,9 @@ pub fn expected_libraries(variant: &Variant, units: &[UnitId], modules: &Modules
     Ok(libraries)
 }
 
-/// The wheels that hold `libraries`, and torch.
+/// The wheels that hold `libraries`, and the frameworks.
 pub fn requirements<'l>(variant: &Variant, libraries: impl Iterator<Item = &'l Outside>) -> Result<Vec<Requirement>> {
-    let packages = &variant.workspace.packages;
-    let torch = packages.iter().find(|package| package.name == "torch").and_then(|package| package.version.as_ref());
+    let (torch, stable) = (variant.version_of(TORCH), variant.version_of(TORCH_STABLE));
     let mut texts = BTreeSet::new();
     if let Some(cuda) = variant.cuda()
         && !variant.is_tegra()
@@ -61,7 +61,7 @@ pub fn requirements<'l>(variant: &Variant, libraries: impl Iterator<Item = &'l O
         for library in libraries {
             let Some(family) = Nvidia::of(&library.soname) else { continue };
             // torch pins these wheels, and a minor version of ours could rule its choice out.
-            let (file, oldest) = match torch {
+            let (file, oldest) = match torch.or(stable) {
                 Some(_) => (None, Version(vec![cuda.major()])),
                 None => (library.file.as_deref(), cuda.clone()),
             };
@@ -71,6 +71,14 @@ pub fn requirements<'l>(variant: &Variant, libraries: impl Iterator<Item = &'l O
     // torch keeps its C++ interface for no two releases. An index has no label such as `+cu130` to match.
     if let Some(version) = torch {
         texts.insert(format!("torch=={}", python_version(version)?.without_local()));
+    } else if let Some(version) = stable.and_then(Version::leading) {
+        texts.insert(format!("torch>={}", version.release()));
+    }
+    // Before its version 1, each minor version of tvm-ffi may change the ABI.
+    if let Some(version) = variant.version_of(TVM_FFI).and_then(Version::leading) {
+        let next =
+            if version.major() == 0 { format!("0.{}", version.part(1) + 1) } else { (version.major() + 1).to_string() };
+        texts.insert(format!("{TVM_FFI_PROJECT}>={version},<{next}"));
     }
     texts.iter().map(|text| Requirement::parse(text)).collect()
 }

@@ -10,6 +10,7 @@ use cubinet_build::plan::{Shipped, link_for_packages, plan};
 use cubinet_formats::{self as package, Binary, Destination, Entry, Files, Origin, Relocation};
 use cubinet_manifest::{Component, Facts};
 use cubinet_project::Workspace;
+use cubinet_toolchain::python::Python;
 use std::path::Path;
 
 pub const PATCHELF: &str = "patchelf";
@@ -35,6 +36,16 @@ impl<'a> Variant<'a> {
 
     pub fn cuda(&self) -> Option<&'a Version> {
         self.facts().cuda.as_ref()
+    }
+
+    /// That of a package that the build uses.
+    pub fn version_of(&self, package: &str) -> Option<&'a str> {
+        self.workspace.packages.iter().find(|known| known.name == package)?.version.as_deref()
+    }
+
+    /// `None` if it has no extension, and so suits any Python.
+    pub fn extensions_python(&self) -> Option<&'a Python> {
+        crate::matrix::extensions_python(self.workspace)
     }
 
     /// What sets its packages apart from those for Arm servers, whose CPU is the same.

@@ -7,15 +7,17 @@ use crate::packed::{Packed, code_of};
 use crate::requirements::{expected_libraries, requirements};
 use crate::variant::{Variant, debug_files};
 use crate::wheel_contents::{Products, data_files, python_files, side_by_side};
-use crate::{Listed, Purpose};
+use crate::{Listed, MatrixRow, Purpose, torch_axis, type_stubs};
 use camino::Utf8PathBuf;
 use cubinet_base::{Diagnostic, Result};
 use cubinet_build::contents::refuse_missing_modules;
 use cubinet_build::cpu_features::newer_cpu;
 use cubinet_build::export::Content;
+use cubinet_formats::conda::SITE_PACKAGES;
 use cubinet_formats::wheel::{Wheel, dist_info};
-use cubinet_formats::{Compression, Destination, Files, Metadata, Requirement, platform_tag, write_tarball};
+use cubinet_formats::{Compression, Destination, Entry, Files, Metadata, Requirement, platform_tag, write_tarball};
 use cubinet_manifest as manifest;
+use cubinet_project::packages::frameworks::{TORCH, TORCH_STABLE};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -23,7 +25,9 @@ use std::path::{Path, PathBuf};
 pub struct PlannedWheel<'a> {
     pub variant: Variant<'a>,
     settings: manifest::Wheel,
-    metadata: Metadata,
+    pub metadata: Metadata,
+    /// The folder that holds its Python packages, with its slash, or nothing.
+    site: String,
     /// Where its shared libraries go.
     library_folder: String,
     /// Whether it is one of several that can be installed together.
@@ -47,7 +51,9 @@ impl<'a> PlannedWheel<'a> {
         let (context, purpose) = (variant.context, variant.context.options.purpose);
         let (settings, mut metadata) =
             (context.manifest.wheel(variant.facts())?, context.about.pyproject.metadata.clone());
-        let (plain, has_toolkits) = (Metadata::escaped(&metadata.name), settings.cuda.len() > 1);
+        // With a torch axis, the wheels have one name, and their versions tell them apart.
+        let torch = variant.facts().torch.as_ref();
+        let (plain, has_toolkits) = (Metadata::escaped(&metadata.name), settings.cuda.len() > 1 && torch.is_none());
         match (&settings.name, variant.cuda()) {
             _ if purpose != Purpose::Release => {}
             (Some(name), _) => {
@@ -57,13 +63,15 @@ impl<'a> PlannedWheel<'a> {
             (None, Some(cuda)) if has_toolkits => metadata.rename(&format!("{}-cu{}", metadata.name, cuda.major()))?,
             (None, _) => {}
         }
-        if let Some(label) = variant.label() {
+        let of_torch = torch.and_then(|torch| torch_axis::label(context, &settings, torch, variant.cuda()));
+        for label in of_torch.as_deref().into_iter().chain(variant.label()) {
             metadata.version += &format!("{}{label}", if metadata.version.contains('+') { '.' } else { '+' });
         }
         for text in &settings.dependencies {
             metadata.requirements.push(text.read(Requirement::parse)?);
         }
-        let varies = context.manifest.wheel_name_varies() || has_toolkits && settings.name.is_none();
+        // An environment has one torch, which leaves nothing to choose at import.
+        let varies = torch.is_none() && context.manifest.wheel_name_varies() || has_toolkits && settings.name.is_none();
         let (own, is_apart) =
             (Metadata::escaped(&metadata.name), varies && settings.side_by_side && purpose == Purpose::Release);
         let site = if is_apart { format!("{own}.site/") } else { String::new() };
@@ -124,7 +132,7 @@ impl<'a> PlannedWheel<'a> {
             let files = side_by_side(&variant, &plain, &own, &contents);
             contents.extend(files.map(|(place, text)| (place, Content::Text(text))));
         }
-        Ok(Self { variant, settings, metadata, library_folder, is_apart, contents, modules, data })
+        Ok(Self { variant, settings, metadata, site, library_folder, is_apart, contents, modules, data })
     }
 
     /// The files that it takes from the source tree.
@@ -148,8 +156,85 @@ impl<'a> PlannedWheel<'a> {
         let own = own.keys().map(String::as_str).chain(["RECORD", "WHEEL"]);
         let places = self.contents.iter().map(|(place, _)| place);
         let files = places.cloned().chain(own.map(|place| format!("{folder}/{place}"))).collect();
-        let name = format!("{}-{}", self.metadata.stem(), python_tag_of(self.variant.workspace));
-        Ok(Listed { format: "wheel", name, files })
+        Ok(Listed { format: "wheel", name: self.name(), files })
+    }
+
+    /// How its file's name starts.
+    fn name(&self) -> String {
+        format!("{}-{}", self.metadata.stem(), python_tag_of(self.variant.workspace))
+    }
+
+    pub fn row(&self) -> MatrixRow {
+        let variant = &self.variant;
+        let from =
+            |version: &str| cubinet_base::Version::leading(version).map(|version| format!(">={}", version.release()));
+        let python = variant.extensions_python().map(|python| match &python.stable_since {
+            Some(since) => format!(">={since}"),
+            None => python.name().to_string(),
+        });
+        MatrixRow {
+            name: self.name(),
+            cuda: variant.cuda().map(|cuda| cuda.release().to_string()),
+            torch: variant.version_of(TORCH).map(str::to_owned).or_else(|| from(variant.version_of(TORCH_STABLE)?)),
+            python,
+        }
+    }
+
+    /// The packages and modules at the top of its Python files.
+    pub fn top_modules(&self) -> Vec<String> {
+        let places = self
+            .modules
+            .sources
+            .iter()
+            .map(|(place, _)| place.strip_suffix("/__init__.py").or(place.strip_suffix(".py")));
+        places.flatten().filter(|name| !name.contains(['/', '-'])).map(str::to_owned).collect()
+    }
+
+    /// Where a file of the wheel lies in a conda package. That holds one variant, so it needs none of the files that
+    /// choose among several.
+    fn conda_place(&self, place: &str) -> Option<String> {
+        if let Some(data) = place.strip_prefix(&format!("{}.data/", self.metadata.stem())) {
+            return match data.split_once('/')? {
+                ("scripts", file) => Some(format!("bin/{file}")),
+                ("headers", file) => Some(format!("include/{file}")),
+                (_, file) => Some(file.to_owned()),
+            };
+        }
+        let inner = place.strip_prefix(&self.site)?;
+        let chooser = format!("_{}_variant.py", Metadata::escaped(&self.metadata.name));
+        if self.is_apart && inner == chooser { None } else { Some(format!("{SITE_PACKAGES}/{inner}")) }
+    }
+
+    /// Its `.dist-info` folder in a conda package, under the name in `pyproject.toml`.
+    fn conda_dist_info(&self) -> Result<Files> {
+        let about = &self.variant.context.about;
+        let mut files = dist_info(&about.pyproject.metadata, &about.licenses)?;
+        files.add("INSTALLER", Entry::bytes("conda\n"))?;
+        files.within(&format!("{SITE_PACKAGES}/{}.dist-info", about.pyproject.metadata.stem()))
+    }
+
+    pub fn conda_library_folder(&self) -> &str {
+        &self.library_folder[self.site.len()..]
+    }
+
+    pub fn conda_places(&self) -> Result<Vec<String>> {
+        let own = self.contents.iter().filter_map(|(place, _)| self.conda_place(place));
+        Ok(own.chain(self.conda_dist_info()?.keys().cloned()).collect())
+    }
+
+    pub fn conda_files(&self, scratch: &Path) -> Result<Files> {
+        let mut files = self.conda_dist_info()?;
+        for (place, entry) in self.files(scratch)?.iter() {
+            self.conda_place(place).map_or(Ok(()), |place| files.add(place, entry.clone()))?;
+        }
+        Ok(files)
+    }
+
+    /// Ask only after the build.
+    fn files(&self, scratch: &Path) -> Result<Files> {
+        let mut files = Files::default();
+        self.contents.iter().try_for_each(|(place, content)| files.add(place, self.variant.entry(content)?))?;
+        type_stubs::add(&self.variant, &mut files, &self.site, scratch).map(|()| files)
     }
 
     pub fn goals(&self) -> Vec<Utf8PathBuf> {
@@ -160,8 +245,7 @@ impl<'a> PlannedWheel<'a> {
     }
 
     pub fn pack(&self, scratch: &Path) -> Result<PackedWheel> {
-        let (variant, context, mut files) = (&self.variant, self.variant.context, Files::default());
-        self.contents.iter().try_for_each(|(place, content)| files.add(place, variant.entry(content)?))?;
+        let (variant, context, mut files) = (&self.variant, self.variant.context, self.files(scratch)?);
         let (bundle_folder, bundles_cuda) = (self.library_folder.clone(), self.settings.bundle_cuda);
 
         let binaries = variant.relocate(&mut files, Destination::Wheel, bundle_folder, bundles_cuda, scratch)?;
@@ -195,7 +279,7 @@ impl<'a> PlannedWheel<'a> {
         let path = scratch.join(wheel.file_name());
         wheel.write(&files, context.time, &path)?;
         let (symbols, symbols_path) = (debug_files(&binaries, "debug")?, path.with_extension("debug.tar.xz"));
-        let package = Packed::of("wheel", path, code_of(&files, &binaries))?;
+        let package = Packed::of("wheel", path, code_of(&files, &binaries))?.made_of(variant.workspace, &binaries);
         let mut packed = vec![package.within(context, self.settings.size_limit.as_ref())?];
         if !symbols.is_empty() {
             write_tarball(&symbols, Compression::Xz, context.time, &symbols_path)?;
@@ -234,11 +318,11 @@ impl<'a> PlannedWheel<'a> {
 pub fn refuse_twins(wheels: &[PlannedWheel]) -> Result<()> {
     let mut seen = BTreeSet::new();
     for wheel in wheels {
-        let name = format!("{}-{}", wheel.metadata.stem(), python_tag_of(wheel.variant.workspace));
+        let name = wheel.name();
         if !seen.insert(name.clone()) {
             return Err(Diagnostic::usage(format!("two wheels would be named {name}"))
                 .at(wheel.settings.name.as_ref().map(|name| &name.place))
-                .help("list each Python once, and put `{cuda.major}` in `name` under [wheel], with `{cuda.minor}` if need be"));
+                .help("list each Python and torch once, and put `{cuda.major}` in `name` under [wheel], with `{cuda.minor}` if need be"));
         }
     }
     Ok(())

@@ -119,7 +119,7 @@ impl ExternalCommand {
     }
 
     /// Where it leaves the wheels that it builds, if it keeps them.
-    fn wheel_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn wheel_folder(&self) -> Option<PathBuf> {
         let (options, default): (&[&str], _) = match self.caller {
             Caller::Pip if self.has_any(&["wheel"]) => (&PIP_FOLDER_OPTIONS, self.cwd.clone()),
             Caller::Uv if !self.has_any(&["build"]) => return None,

@@ -3,7 +3,6 @@
 use crate::command::{Caller, ExternalCommand};
 use crate::needs::{Needs, SEPARATE_LIBRARIES};
 use crate::python::jit_libraries;
-use crate::recipe::cannot_cross;
 use crate::setup::Setup;
 use crate::setup::environment::{self, Variables, entry};
 use crate::supervisor::Supervisor;
@@ -108,9 +107,7 @@ impl Exec<'_> {
     /// Chooses and installs what the command needs.
     pub fn set_up(&self) -> Result<Setup> {
         let Self { context, command, .. } = self;
-        if context.request.platform.is_cross() && (command.is_installer() || command.name() == "meson") {
-            return Err(cannot_cross(&command.name()));
-        }
+        crate::cross::refuse_installing(command, context.request.platform)?;
         let (store, named) = (&context.engine.store, command.projects());
         let mut needs = Needs::learned(&context.home, &self.subject());
         named.iter().for_each(|folder| needs.merge(Needs::of_project(store, folder)));

@@ -6,6 +6,7 @@
 pub mod cmake;
 mod cmake_cache;
 mod command;
+mod cross;
 pub mod exec;
 pub mod import;
 mod intercept;

@@ -1,7 +1,6 @@
 //! The commands by which `build` drives Make, Meson or a Python build back end.
 
 use crate::ToolOptions;
-use cubinet_base::Diagnostic;
 use cubinet_project::Context;
 
 /// Each `-D NAME=VALUE`, with `prefix` in place of `-D`.
@@ -21,10 +20,4 @@ pub struct Recipe {
     pub configure: Option<Vec<String>>,
     pub build: Vec<String>,
     pub env: Vec<(String, String)>,
-}
-
-/// For a tool that would build for this machine with the other's compiler.
-pub fn cannot_cross(tool: &str) -> Diagnostic {
-    Diagnostic::usage(format!("`--platform` does not reach a build by {tool}"))
-        .help("it works with a cubinet.toml, CMake and Make; `cubinet package` makes wheels for other machines")
 }

@@ -4,7 +4,7 @@ use crate::make::generated::Generated;
 use crate::make::makefiles::Makefiles;
 use crate::marks::{Mark, lock_folder};
 use crate::needs::Needs;
-use crate::recipe::{Recipe, cannot_cross};
+use crate::recipe::Recipe;
 use crate::setup::{Setup, compilers};
 use crate::supervisor::{Run, Supervisor};
 use crate::{ExternalCommand, ToolOptions, make, meson, python};
@@ -52,7 +52,6 @@ pub fn set_up(context: &Context, tool: Tool, request: &Request) -> Result<Setup>
 fn recipe(context: &Context, tool: Tool, options: &ToolOptions, setup: &Setup) -> Result<Recipe> {
     match tool {
         Tool::Make => Ok(make::recipe(context, options, setup)),
-        _ if context.request.platform.is_cross() => Err(cannot_cross(&tool.to_string())),
         Tool::Meson => Ok(meson::recipe(context, options)),
         Tool::Python => python::recipe(context, options, setup),
     }

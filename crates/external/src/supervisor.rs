@@ -1,6 +1,7 @@
 //! Runs another tool's commands, and gathers what the launchers within them tell.
 
 use crate::ExternalCommand;
+use crate::cross::CrossCommand;
 use crate::intercept::Interception;
 use crate::launcher::config::{Asked, LauncherConfig, Note, PROJECT_VARIABLE};
 use crate::needs::Needs;
@@ -230,6 +231,7 @@ impl<'a> Supervisor<'a> {
         let opened = File::open(scratch.path()).cannot("read", scratch.path())?;
         let mut env = environment::variables(setup);
         env.extend(installer_environment::variables(setup, command, scratch.path(), &opened)?);
+        env.extend(CrossCommand::new(&self.context.session(), setup, command)?.env);
         env.extend(self.jobs());
         Ok((env, (scratch, opened)))
     }
@@ -237,7 +239,7 @@ impl<'a> Supervisor<'a> {
     /// Runs a command as the user would write it, with `more` in its environment.
     pub fn run(&mut self, setup: &Setup, command: &ExternalCommand, more: &Variables, is_aside: bool) -> Result<i32> {
         let (Context { home, project, request, reporter, .. }, asked) = (self.context, &self.options.asked);
-        let (mut env, _scratch) = self.environment(setup, command)?;
+        let (mut env, (scratch, _opened)) = self.environment(setup, command)?;
         env.extend_from_slice(more);
         for lock in torch_lock::release_dead_locks(&home.folder) {
             reporter.status("Removed", &format!("{}, which a killed build had left", lock.display()));
@@ -253,9 +255,11 @@ impl<'a> Supervisor<'a> {
                 reporter.warn(&Diagnostic::failure(message).help("run it with --no-cache-dir"));
             }
         }
+        let session = self.context.session();
+        let cross = CrossCommand::new(&session, setup, command)?;
         // The clock that stamps files lags a little.
         let since = SystemTime::now() - Duration::from_millis(50);
-        let (program, args) = (command.argv[0].clone().into(), command.argv[1..].to_vec());
+        let (program, args) = (command.argv[0].clone().into(), [&command.argv[1..], &cross.args].concat());
         let is_chosen = !asked.arch.is_empty()
             || asked.cuda.is_some()
             || request.platform.is_cross()
@@ -263,7 +267,8 @@ impl<'a> Supervisor<'a> {
         let build = BuildSettings { tools: setup.identity(), options: self.options_key };
         let doubts_unknown = is_chosen || self.options_key.is_some();
         let outdated = Outdated::date_back(self.context, command, build, doubts_unknown)?;
-        let code = self.call(setup, &Command { program, args, cwd: command.cwd.clone(), env }, is_aside);
+        let call = || self.call(setup, &Command { program, args, cwd: command.cwd.clone(), env }, is_aside);
+        let code = cross.with_tags(&session, command, scratch.path(), call);
         reporter.warn_if_failed(outdated.finish(&std::mem::take(&mut self.gathered.written)));
         let code = code?;
         reporter.warn_if_failed(self.gathered.packages.iter().try_for_each(|name| wheels.remember(name)));

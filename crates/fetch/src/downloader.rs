@@ -29,7 +29,7 @@ pub struct Downloader {
     pub home: PathBuf,
     pub progress: Arc<dyn Progress>,
     pub offline: bool,
-    mirrors: Mirrors,
+    pub mirrors: Mirrors,
     /// Made on first use: a build with all installed needs none.
     network: OnceLock<Result<Network>>,
 }
@@ -103,7 +103,7 @@ impl Downloader {
 
 /// Where this machine gets the file.
 fn address_of(network: &Network, file: &Artifact) -> Result<String> {
-    let path = &file.url[file.source().public_address().len()..];
+    let path = file.url.strip_prefix(file.source().public_address()).unwrap_or_default();
     match file.source() {
         Source::Conda => Ok(format!("{}{path}", network.conda)),
         Source::Debian => Ok(format!("{}{path}", network.debian)),

@@ -7,6 +7,7 @@ use crate::packages::Packages;
 use crate::pins::Pins;
 use crate::resolver::Resolver;
 use crate::toolkits::Toolkits;
+use crate::wheels::Wheels;
 use crate::{folders, git, sources};
 use cubinet_base::{Digest, Result};
 use std::fs::File;
@@ -30,6 +31,10 @@ impl Home {
 
     pub fn toolkits(&self) -> Toolkits<'_> {
         Toolkits { resolver: self.resolver() }
+    }
+
+    pub fn wheels(&self) -> Wheels<'_> {
+        Wheels { resolver: self.resolver() }
     }
 
     pub fn packages(&self) -> Packages<'_> {
@@ -58,6 +63,19 @@ impl Home {
 
     pub fn is_offline(&self) -> bool {
         self.downloader.offline
+    }
+
+    /// The registries as this machine reaches them, for another installer. `None` if it is to stay offline.
+    pub fn mirrors(&self) -> Result<Option<Mirrors>> {
+        if self.is_offline() {
+            return Ok(None);
+        }
+        let network = self.downloader.network("an index")?;
+        let [conda, pypi, debian, torch] =
+            [&network.conda, &network.pypi, &network.debian, &network.torch].map(|it| Some(it.clone()));
+        let pypi = pypi.filter(|address| address != "https://pypi.org/simple/");
+        let torch = if self.downloader.mirrors.is_torch_off() { None } else { torch };
+        Ok(Some(Mirrors { conda, pypi, debian, torch }))
     }
 
     /// Locks for `platform` all that is locked for this machine. Installs nothing.

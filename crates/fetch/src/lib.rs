@@ -23,8 +23,10 @@ mod sources;
 mod system;
 mod toolkit_parts;
 mod toolkits;
+mod torch_wheel;
 mod trees;
 mod unpack;
+mod wheels;
 
 pub use cross::CrossToolkit;
 pub use downloader::Progress;
@@ -37,3 +39,5 @@ pub use sources::{SOURCES, copy_sources, source_files};
 pub use system::{classic_tree, system_nvcc};
 pub use toolkit_parts::{ToolkitPart, WantedPart};
 pub use toolkits::{DEFAULT_TOOLKIT, InstalledToolkit, Toolkits};
+pub use torch_wheel::PYBIND11_NAME;
+pub use wheels::{Release, Wheels};

@@ -15,6 +15,9 @@ pub const LOCK_FILE: &str = "cubinet.lock";
 /// needs neither is written as format 1.
 const FORMAT: i64 = 2;
 
+/// It has the builds of torch that PyPI lacks.
+pub const TORCH_INDEX: &str = "https://download.pytorch.org/whl/";
+
 const REPAIR: &str = "restore it from version control, or remove it and run `cubinet lock`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -69,14 +72,16 @@ impl TryFrom<Unchecked> for Artifact {
 impl Artifact {
     pub fn new(url: String, sha256: &str, size: u64) -> Result<Self, String> {
         let checksum = Digest::from_hex(sha256).ok_or_else(|| format!("{url} has no SHA-256 checksum"))?;
-        if !Source::ALL.iter().any(|source| url.starts_with(source.public_address())) || url.contains("/../") {
-            return Err("an address is not on conda-forge, PyPI or Debian".to_owned());
+        let mut public = Source::ALL.into_iter().map(Source::public_address).chain([TORCH_INDEX]);
+        if !public.any(|address| url.starts_with(address)) || url.contains("/../") {
+            return Err("an address is not on conda-forge, PyPI, Debian or PyTorch's index".to_owned());
         }
         Ok(Self { url, sha256: checksum.to_string(), size })
     }
 
+    /// PyTorch's wheels count as PyPI's.
     pub fn source(&self) -> Source {
-        Source::ALL.into_iter().find(|source| self.url.starts_with(source.public_address())).unwrap_or(Source::Conda)
+        Source::ALL.into_iter().find(|source| self.url.starts_with(source.public_address())).unwrap_or(Source::Pypi)
     }
 
     pub fn file_name(&self) -> &str {
@@ -105,7 +110,7 @@ pub struct Request {
     pub source: Option<Source>,
     #[serde(default, rename = "static")]
     pub is_static: bool,
-    /// conda's; empty for the toolkit and its parts.
+    /// conda's, or with the source PyPI a wheel's; empty for the toolkit and its parts.
     #[serde(default)]
     pub specs: Vec<String>,
     /// Set for what a cross build links with.

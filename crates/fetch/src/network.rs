@@ -1,7 +1,7 @@
 //! Where the registries are, and how to reach them: Cubinet's own settings, else those of conda and pip.
 
 use crate::errors::explain;
-use crate::lock::Source;
+use crate::lock::{Source, TORCH_INDEX};
 use crate::pip_conda_settings::{conda_setting, pip_setting};
 use cubinet_base::{Diagnostic, IoContext, OrLog, Result, variable};
 use itertools::{Itertools, chain};
@@ -21,6 +21,14 @@ pub struct Mirrors {
     pub conda: Option<String>,
     pub pypi: Option<String>,
     pub debian: Option<String>,
+    /// `off` keeps to the builds of torch on PyPI.
+    pub torch: Option<String>,
+}
+
+impl Mirrors {
+    pub(crate) fn is_torch_off(&self) -> bool {
+        self.torch.as_deref() == Some("off")
+    }
 }
 
 pub struct Network {
@@ -34,6 +42,7 @@ pub struct Network {
     pub conda: String,
     pub pypi: String,
     pub debian: String,
+    pub torch: String,
 }
 
 /// To be kept during a query of the gateway. Removes the unfinished lists of killed processes, unless another process
@@ -91,6 +100,7 @@ impl Network {
             conda: address(mirrors.conda.clone().or_else(conda), Source::Conda.public_address()),
             pypi: address(mirrors.pypi.clone().or_else(|| pip_setting("index-url")), "https://pypi.org/simple"),
             debian: address(mirrors.debian.clone(), Source::Debian.public_address()),
+            torch: address(mirrors.torch.clone(), TORCH_INDEX),
         })
     }
 

@@ -1,7 +1,7 @@
 //! Reads the pages of a Python package index.
 
 use crate::errors::explain;
-use crate::lock::{Artifact, Platform};
+use crate::lock::{Artifact, Platform, TORCH_INDEX};
 use crate::network::Network;
 use cubinet_base::{Diagnostic, Result, Version};
 use regex::Regex;
@@ -15,8 +15,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn file_name(&self) -> &str {
-        self.url.path().rsplit('/').next().unwrap_or_default()
+    pub fn file_name(&self) -> String {
+        self.url.path().rsplit('/').next().unwrap_or_default().replace("%2B", "+")
     }
 
     /// `None` for a pre-release, or what is no wheel.
@@ -31,8 +31,10 @@ impl Link {
     }
 
     pub fn suits(&self, platform: Platform) -> bool {
-        let tags = self.file_name().rsplit('-').next().unwrap_or_default();
-        !self.is_yanked && (tags == "any.whl" || tags.contains("linux") && tags.contains(platform.cpu()))
+        let name = self.file_name();
+        let tags = name.rsplit('-').next().unwrap_or_default();
+        let is_for_glibc = tags.contains("linux") && !tags.starts_with("musl");
+        !self.is_yanked && (tags == "any.whl" || is_for_glibc && tags.contains(platform.cpu()))
     }
 }
 
@@ -48,16 +50,23 @@ fn parse_page(address: &Url, page: &str) -> Vec<Link> {
 }
 
 pub fn links(network: &Network, project: &str) -> Result<Vec<Link>> {
-    let address = Url::parse(&format!("{}{project}/", network.pypi))
-        .map_err(|error| explain("the index of PyPI is no address", &error))?;
+    links_at(network, &network.pypi, project)
+}
+
+pub fn links_at(network: &Network, index: &str, project: &str) -> Result<Vec<Link>> {
+    let address = Url::parse(&format!("{index}{project}/"))
+        .map_err(|error| explain("the index of Python's packages is no address", &error))?;
     Ok(parse_page(&address, &String::from_utf8_lossy(&network.bytes(address.as_str())?)))
 }
 
 /// Every index has its own addresses, so the file is looked up by its name.
 pub fn address_of(network: &Network, file: &Artifact) -> Result<String> {
-    let links = links(network, &file.package().0.replace('_', "-"))?;
-    links.into_iter().find(|link| link.file_name() == file.file_name()).map(|link| link.url.into()).ok_or_else(|| {
-        Diagnostic::failure(format!("the index of PyPI lacks {}", file.file_name())).help("run `cubinet lock --update`")
+    let (owner, index) =
+        if file.url.starts_with(TORCH_INDEX) { ("PyTorch", &network.torch) } else { ("PyPI", &network.pypi) };
+    let (links, name) =
+        (links_at(network, index, &file.package().0.replace('_', "-"))?, file.file_name().replace("%2B", "+"));
+    links.into_iter().find(|link| link.file_name() == name).map(|link| link.url.into()).ok_or_else(|| {
+        Diagnostic::failure(format!("the index of {owner} lacks {name}")).help("run `cubinet lock --update`")
     })
 }
 

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 pub fn unpack(source: Source, archive: &Path, folder: &Path) -> io::Result<()> {
     match source {
         Source::Conda => rattler_package_streaming::fs::extract(archive, folder).map(drop).map_err(io::Error::other)?,
+        Source::Pypi if paths::name(archive).contains("-torch-") => crate::torch_wheel::unpack(archive, folder)?,
         Source::Pypi => zip::ZipArchive::new(BufReader::new(File::open(archive)?))?.extract(folder)?,
         Source::Debian if paths::name(archive).ends_with(".tar.gz") => {
             tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?)).unpack(folder)?

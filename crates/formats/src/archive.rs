@@ -75,7 +75,7 @@ pub fn write_tarball(files: &Files, compression: Compression, time: Time, path: 
     File::create(path).and_then(write).cannot("write", path)
 }
 
-fn tar<W: Write>(files: &Files, time: Time, writer: W) -> io::Result<W> {
+pub(crate) fn tar<W: Write>(files: &Files, time: Time, writer: W) -> io::Result<W> {
     let header = |kind: EntryType, mode: u32, size: u64| {
         let mut header = Header::new_gnu();
         header.set_entry_type(kind);

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     Wheel,
+    Conda,
     Deb,
     Tarball,
 }

@@ -1,4 +1,4 @@
-//! Turns a list of files into a wheel, a source package, a deb or a tarball.
+//! Turns a list of files into a wheel, a source package, a conda package, a deb or a tarball.
 //!
 //! [`relocate()`] first makes the binaries among the [`Files`] fit for another machine. It only reads them, so they may be
 //! for any CPU. The writers then give the same bytes for the same files and [`Time`].
@@ -6,9 +6,11 @@
 mod archive;
 mod binary;
 mod build_config;
+pub mod conda;
 pub mod deb;
 mod deb_depends;
 mod files;
+pub mod index;
 pub mod libraries;
 mod license;
 mod loading;
@@ -38,4 +40,4 @@ pub use relocate::{Relocation, relocate};
 pub use requirement::Requirement;
 pub use version_file::version_in_file;
 pub use versions::{Checkout, Tag, debian_version};
-pub use wheel_edits::{remove_run_paths_in_wheel, require_torch};
+pub use wheel_edits::{remove_run_paths_in_wheel, require_torch, retag};

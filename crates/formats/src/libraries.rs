@@ -75,6 +75,15 @@ pub fn is_of_torch(soname: &str) -> bool {
     ["libtorch", "libc10"].iter().any(|start| stem(soname).split('_').next() == Some(start))
 }
 
+/// For a library of torch or tvm-ffi, of which a process must have one copy: its folder in `site-packages`.
+pub fn framework_folder(soname: &str) -> Option<&'static str> {
+    match stem(soname) {
+        "libtvm_ffi" => Some("tvm_ffi/lib"),
+        _ if is_of_torch(soname) => Some("torch/lib"),
+        _ => None,
+    }
+}
+
 /// A family of libraries that NVIDIA publishes as wheels and as debs.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Nvidia {
@@ -165,10 +174,23 @@ impl Nvidia {
     pub fn requirement(&self, soname: &str, file: Option<&Path>, cuda: &Version) -> String {
         let name =
             if self.is_merged(cuda) { self.wheel.to_owned() } else { format!("{}-cu{}", self.wheel, cuda.major()) };
+        format!("{name}{}", self.bounds(soname, file, cuda))
+    }
+
+    /// The same on conda-forge, which has all of CUDA 11 in one package.
+    pub(crate) fn conda_dependency(&self, soname: &str, file: Option<&Path>, cuda: &Version) -> String {
+        if self.is_of_toolkit() && cuda.major() < 12 {
+            return format!("cudatoolkit >={},<12", cuda.release());
+        }
+        let name = if self.is_of_toolkit() { self.deb } else { self.wheel.trim_start_matches("nvidia-") };
+        format!("{} {}", name.replace("nvshmem", "libnvshmem3"), self.bounds(soname, file, cuda)).trim_end().to_owned()
+    }
+
+    fn bounds(&self, soname: &str, file: Option<&Path>, cuda: &Version) -> String {
         let real = file.and_then(|file| file.canonicalize().ok()).map_or(soname.to_owned(), paths::name);
         let version =
             if self.kind == Kind::Core { Some(cuda.clone()) } else { soversion(&real).and_then(Version::leading) };
-        version.map_or(name.clone(), |version| format!("{name}>={},<{}", version.release(), version.major() + 1))
+        version.map(|version| format!(">={},<{}", version.release(), version.major() + 1)).unwrap_or_default()
     }
 
     /// NVIDIA's deb, or else Debian's and Ubuntu's.
@@ -200,6 +222,12 @@ mod tests {
                 [family.requirement(soname, None, &cuda), family.folders(&cuda).remove(0), family.debs(soname, &cuda)];
             assert_eq!(format!("{soname}; {cuda}; {}", found.join("; ")), row);
         }
+        let conda =
+            |soname, cuda: &str| Nvidia::of(soname).unwrap().conda_dependency(soname, None, &cuda.parse().unwrap());
+        assert_eq!(conda("libcudart.so.12", "12.9.86"), "cuda-cudart >=12.9,<13");
+        assert_eq!(conda("libcufft.so.11", "12.9"), "libcufft >=11.0,<12");
+        assert_eq!(conda("libcublas.so.11", "11.8"), "cudatoolkit >=11.8,<12");
+        assert_eq!(conda("libnccl.so.2", "13.0"), "nccl >=2.0,<3");
         assert_eq!(Nvidia::of("libnvjpeg2k.so.0"), None);
         assert!(is_driver("libcuda.so.1") && is_driver("libnvidia-ml.so.1") && !is_driver("libcudart.so.12"));
         assert!(is_of_torch("libc10_cuda.so") && !is_of_torch("libtorchvision.so"));

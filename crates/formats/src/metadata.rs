@@ -93,6 +93,14 @@ impl Metadata {
         if self.readme.is_empty() { head } else { format!("{head}\n{}", self.readme) }
     }
 
+    /// Each command, with its `module:function`.
+    pub fn scripts(&self) -> impl Iterator<Item = (&str, String)> {
+        let groups = ["console_scripts", "gui_scripts"].into_iter().filter_map(|group| self.entry_points.get(group));
+        groups
+            .flatten()
+            .map(|(name, target)| (name.as_str(), target.split('[').next().unwrap_or_default().replace(' ', "")))
+    }
+
     pub(crate) fn entry_points_text(&self) -> String {
         let mut text = String::new();
         for (group, points) in self.entry_points.iter().filter(|(_, points)| !points.is_empty()) {

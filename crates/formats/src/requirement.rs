@@ -63,6 +63,19 @@ impl Requirement {
         environment.try_into().is_ok_and(|environment| self.parsed.evaluate_markers(&environment, &[]))
     }
 
+    /// As conda writes it. `None` if this version of Python does not need it, and for NVIDIA's wheels, whose libraries
+    /// come from other packages there.
+    pub fn for_conda(&self, python: &Version) -> Option<String> {
+        let name = match self.name() {
+            name if name.starts_with("nvidia-") || !self.applies_to(python) => return None,
+            "torch" => "pytorch",
+            name if name.starts_with("cupy-cuda") => "cupy",
+            name => name,
+        };
+        let bounds: Vec<String> = self.bounds().iter().map(|bound| bound.to_string().replace("===", "==")).collect();
+        Some(format!("{name} {}", bounds.join(",")).trim_end().to_owned())
+    }
+
     /// The same, of the package `name`.
     pub(crate) fn renamed(&self, name: &str) -> Result<Self> {
         let rest = self.text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_.".contains(c));

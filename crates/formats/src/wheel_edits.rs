@@ -6,7 +6,7 @@ use cubinet_base::{Digest, Version, paths};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Takes the unwanted folders out of the run paths of the wheel's binaries. Returns whether there were any.
 pub fn remove_run_paths_in_wheel(path: &Path, is_unwanted: &dyn Fn(&str) -> bool) -> io::Result<bool> {
@@ -28,21 +28,26 @@ pub fn remove_run_paths_in_wheel(path: &Path, is_unwanted: &dyn Fn(&str) -> bool
     if changed.is_empty() {
         return Ok(false);
     }
-    replace_files(path, changed).map(|()| true)
+    replace_files(path, changed, &str::to_owned).map(|()| true)
 }
 
-fn file_names(wheel: &mut zip::ZipArchive<File>) -> io::Result<Vec<String>> {
+pub(crate) fn file_names(wheel: &mut zip::ZipArchive<File>) -> io::Result<Vec<String>> {
     (0..wheel.len()).map(|index| Ok(wheel.by_index_raw(index)?.name()?.to_string())).collect()
 }
 
 /// The wheel's own file of this name.
-fn in_dist_info<'n>(names: &'n [String], file: &str) -> Option<&'n String> {
+pub(crate) fn in_dist_info<'n>(names: &'n [String], file: &str) -> Option<&'n String> {
     let ending = format!(".dist-info/{file}");
     names.iter().find(|name| name.strip_suffix(&ending).is_some_and(|folder| !folder.contains('/')))
 }
 
-/// Gives the files of these names other contents, and `RECORD` their digests.
-fn replace_files(path: &Path, mut changed: BTreeMap<String, Vec<u8>>) -> io::Result<()> {
+/// Gives the files of these names other contents, and `RECORD` their digests. `renamed` gives the new form of a
+/// name, or of a line that starts with one.
+fn replace_files(
+    path: &Path,
+    mut changed: BTreeMap<String, Vec<u8>>,
+    renamed: &dyn Fn(&str) -> String,
+) -> io::Result<()> {
     let mut wheel = zip::ZipArchive::new(File::open(path)?)?;
     let names = file_names(&mut wheel)?;
     let record_name = in_dist_info(&names, "RECORD").ok_or(io::ErrorKind::InvalidData)?;
@@ -52,7 +57,7 @@ fn replace_files(path: &Path, mut changed: BTreeMap<String, Vec<u8>>) -> io::Res
             place.strip_prefix('"').and_then(|place| place.strip_suffix('"')).unwrap_or(place).replace("\"\"", "\"");
         match changed.get(&place) {
             Some(bytes) => record_line(&place, &Digest::of(bytes).0, bytes.len() as u64),
-            None => format!("{old}\n"),
+            None => format!("{}\n", renamed(old)),
         }
     };
     let record: String = io::read_to_string(wheel.by_name(record_name)?)?.lines().map(entry).collect();
@@ -66,11 +71,41 @@ fn replace_files(path: &Path, mut changed: BTreeMap<String, Vec<u8>>) -> io::Res
                     writer.start_file(name, old.options())?;
                     writer.write_all(bytes)?;
                 }
-                None => writer.raw_copy_file(old)?,
+                None => writer.raw_copy_file_rename(old, renamed(name))?,
             }
         }
         Ok(writer.finish().map(drop)?)
     })
+}
+
+/// If the wheel's binaries are for another CPU than its tag says, gives it that CPU's tag, and its extensions the ending
+/// `theirs` in place of `ours`. Returns its new path.
+pub fn retag(path: &Path, ours: &str, theirs: &str) -> io::Result<Option<PathBuf>> {
+    let (mut wheel, mut cpus) = (zip::ZipArchive::new(File::open(path)?)?, Vec::new());
+    for index in 0..wheel.len() {
+        let mut start = Vec::new();
+        wheel.by_index(index)?.take(20).read_to_end(&mut start)?;
+        match start[..] {
+            [0x7f, b'E', b'L', b'F', .., 62, 0] => cpus.push("x86_64"),
+            [0x7f, b'E', b'L', b'F', .., 183, 0] => cpus.push("aarch64"),
+            _ => {}
+        }
+    }
+    let name = paths::name(path);
+    let Some((start, tagged)) = name.trim_end_matches(".whl").rsplit_once("-linux_") else { return Ok(None) };
+    let Some(cpu) = cpus.iter().find(|cpu| **cpu != tagged) else { return Ok(None) };
+    if cpus.contains(&tagged) {
+        return Err(io::Error::other(format!(
+            "it has binaries for both {tagged} and {cpu}; clean the project's build"
+        )));
+    }
+    let names = file_names(&mut wheel)?;
+    let about_name = in_dist_info(&names, "WHEEL").ok_or(io::ErrorKind::InvalidData)?;
+    let about =
+        io::read_to_string(wheel.by_name(about_name)?)?.replace(&format!("linux_{tagged}"), &format!("linux_{cpu}"));
+    replace_files(path, [(about_name.clone(), about.into_bytes())].into(), &|text| text.replace(ours, theirs))?;
+    let renamed = path.with_file_name(format!("{start}-linux_{cpu}.whl"));
+    std::fs::rename(path, &renamed).map(|()| Some(renamed))
 }
 
 /// Ties the wheel to this release of torch, if it uses torch's C++ interface and is not yet tied. Returns whether it did.
@@ -95,7 +130,7 @@ pub fn require_torch(path: &Path, release: &Version) -> io::Result<bool> {
     let version_line =
         metadata.find("\nVersion:").and_then(|start| Some(start + 2 + metadata[start + 1..].find('\n')?));
     metadata.insert_str(version_line.ok_or(io::ErrorKind::InvalidData)?, &line);
-    replace_files(path, [(metadata_name.clone(), metadata.into_bytes())].into())?;
+    replace_files(path, [(metadata_name.clone(), metadata.into_bytes())].into(), &str::to_owned)?;
     Ok(true)
 }
 

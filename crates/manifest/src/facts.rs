@@ -15,6 +15,8 @@ pub struct Facts {
     pub profile: Profile,
     pub options: Options,
     pub cuda: Option<Version>,
+    /// In a matrix of wheels, the release of torch.
+    pub torch: Option<Version>,
     pub compiler: Option<(&'static str, Version)>,
     pub found: BTreeSet<String>,
     pub project_version: String,
@@ -84,6 +86,8 @@ impl Facts {
             "project.version" => Some(self.project_version.clone()),
             "cuda.major" => self.cuda.as_ref().map(|cuda| cuda.major().to_string()),
             "cuda.minor" => self.cuda.as_ref().map(|cuda| cuda.part(1).to_string()),
+            "torch.major" => self.torch.as_ref().map(|torch| torch.major().to_string()),
+            "torch.minor" => self.torch.as_ref().map(|torch| torch.part(1).to_string()),
             _ => self.options.get(name.strip_prefix("option.")?).cloned(),
         }
     }

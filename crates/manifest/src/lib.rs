@@ -25,7 +25,7 @@ pub use globset::GlobMatcher;
 pub use manifest::Manifest;
 pub use model::*;
 pub use node::{At, FILE_NAME};
-pub use packaging::{Deb, Packaging, Pythons, Sdist, Tar, Wheel};
+pub use packaging::{Conda, Deb, Packaging, Pythons, Sdist, Tar, Wheel};
 pub use profile::{BaseProfile, Profile};
 pub use reader::{check_version, replace_placeholders};
 pub use sources::{find_sources, matcher};

@@ -253,6 +253,10 @@ impl Manifest {
         self.read_section("tar", facts, packaging::tar)
     }
 
+    pub fn conda(&self, facts: &Facts) -> Result<packaging::Conda> {
+        self.read_section("conda", facts, packaging::conda)
+    }
+
     pub fn debs(&self, facts: &Facts) -> Result<Vec<Deb>> {
         packaging::debs(Reader::new(&self.root, facts))
     }
@@ -270,10 +274,23 @@ impl Manifest {
     }
 
     pub fn uses_torch(&self) -> bool {
+        self.is_tied_to_torch() || self.targets_mention("torch-stable")
+    }
+
+    /// Whether it uses more of torch than the stable ABI, and so runs with one release alone.
+    pub fn is_tied_to_torch(&self) -> bool {
+        self.targets_mention("torch")
+    }
+
+    pub fn has_binding(&self, name: &str) -> bool {
+        self.root.section("extension").iter().any(|(_, it)| it.get("binding").is_some_and(|it| it.text() == name))
+    }
+
+    fn targets_mention(&self, name: &str) -> bool {
         let sections = ["build", "lib", "bin", "test", "bench", "extension"];
         let shared = self.parent.iter().filter_map(|parent| parent.root.get("build"));
         let mut targets = sections.into_iter().filter_map(|section| self.root.get(section)).chain(shared);
-        targets.any(|section| section.mentions(&|text| text == "torch"))
+        targets.any(|section| section.mentions(&|text| text == name))
     }
 
     /// Whether the profile, or one that it inherits from, has an `arch` of its own.
@@ -305,6 +322,12 @@ impl Manifest {
         workspace
             .or_else(|| packaging::outside_path(&self.folder, &self.root, false))
             .map(|node| node.with(node.text()))
+    }
+
+    /// Whether the wheels' name has this placeholder, or one that starts so.
+    pub fn wheel_name_has(&self, placeholder: &str) -> bool {
+        let name = self.root.get("wheel").and_then(|wheel| wheel.get("name"));
+        name.is_some_and(|name| name.mentions(&|text| text.contains(&format!("{{{placeholder}"))))
     }
 
     /// Whether the wheels' name differs from one toolkit or set of options to the next.

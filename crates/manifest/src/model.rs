@@ -333,11 +333,13 @@ pub struct Test {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Binding {
     Pybind11,
     Nanobind,
     Torch,
+    TorchStable,
+    TvmFfi,
     Cython,
     C,
 }

@@ -3,7 +3,7 @@
 use crate::model::{Component, CudaChoice, Texts};
 use crate::node::{At, Node, Value};
 use crate::reader::Reader;
-use cubinet_base::{Result, VersionRange, paths, size};
+use cubinet_base::{Result, Version, VersionRange, paths, size};
 
 /// zlib's own default.
 const DEFAULT_COMPRESSION: u32 = 6;
@@ -15,6 +15,7 @@ pub struct Packaging {
     pub exclude: Texts,
     pub debug_symbols: bool,
     pub external: Vec<String>,
+    pub test_dependencies: Texts,
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +31,9 @@ pub struct Wheel {
     pub python_source: Option<At<String>>,
     pub pythons: Pythons,
     pub cuda: Vec<At<CudaChoice>>,
+    pub torch: Vec<At<Version>>,
     pub abi3: bool,
+    pub stubs: bool,
     pub uses: Texts,
     pub dependencies: Texts,
     pub bundle_cuda: bool,
@@ -66,6 +69,16 @@ pub struct Tar {
     pub wheels: Option<At<String>>,
     pub bundle_cuda: bool,
     pub is_xz: bool,
+    pub size_limit: Option<At<u64>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Conda {
+    pub name: Option<At<String>>,
+    /// `None` leaves it to what the project has.
+    pub components: Option<Vec<Component>>,
+    pub build_number: u32,
+    pub depends: Texts,
     pub size_limit: Option<At<u64>>,
 }
 
@@ -114,12 +127,19 @@ pub fn packaging(reader: Reader) -> Packaging {
         exclude: reader.texts("exclude"),
         debug_symbols: reader.value_or("debug-symbols", false),
         external: reader.strings("external"),
+        test_dependencies: reader.texts("test-dependencies"),
     }
 }
 
 pub fn wheel(reader: Reader) -> Result<Wheel> {
     let installed = reader.table.get("python").map(|python| reader.on(python).parsed("installed"));
     let cuda = |text: &At<String>| Ok(text.with(text.read(str::parse)?));
+    let torch = |text: &At<String>| match text.value.parse::<Version>() {
+        Ok(version) if version.0.len() > 1 => Ok(text.with(version)),
+        _ => Err(text
+            .error(format!("`{}` is no release of torch", text.value))
+            .help("write it as \"2.10\" or \"2.9.1\"")),
+    };
     Ok(Wheel {
         name: reader.text("name"),
         python_source: reader.text("python-source"),
@@ -128,12 +148,24 @@ pub fn wheel(reader: Reader) -> Result<Wheel> {
             None => Pythons::Named(reader.texts("python")),
         },
         cuda: reader.texts("cuda").iter().map(cuda).collect::<Result<_>>()?,
+        torch: reader.texts("torch").iter().map(torch).collect::<Result<_>>()?,
         abi3: reader.value_or("abi3", false),
+        stubs: reader.value_or("stubs", true),
         uses: reader.texts("uses"),
         dependencies: reader.texts("dependencies"),
         bundle_cuda: reader.value_or("bundle-cuda", false),
         side_by_side: reader.value_or("side-by-side", true),
         compression: reader.value_or("compression", DEFAULT_COMPRESSION),
+        size_limit: size_limit(reader)?,
+    })
+}
+
+pub fn conda(reader: Reader) -> Result<Conda> {
+    Ok(Conda {
+        name: reader.text("name"),
+        components: reader.values("components"),
+        build_number: reader.value_or("build-number", 0),
+        depends: reader.texts("depends"),
         size_limit: size_limit(reader)?,
     })
 }

@@ -33,13 +33,14 @@ fn load_for(
     let (manifest, selected) = (members.top(), members.named(&request.members)?);
     let options = members.options(&request.options)?;
     let mut facts = Facts { platform: request.platform, ..Facts::local(request.profile.clone(), options) };
+    facts.torch = request.torch.clone();
     let toolchain = manifest.toolchain(&facts)?;
     let mut pythons = Interpreters::new(session, folder, request, toolchain.python.clone());
     let named = toolchain.cuda.as_ref().map(|choice| choice.value.clone());
     let needs_cuda = || may_need_cuda(session, &members.0, &facts, &request.options);
     let choice = match request.cuda.clone().or(named.clone()) {
         None if !needs_cuda()? => Some(CudaChoice::None),
-        None if members.0.iter().any(Manifest::uses_torch) && !request.platform.is_cross() => {
+        None if members.0.iter().any(Manifest::uses_torch) && request.platform.os() == "linux" => {
             packages::torch_cuda(session, &mut pythons, toolchain.cuda_optional)?
         }
         Some(CudaChoice::None) if named != Some(CudaChoice::None) && !toolchain.cuda_optional && needs_cuda()? => {
@@ -86,9 +87,14 @@ fn load_for(
     if request.line_info && !host.is_msvc() {
         workspace.units.iter_mut().for_each(add_line_info);
     }
-    let parts = wanted_parts(&workspace.units.raw, &finder.parts);
-    workspace.cuda = workspace.cuda.map(|cuda| cuda.with_parts(session, &parts)).transpose()?;
     (workspace.cython, workspace.packages) = (finder.cython, finder.packages);
+    if request.torch.is_some() || request.platform.is_cross() && !finder.parts.is_empty() {
+        workspace.reach = crate::include_scan::scan(&workspace);
+    }
+    // These have gigabytes, and few extensions include the headers of torch that need them.
+    let reached: Vec<&str> = finder.parts.into_iter().filter(|part| workspace.reach.may_include(part)).collect();
+    let parts = wanted_parts(&workspace.units.raw, &reached);
+    workspace.cuda = workspace.cuda.map(|cuda| cuda.with_parts(session, &parts)).transpose()?;
     workspace.python = finder.pythons.for_extensions;
     workspace.tool_python = finder.pythons.for_tools.map(|python| python.program);
     if request.platform.is_cross() && !workspace.host.is_msvc() && workspace.generators_run_built_programs() {

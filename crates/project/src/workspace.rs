@@ -2,7 +2,7 @@
 
 use crate::ids::{GeneratorId, PackageId, ProjectId, UnitId};
 use crate::packages::FETCHED;
-use crate::{Language, Layout, Package, Unit, Use};
+use crate::{Language, Layout, Package, Reach, Unit, Use};
 use camino::Utf8Path;
 use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Diagnostic, Result, paths, unique, variable};
@@ -44,6 +44,8 @@ pub struct Workspace {
     /// The Python, and the command that runs Cython, if anything needs them.
     pub python: Option<Python>,
     pub cython: cubinet_engine::Command,
+    /// Empty unless torch comes from its wheel.
+    pub reach: Reach,
     /// The Python that generators and tests run.
     pub tool_python: Option<PathBuf>,
     /// Whether tests or benchmarks were left out, as they are not asked for and what they need is not installed.

@@ -27,6 +27,8 @@ pub struct Request {
     pub python: Option<String>,
     /// The same for extensions alone: generators and Cython keep the other.
     pub target_python: Option<String>,
+    /// A release of torch to take from its wheel, in place of the one that the Python has.
+    pub torch: Option<cubinet_base::Version>,
     /// The folder of `pyproject.toml`, if an installer has chosen one.
     pub pyproject: Option<std::path::PathBuf>,
     /// The newest gcc to choose, so that builds for several toolkits share one.

@@ -61,6 +61,11 @@ impl<'a> Selection<'a> {
         Ok(self)
     }
 
+    pub fn without_exclusions(mut self) -> Self {
+        self.filter.excluded.clear();
+        self
+    }
+
     pub fn without_output(mut self, folder: &Path) -> Self {
         self.filter.outputs.push(folder.to_owned());
         self

@@ -165,7 +165,7 @@ impl Config<'_> {
         }
         let (mut required, mut folders, mut libraries) = (Vec::new(), Vec::new(), Vec::new());
         // Python's packages lie in no prefix, and their users find them in their own way.
-        let is_findable = !package.is_for_python && package.name != "torch";
+        let is_findable = !package.is_for_python && !["torch", "torch-stable", "tvm-ffi"].contains(&&*package.name);
         let include = if is_seen && is_findable { &package.include[..] } else { &[] };
         for folder in include {
             let Some(header) = sample_header(folder.as_ref(), &package.name) else { continue };

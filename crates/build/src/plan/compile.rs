@@ -121,12 +121,13 @@ pub fn add_sources(workspace: &Workspace, graph: &mut BuildGraph, id: UnitId) ->
             (path, language) = (step.outputs[0].clone(), Language::Cxx);
             graph.add(step)?;
         }
-        let mut command: Command = match compilers.entry((language, matching)) {
+        let unused = workspace.reach.unused_folders(source.value.as_ref());
+        let mut command: Command = match compilers.entry((language, matching, unused)) {
             Entry::Occupied(known) => Command::clone(known.get()),
             Entry::Vacant(new) => {
                 let mut flags = unit.target.settings.flags.clone();
                 new.key().1.iter().for_each(|block| flags.add(unit.target.files[*block].1.clone()));
-                let options = Options::new(workspace, unit, &inherited, &flags, language)?;
+                let options = Options::new(workspace, unit, &inherited, &flags, language)?.without_folders(unused);
                 new.insert(compiler_command(workspace, unit, options)?).clone()
             }
         };

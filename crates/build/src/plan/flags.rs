@@ -146,9 +146,12 @@ pub fn inherited(workspace: &Workspace, unit: &Unit) -> Result<Inherited> {
         if !workspace.host.is_msvc() {
             inherited.host.push("-fvisibility=hidden".to_owned());
         }
-        if binding.value == Binding::Torch {
-            let module = unit.name().rsplit('.').next().unwrap_or_default();
+        let module = unit.name().rsplit('.').next().unwrap_or_default();
+        if matches!(binding.value, Binding::Torch | Binding::TorchStable) {
             inherited.defines.push(format!("TORCH_EXTENSION_NAME={module}"));
+        }
+        if matches!(binding.value, Binding::TorchStable | Binding::TvmFfi) {
+            inherited.defines.push(format!("CUBINET_EXTENSION_NAME={module}"));
         }
     }
     if workspace.host.is_msvc() {
@@ -214,5 +217,12 @@ impl<'a> Options<'a> {
             },
             device_code: device_code_flags(unit),
         })
+    }
+
+    /// For a file that includes nothing from these folders of packages.
+    pub fn without_folders(mut self, folders: &[String]) -> Self {
+        self.system_include.retain(|folder| !folders.contains(folder));
+        self.host.retain(|flag| !folders.iter().any(|folder| flag.contains(&format!("-prefix-map={folder}="))));
+        self
     }
 }

@@ -6,6 +6,7 @@ mod limits;
 mod link;
 mod outputs;
 mod perform;
+mod stable_abi;
 mod state;
 mod variables;
 

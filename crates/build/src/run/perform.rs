@@ -1,7 +1,7 @@
 //! Carries out one step, through the cache.
 
 use super::outputs::make_links;
-use super::{generator, limits, link};
+use super::{generator, limits, link, stable_abi};
 use crate::advice;
 use crate::code_size::explain_overflow;
 use crate::graph::{Step, Work};
@@ -66,7 +66,11 @@ impl StepRunner<'_> {
                 let cpu = if step.is_for_this_machine { std::env::consts::ARCH } else { &self.workspace.host.cpu };
                 cubinet_toolchain::cross::refuse_other_cpus(command, cpu, &self.workspace.layout.output)?;
                 let linked = link::perform(self.engine, step, command, self.verify);
-                outcome.conclude("link", linked.cannot("run", &command.program)?)
+                let inputs = outcome.conclude("link", linked.cannot("run", &command.program)?);
+                if !outcome.report.failed {
+                    stable_abi::check(self.workspace, step)?;
+                }
+                inputs
             }
             Work::Generate(command, folder) => {
                 let generated = generator::perform(self.engine, step, command, folder.as_ref(), self.verify);

@@ -10,3 +10,4 @@ mod run;
 pub use cases::{Case, TestOptions, cases, select};
 pub use result::{TestResult, Verdict};
 pub use run::run;
+pub use gpus::GpuPool;

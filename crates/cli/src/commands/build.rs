@@ -123,12 +123,17 @@ pub fn build_cmake<'a>(context: &'a Context, targets: &[String], flags: &BuildFl
     Ok((outcome::show_external(context, cmake.build()?, flags, false)?, cmake))
 }
 
+fn argv(step: &Step) -> Option<Vec<String>> {
+    step.command().map(|command| command.words())
+}
+
+pub fn steps_as_json(steps: &[(&Step, Option<Reason>)]) -> serde_json::Value {
+    steps.iter().map(|(step, why)| json!({ "label": step.label, "reason": why, "command": argv(step) })).collect()
+}
+
 fn dry_run(steps: &[(&Step, Option<Reason>)], verbose: bool, platform: TargetPlatform, json: bool) {
-    let argv = |step: &Step| step.command().map(|command| command.words());
     if json {
-        let steps =
-            steps.iter().map(|(step, why)| json!({ "label": step.label, "reason": why, "command": argv(step) }));
-        return ui::print_json(&json!({ "steps": steps.collect::<Vec<_>>() }));
+        return ui::print_json(&json!({ "steps": steps_as_json(steps) }));
     }
     for (step, reason) in steps {
         if platform == TargetPlatform::Windows {

@@ -7,6 +7,7 @@ mod doctor;
 pub mod exec;
 mod explain;
 pub mod import;
+pub mod index;
 pub mod inspect;
 pub mod install;
 mod lint;
@@ -47,6 +48,7 @@ pub fn run(Arguments { folder, json, command }: Arguments) -> Result<i32> {
         Command::Lint { flags, args } => lint::run(&flags, &args, json),
         Command::Install(install) => install::run(&install, json),
         Command::Package(package) => package::run(&package, json),
+        Command::Index(index) => index::run(&index, json),
         Command::Clean(clean) => clean::run(&clean, json),
         Command::Explain { target, choices } => explain::run(target.as_deref(), &choices, json),
         Command::Inspect(inspect) => inspect::run(&inspect, json),

@@ -1,13 +1,13 @@
 //! `package`.
 
-use super::build::build;
+use super::build::{build, steps_as_json};
 use crate::flags::BuildFlags;
 use crate::ui;
 use clap::builder::PossibleValuesParser;
-use cubinet_base::{Diagnostic, IoContext, Result, paths, size};
+use cubinet_base::{Diagnostic, IoContext, Result, Version, paths, size};
 use cubinet_dist::{
-    BuildConfig, Listed, PackageOptions, Packager, Packed, Purpose, TorchSource, chosen_pyproject, format_names,
-    torch_source,
+    BuildConfig, Listed, MatrixRow, PackageOptions, Packager, Packed, Purpose, TorchSource, chosen_pyproject,
+    format_names, torch_source,
 };
 use cubinet_manifest::Manifest;
 use cubinet_project::layout::DIST;
@@ -24,6 +24,12 @@ pub struct Package {
     /// The Pythons to make wheels for, in place of the manifest's: versions or paths
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     python: Vec<String>,
+    /// The releases of torch to make wheels for, in place of the manifest's
+    #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = release)]
+    torch: Vec<Version>,
+    /// Install each package in a fresh environment, load it, and run the project's tests against it
+    #[arg(long, conflicts_with_all = ["list", "for_installer"])]
+    test: bool,
     /// Write the packages here, in place of dist/
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -55,6 +61,10 @@ pub struct Package {
     uv_lock: Option<PathBuf>,
     #[command(flatten)]
     flags: BuildFlags,
+}
+
+fn release(text: &str) -> Result<Version, &'static str> {
+    text.parse::<Version>().ok().filter(|version| version.0.len() > 1).ok_or("write it as 2.10 or 2.9.1")
 }
 
 pub fn run(package: &Package, json: bool) -> Result<i32> {
@@ -91,6 +101,9 @@ fn run_in(mut context: Context, package: &Package, json: bool) -> Result<i32> {
             _ => Purpose::Release,
         },
         pythons: package.python.iter().map(python).collect::<Result<_>>()?,
+        torches: package.torch.clone(),
+        test: package.test,
+        build_flags: flags.choices.words(),
         size_limit: package.size_limit,
         debug_symbols: package.debug_symbols,
         out: package.out.as_deref().map_or(Ok(context.project.folder.join(DIST)), absolute)?,
@@ -109,8 +122,21 @@ fn run_in(mut context: Context, package: &Package, json: bool) -> Result<i32> {
         ui::print_json(&json!({ "path": prepared.write_metadata()? }));
         return Ok(0);
     }
+    if flags.dry_run && json {
+        let steps = match &prepared.graph {
+            Some((workspace, graph)) => {
+                cubinet_build::dry_run(&context.engine, &workspace.layout, graph, &prepared.goals)?
+            }
+            None => Vec::new(),
+        };
+        ui::print_json(&json!({ "wheels": prepared.matrix(), "steps": steps_as_json(&steps) }));
+        return Ok(0);
+    }
+    if flags.dry_run {
+        show_matrix(&prepared.matrix());
+    }
     let code = match &prepared.graph {
-        Some((workspace, graph)) => build(&context, workspace, graph, &prepared.goals, flags, json && flags.dry_run)?,
+        Some((workspace, graph)) => build(&context, workspace, graph, &prepared.goals, flags, false)?,
         None => 0,
     };
     if flags.dry_run {
@@ -151,6 +177,15 @@ fn list(packages: &[Listed], json: bool) {
             _ => ui::print(format!("{} {}:", package.format, package.name)),
         }
         package.files.iter().for_each(ui::print);
+    }
+}
+
+fn show_matrix(rows: &[MatrixRow]) {
+    let width = rows.iter().map(|row| row.name.len()).max().unwrap_or_default();
+    for MatrixRow { name, cuda, torch, python } in rows {
+        let axes = [("CUDA", cuda), ("torch", torch), ("Python", python)];
+        let axes = axes.iter().filter_map(|(axis, value)| Some(format!("{axis} {}", value.as_ref()?))).join(", ");
+        ui::print(format!("{name:width$}  {axes}").trim_end());
     }
 }
 

@@ -189,7 +189,8 @@ impl Tree<'_> {
         }
         let path = scratch.join(control.file_name());
         control.write(files, &binaries, context.time, &path)?;
-        let mut packed = vec![Packed::of(FORMAT.name, path, code)?.within(context, deb.size_limit.as_ref())?];
+        let package = Packed::of(FORMAT.name, path, code)?.made_of(self.variant.workspace, binaries.iter().copied());
+        let mut packed = vec![package.within(context, deb.size_limit.as_ref())?];
 
         let symbols = debug_files(binaries, "usr/lib/debug")?;
         if !symbols.is_empty() {
@@ -269,15 +270,14 @@ fn python_metadata(variant: &Variant) -> Result<Option<Metadata>> {
 /// A command for each script, with its place in the deb.
 fn python_scripts(variant: &Variant) -> Result<Vec<(String, Entry)>> {
     let Some(metadata) = python_metadata(variant)? else { return Ok(Vec::new()) };
-    let groups = ["console_scripts", "gui_scripts"].iter().filter_map(|group| metadata.entry_points.get(*group));
-    let script = |(name, target): (&String, &String)| {
-        let target = json!(target.split('[').next().unwrap_or_default().replace(' ', ""));
+    let script = |(name, target): (&str, String)| {
+        let target = json!(target);
         let text = format!(
             "#!/usr/bin/python3\nimport pkgutil\nimport sys\n\nif __name__ == \"__main__\":\n    sys.exit(pkgutil.resolve_name({target})())\n"
         );
         (format!("usr/bin/{name}"), Entry { is_executable: true, ..Entry::bytes(text) })
     };
-    Ok(groups.flatten().map(script).collect())
+    Ok(metadata.scripts().map(script).collect())
 }
 
 /// Debian's packages for what the modules require under this version of Python.

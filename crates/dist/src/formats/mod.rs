@@ -1,5 +1,6 @@
 //! The package formats. Each has a file here that defines a [`Format`], and an entry in [`ALL`].
 
+pub mod conda;
 mod deb;
 pub mod sdist;
 mod tar;
@@ -8,7 +9,7 @@ pub mod wheel;
 use crate::format::{Format, Input};
 use cubinet_manifest::Manifest;
 
-pub const ALL: &[Format] = &[wheel::FORMAT, sdist::FORMAT, deb::FORMAT, tar::FORMAT];
+pub const ALL: &[Format] = &[wheel::FORMAT, sdist::FORMAT, conda::FORMAT, deb::FORMAT, tar::FORMAT];
 
 pub fn format_names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|format| format.name)
@@ -18,7 +19,8 @@ pub fn format_names() -> impl Iterator<Item = &'static str> {
 pub fn described_by(manifest: &Manifest) -> Vec<&'static Format> {
     let named = |format: &Format| manifest.has_section(format.name);
     let has_wheels = named(&wheel::FORMAT) || manifest.has_section("extension") && !ALL.iter().any(named);
-    let is_described = |format: &&Format| named(format) || has_wheels && format.input != Input::Prefix;
+    let is_described =
+        |format: &&Format| named(format) || has_wheels && matches!(format.input, Input::Wheels | Input::Sources);
     let formats: Vec<_> = ALL.iter().filter(is_described).collect();
     if formats.is_empty() { vec![&tar::FORMAT] } else { formats }
 }

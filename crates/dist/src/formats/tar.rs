@@ -80,8 +80,10 @@ fn pack(staged: &Staged, wheels: &[Packed], scratch: &Path) -> Result<Vec<Packed
     let (compression, ending) = if settings.is_xz { (Compression::Xz, "xz") } else { (Compression::Gzip, "gz") };
     let write = |name: String, files: Files| {
         let (path, code) = (scratch.join(format!("{name}.tar.{ending}")), code_of(&files, &binaries));
+        let own = binaries.iter().filter(|binary| files.contains_key(&binary.place));
+        let own: Vec<_> = own.cloned().collect();
         write_tarball(&files.within(&top)?, compression, context.time, &path)?;
-        Packed::of(FORMAT.name, path, code)
+        Ok::<_, Diagnostic>(Packed::of(FORMAT.name, path, code)?.made_of(variant.workspace, &own))
     };
     let (mut packed, part_of) =
         (Vec::new(), |place: &str| parts.get(place).copied().unwrap_or(Component::Runtime.name()));

@@ -4,6 +4,7 @@ pub mod conda;
 pub mod debian;
 pub mod newest;
 pub mod pypi;
+pub mod wheels;
 
 use crate::downloader::Downloader;
 use crate::lock::Platform;

@@ -1,6 +1,6 @@
 //! Asks the registries, in order of preference, for the newest files that meet a request.
 
-use super::{Search, conda, debian, pypi};
+use super::{Search, conda, debian, pypi, wheels};
 use crate::downloader::Downloader;
 use crate::lock::{Artifact, Platform, Request, Source};
 use cubinet_base::{Blame, Diagnostic, Result, Version};
@@ -14,6 +14,7 @@ pub fn files(downloader: &Downloader, request: &Request, platform: Platform) -> 
     let files = match (&request.source_package, &cuda, request.target) {
         (Some(package), ..) => vec![debian::sources(search, package)?],
         (_, Some(release), _) if request.specs.is_empty() => toolkit(search, release, request)?,
+        _ if request.source == Some(Source::Pypi) => wheels::newest(search, request)?,
         (_, cuda, target) => {
             let limits = cuda.as_ref().map(|cuda| conda::limits(cuda, target)).unwrap_or_default();
             conda::solve(search, &request.specs, &limits, cuda.as_ref())?

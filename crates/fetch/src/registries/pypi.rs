@@ -101,9 +101,12 @@ fn requirements(metadata: &str, extras: &[&str]) -> std::collections::BTreeMap<S
     metadata.lines().filter(|line| line.is_ascii()).filter_map(requirement).collect()
 }
 
-/// Wheels keep the toolkit in `nvidia/cu13`, or before 13 in a folder for each part.
+/// Wheels keep the toolkit in `nvidia/cu13`, or before 13 in a folder for each part. Other packages stay as they are.
 pub fn place_of(path: &Path) -> Option<PathBuf> {
-    let inner: PathBuf = path.strip_prefix("nvidia").ok()?.iter().skip(1).collect();
+    let Ok(inner) = path.strip_prefix("nvidia") else {
+        return if path.to_str()?.starts_with("nvidia_") { None } else { Some(path.to_owned()) };
+    };
+    let inner: PathBuf = inner.iter().skip(1).collect();
     match inner.iter().next()?.to_str()? {
         "bin" | "nvvm" => Some(inner),
         "include" | "lib" => Some(Path::new(TARGET).join(inner)),

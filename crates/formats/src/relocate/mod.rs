@@ -22,8 +22,8 @@ use std::path::{Path, PathBuf};
 
 enum Supply {
     System,
-    /// Another wheel has it, in one of these folders.
-    Wheel(Vec<String>),
+    /// Another package of the environment has it, in one of these folders.
+    Environment(Vec<String>),
     Bundle,
 }
 
@@ -61,7 +61,7 @@ pub fn relocate(relocation: &Relocation, files: &mut Files) -> Result<Vec<Binary
             if !places.contains_key(&soname) {
                 let file = resolver.locate(&needed, &path, &binary.host);
                 let supply = supply(relocation, &soname, file.as_deref(), &binary.place)?;
-                if let Supply::Wheel(folders) = &supply {
+                if let Supply::Environment(folders) = &supply {
                     edits.folders.extend_from_slice(folders);
                 }
                 if !matches!(supply, Supply::Bundle) {
@@ -114,6 +114,10 @@ pub fn relocate(relocation: &Relocation, files: &mut Files) -> Result<Vec<Binary
 }
 
 fn supply(relocation: &Relocation, soname: &str, file: Option<&Path>, user: &str) -> Result<Supply> {
+    let in_conda = |folders: &[&str]| Supply::Environment(folders.iter().map(ToString::to_string).collect());
+    if relocation.destination == Destination::Conda && ["libstdc++", "libgcc_s"].contains(&stem(soname)) {
+        return Ok(in_conda(&["lib"]));
+    }
     let is_systems = libraries::is_driver(soname) || libraries::is_base(soname) || libraries::is_sanitizer(soname);
     if is_systems || libraries::is_external(soname, relocation.external) {
         return Ok(Supply::System);
@@ -125,17 +129,24 @@ fn supply(relocation: &Relocation, soname: &str, file: Option<&Path>, user: &str
         }
         return Ok(match relocation.destination {
             _ if relocation.bundles_cuda => Supply::Bundle,
-            Destination::Wheel if !relocation.system_has_cuda => Supply::Wheel(family.folders(cuda)),
+            Destination::Wheel if !relocation.system_has_cuda => Supply::Environment(family.folders(cuda)),
+            Destination::Conda if !relocation.system_has_cuda => in_conda(&["lib"]),
             _ => Supply::System,
         });
     }
+    if let Some(folder) = libraries::framework_folder(soname) {
+        return Ok(match relocation.destination {
+            Destination::Wheel => Supply::Environment(vec![folder.to_owned()]),
+            Destination::Conda => in_conda(&[&format!("{}/{folder}", crate::conda::SITE_PACKAGES), "lib"]),
+            Destination::Deb | Destination::Tarball => Supply::System,
+        });
+    }
     Ok(match relocation.destination {
-        Destination::Wheel if libraries::is_of_torch(soname) => Supply::Wheel(vec!["torch/lib".to_owned()]),
+        Destination::Conda if soname.starts_with("libpython") => in_conda(&["lib"]),
         Destination::Wheel if soname.starts_with("libpython") => {
             return Err(Diagnostic::usage(format!("{user} needs {soname}, which a wheel cannot count on"))
                 .help("do not link Python's library; the interpreter supplies its symbols"));
         }
-        _ if libraries::is_of_torch(soname) => Supply::System,
         Destination::Deb if file.is_some_and(|file| deb_depends::of_system(soname, file).is_some()) => Supply::System,
         Destination::Wheel | Destination::Tarball if libraries::is_on_manylinux(soname) => Supply::System,
         _ => Supply::Bundle,

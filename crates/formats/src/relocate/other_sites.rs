@@ -5,7 +5,7 @@
 
 use super::Relocation;
 use crate::binary::{Binary, folder_of};
-use crate::libraries::{Nvidia, is_external, is_of_torch};
+use crate::libraries::{Nvidia, framework_folder, is_external, is_of_torch};
 use crate::{Entry, Files, Origin};
 use cubinet_base::{IoContext, Result, paths};
 use cubinet_inspect::{Host, Role};
@@ -20,7 +20,10 @@ pub fn add_library_finder(relocation: &Relocation, binaries: &[Binary], files: &
     let entry = |soname: &String| Some(format!("{soname:?}: {:?}", Nvidia::of(soname)?.folders(cuda?)));
     let mut entries: Vec<String> = sonames.iter().filter_map(entry).collect();
     let of_torch = outside().find(|library| is_of_torch(&library.soname));
-    entries.extend(of_torch.map(|library| format!("{:?}: [\"torch/lib\"]", library.soname)));
+    let of_tvm = outside().find(|library| framework_folder(&library.soname).is_some() && !is_of_torch(&library.soname));
+    for library in of_torch.into_iter().chain(of_tvm) {
+        entries.extend(framework_folder(&library.soname).map(|folder| format!("{:?}: [{folder:?}]", library.soname)));
+    }
     if entries.is_empty() {
         return Ok(());
     }

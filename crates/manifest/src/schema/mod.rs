@@ -46,6 +46,8 @@ groups! {
         "sdist": &Table(&section("[sdist]", &[&SDIST])),
         /// Debian packages.
         "deb": &Named(&Table(&section("a deb", &[&DEB, &REPEAT]))),
+        /// conda packages.
+        "conda": &Table(&section("[conda]", &[&CONDA])),
         /// Tarballs.
         "tar": &Table(&section("[tar]", &[&TAR])),
     }
@@ -345,7 +347,7 @@ groups! {
 
     EXTENSION "[extension.\"package.module\"]" {
         /// Required. How the module is bound to Python.
-        "binding": &Choice(&["pybind11", "nanobind", "torch", "cython", "c"]),
+        "binding": &Choice(&["pybind11", "nanobind", "torch", "torch-stable", "tvm-ffi", "cython", "c"]),
     }
 
     PACKAGE "[package]" {
@@ -358,6 +360,8 @@ groups! {
         /// Libraries that the user's system supplies, and that are never bundled: sonames, or their starts, such as
         /// `libmpi.so`.
         "external": TEXTS,
+        /// What `package --test` installs beside a wheel or a conda package, such as `"numpy"`.
+        "test-dependencies": TEXTS,
     }
 
     WHEEL "[wheel]" {
@@ -371,9 +375,13 @@ groups! {
         "python": &Either(&Ladder(&Many(&Scalar)), &Table(&INSTALLED_PYTHONS)),
         /// Toolkits, each as under `[toolchain]`. Default: the one that a build takes.
         "cuda": &Ladder(&Many(&Scalar)),
+        /// Releases of torch, such as `"2.10"`, which are fetched. Default: the torch that each Python has.
+        "torch": TEXTS,
         /// One wheel for all Pythons whose stable ABI the bindings can use: `c` and `cython` always, `nanobind` from
-        /// 3.12 on.
+        /// 3.12 on. `torch-stable` and `tvm-ffi` get that unasked.
         "abi3": SWITCH,
+        /// Writes type stubs for `nanobind` and `pybind11` extensions that have none. Default: true.
+        "stubs": SWITCH,
         /// More to put in: `generate.NAME` and `kernel.NAME` for their files, `bin.NAME` as a command, `lib.NAME` for a shared library
         /// that nothing links.
         "uses": TEXTS,
@@ -418,6 +426,20 @@ groups! {
         "conflicts": TEXTS,
         /// For the field `Replaces`.
         "replaces": TEXTS,
+        /// Such as `"100M"`. A larger file is refused, with the size of each architecture.
+        "size-limit": &Ladder(&Scalar),
+    }
+
+    CONDA "[conda]" {
+        /// Default: the project's, in lower case.
+        "name": TEXT,
+        /// What is packaged. `python` is a package of its own, and the others are then in `libNAME`. Default: `python`
+        /// if there is an extension, and else `runtime` and `dev`.
+        "components": COMPONENTS,
+        /// Raise it to publish a version again. Default: 0.
+        "build-number": &Ladder(&Integer(0, 1_000_000)),
+        /// Packages on top of those that are worked out, as in `"numpy >=2"`. They replace those of `pyproject.toml`.
+        "depends": TEXTS,
         /// Such as `"100M"`. A larger file is refused, with the size of each architecture.
         "size-limit": &Ladder(&Scalar),
     }

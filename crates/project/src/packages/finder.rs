@@ -1,5 +1,6 @@
 //! Chooses the place that each dependency comes from, and keeps what was found.
 
+use super::frameworks::{self, FoundTorch, TORCH, TORCH_STABLE, TVM_FFI};
 use super::search::{Answer, PREFIX_VARIABLES, Place, Search};
 use super::{Interpreters, Package, cmake, known, pkg_config, plain, python, recipes};
 use crate::ids::PackageId;
@@ -30,7 +31,7 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     /// Names that `uses` takes with no entry under `[dependencies]`.
-    pub const BUILT_IN: [&'static str; 7] = ["gtest", "catch2", "python", "numpy", "pybind11", "nanobind", "torch"];
+    pub const BUILT_IN: [&'static str; 9] = ["gtest", "catch2", "python", "numpy", "pybind11", "nanobind", TORCH, TORCH_STABLE, TVM_FFI];
 
     pub fn new(search: Search<'a>, folder: &'a Path, pythons: Interpreters<'a>) -> Self {
         let (cython, packages, parts, versions, from_sources) = Default::default();
@@ -163,7 +164,9 @@ impl<'a> Finder<'a> {
         let name = match binding.value {
             Binding::Pybind11 => "pybind11",
             Binding::Nanobind => "nanobind",
-            Binding::Torch => "torch",
+            Binding::Torch => TORCH,
+            Binding::TorchStable => TORCH_STABLE,
+            Binding::TvmFfi => TVM_FFI,
             Binding::Cython | Binding::C => "python",
         };
         let mut packages = vec![self.built_in(&binding.with(name.to_owned()))?];
@@ -176,6 +179,11 @@ impl<'a> Finder<'a> {
             let (link, defines) =
                 (vec![paths::text(prefix.join("lib").join(library))], strings(["TORCH_API_INCLUDE_EXTENSION_H"]));
             packages.insert(0, self.add(Package { name: "torch-python".to_owned(), link, defines, ..python }));
+        }
+        if [TORCH_STABLE, TVM_FFI].contains(&name) && self.platform().os() == "linux" {
+            let python = self.pythons.for_extensions(Some(self.search.host))?;
+            let headers = python::headers(&python, self.platform()).map_err(|reason| binding.error(reason))?;
+            packages.insert(0, self.add(frameworks::module(self.search.session, headers, name)?));
         }
         Ok(packages)
     }
@@ -191,8 +199,15 @@ impl<'a> Finder<'a> {
             }
             "python" => python::headers(&python()?, search.host.platform()),
             "pybind11" | "nanobind" => python::binding_library(search, name, python()?, &pythons.build_config())?,
-            "torch" if search.host.platform().is_cross() => Err("only a torch that runs here can be described".into()),
-            "torch" => python::torch(search, &python()?, &pythons.build_config(), &mut self.parts)?,
+            TORCH | TORCH_STABLE => {
+                let (python, bounds, is_stable) = (python()?, pythons.torch_bounds()?, name == TORCH_STABLE);
+                match FoundTorch::find(search, &python, bounds.as_deref(), &pythons.build_config(), is_stable)? {
+                    Ok(torch) if is_stable => Ok(torch.stable(search)?),
+                    Ok(torch) => Ok(torch.whole(search, &mut self.parts)?),
+                    Err(reason) => Err(reason),
+                }
+            }
+            TVM_FFI => frameworks::tvm_ffi(search, &python()?, &pythons.build_config())?,
             _ => return Ok(None),
         };
         Ok(Some(found.map(|package| Package { name: name.to_owned(), ..package })))

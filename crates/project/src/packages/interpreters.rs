@@ -1,6 +1,7 @@
 //! The Pythons of a project. Each is looked for once, and only if something needs it.
 
-use cubinet_base::{PlaceContext, Result, unique, variable};
+use super::frameworks;
+use cubinet_base::{PlaceContext, Result, TargetPlatform, unique, variable};
 use cubinet_formats::BuildConfig;
 use cubinet_manifest::At;
 use cubinet_toolchain::python::{self, Python};
@@ -59,6 +60,25 @@ impl<'a> Interpreters<'a> {
     fn locate(&self, name: Option<&str>) -> Result<Python> {
         let own = project_environments(self.folder, self.request.pyproject.as_deref());
         python::locate(self.session, self.folder, name, own)
+    }
+
+    pub(crate) fn platform(&self) -> TargetPlatform {
+        self.request.platform
+    }
+
+    /// What the build asks of torch's wheel, or `None` if it takes the torch that its Python has.
+    pub(crate) fn torch_bounds(&mut self) -> Result<Option<String>> {
+        if let Some(release) = &self.request.torch {
+            return Ok(Some(frameworks::bounds_of(release)));
+        }
+        if !self.platform().is_cross() {
+            return Ok(None);
+        }
+        // The other machine is to have the release that this one has.
+        let python = self.for_tools()?;
+        let installed = python.torch.as_ref().and_then(|torch| cubinet_base::Version::leading(&torch.version));
+        let allowed = || self.build_config().run_time_pin(frameworks::TORCH, &python.version).to_string();
+        Ok(Some(installed.map_or_else(allowed, |version| frameworks::bounds_of(&version))))
     }
 
     /// Finds Python if the command names it.

@@ -8,6 +8,7 @@ mod cmake;
 mod cmake_build;
 pub mod cuda;
 mod finder;
+pub mod frameworks;
 mod interpreters;
 mod known;
 mod package;

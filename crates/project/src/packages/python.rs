@@ -4,15 +4,11 @@ use super::search::{Answer, Search};
 use super::{Interpreters, Package};
 use cubinet_base::{Diagnostic, OrLog, Result, TargetPlatform, paths, strings};
 use cubinet_engine::Command;
-use cubinet_formats::{BuildConfig, PYPROJECT};
+use cubinet_formats::BuildConfig;
 use cubinet_manifest::CudaChoice;
-use cubinet_toolchain::libraries::{self, Lookup};
-use cubinet_toolchain::python::{Module, Python, isolating_variables};
+use cubinet_toolchain::python::{Module, Python, TorchWheel, isolating_variables};
 use cubinet_toolchain::{Probe, Session, toolkit};
 use std::path::Path;
-
-/// torch brings its own conversions for these types.
-const NO_HALF: [&str; 4] = ["HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS"];
 
 /// The command that runs Cython.
 pub fn cython(session: &Session, python: Python, config: &BuildConfig) -> Result<Command> {
@@ -29,6 +25,10 @@ pub fn cython(session: &Session, python: Python, config: &BuildConfig) -> Result
 
 /// The toolkit that the torch in use was built with, if it is there.
 pub fn torch_cuda(session: &Session, pythons: &mut Interpreters, is_optional: bool) -> Result<Option<CudaChoice>> {
+    if let Some(bounds) = pythons.torch_bounds()? {
+        let wheel = TorchWheel::find(session, &bounds, None, pythons.platform())?;
+        return wheel.and_then(|wheel| wheel.torch.cuda).map(|cuda| cuda.to_string().parse()).transpose();
+    }
     let Some(python) = pythons.for_extensions(None).or_log("find the Python that has torch") else { return Ok(None) };
     if python.torch.is_none() {
         return Ok(None);
@@ -81,6 +81,9 @@ pub fn binding_library(search: Search, name: &str, mut python: Python, config: &
         if search.host.platform().os() == "linux" {
             package.host_flags.push("-fno-strict-aliasing".to_owned());
         }
+        if python.name().is_free_threaded {
+            package.defines.push("NB_FREE_THREADED".to_owned());
+        }
         package.std = Some(17);
     }
     Ok(Ok(Package { version: Some(version), prefix: Some(folder), ..package }))
@@ -116,53 +119,4 @@ pub fn module_headers(search: Search, module: &str, python: &Python, config: &Bu
     };
     let include = [package.include.clone(), vec![folder]].concat();
     Ok(Ok(Package { version: Some(version).filter(|version| !version.is_empty()), include, ..package }))
-}
-
-/// Adds to `parts` those of the toolkit whose headers torch's include.
-pub fn torch(search: Search, python: &Python, config: &BuildConfig, parts: &mut Vec<&str>) -> Result<Answer> {
-    let Some(torch) = &python.torch else {
-        return Ok(Err(format!("{} has no torch", python.program.display())));
-    };
-    let (folder, version) = (torch.folder.clone(), torch.version.clone());
-    let pin = config.run_time_pin("torch", &python.version);
-    if !pin.allows(&version) {
-        let cause = format!("{} has torch {version}, and {PYPROJECT} asks for {pin}", python.program.display());
-        return Err(Diagnostic::usage(cause).help(format!("install \"torch{pin}\" there, or change the requirement")));
-    }
-    let abi = python.import_torch(search.session)?;
-    let theirs = abi.cuda;
-    let ours = search.cuda.map(|cuda| cuda.toolkit.version.release());
-    if let (Some(theirs), Some(ours)) = (&theirs, &ours)
-        && theirs.major() != ours.major()
-    {
-        let cause = format!("torch {version} is built for CUDA {theirs}, and this build uses CUDA {ours}");
-        let help = format!("name no version, and torch's is taken; or install a torch for CUDA {}", ours.major());
-        return Err(Diagnostic::usage(cause).help(help));
-    }
-    let needs_cuda = theirs.is_some() && ours.is_some();
-    let mut include = vec![folder.join("include"), folder.join("include/torch/csrc/api/include")];
-    let mut names = vec!["torch", "torch_cpu", "c10"];
-    if needs_cuda {
-        names.extend(["torch_cuda", "c10_cuda"]);
-        // torch's headers include those of cuBLAS and its kin, which its wheels bring.
-        let mut wheels: Vec<_> = python.nvidia_folders().iter().map(|prefix| prefix.join("include")).collect();
-        wheels.retain(|folder| folder.is_dir());
-        if wheels.is_empty() {
-            parts.extend(["cublas", "cusparse", "cusolver"]);
-        }
-        include.extend(wheels);
-    }
-    let cuda_flags = NO_HALF.iter().map(|name| format!("-D__CUDA_NO_{name}__"));
-    let files = names.iter().filter_map(|name| libraries::find([folder.join("lib")], name, Lookup::Shared));
-    Ok(Ok(Package {
-        version: Some(version),
-        include: include.iter().map(paths::text).collect(),
-        defines: abi.defines,
-        cuda_flags: cuda_flags.chain(strings(["--expt-relaxed-constexpr"])).collect(),
-        link: files.map(paths::text).collect(),
-        std: Some(abi.std),
-        needs_cuda,
-        prefix: Some(folder),
-        ..Package::default()
-    }))
 }

@@ -67,6 +67,7 @@ impl Settings {
                 conda: address("conda-channel")?,
                 pypi: address("pypi-index")?,
                 debian: address("debian-mirror")?,
+                torch: address("torch-index")?,
             },
             remote: remote::settings(&config, project_cache.as_ref())?,
             project_cache,

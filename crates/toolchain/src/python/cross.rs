@@ -1,10 +1,10 @@
 //! The other machine's Python, described from its files, as it cannot be asked.
 
-use super::Python;
+use super::{Python, PythonName};
 use crate::cross::windows;
 use crate::{Host, Session};
 use camino::Utf8PathBuf;
-use cubinet_base::{Diagnostic, Result, TargetPlatform, Version, paths};
+use cubinet_base::{Diagnostic, Result, TargetPlatform, paths};
 use std::path::Path;
 
 /// `native` runs generators and supplies binding libraries. All that a module is built with becomes the target's:
@@ -18,9 +18,10 @@ pub fn for_target(
     is_chosen: bool,
 ) -> Result<Python> {
     let platform = host.platform();
-    let version = named.and_then(|name| name.parse::<Version>().ok()).unwrap_or(native.release()).release().to_string();
+    let name = named.and_then(PythonName::parse).unwrap_or(native.name()).release();
+    let version = name.to_string();
     native.torch = None;
-    native.modules.retain(|name, _| !["torch", "nvidia"].contains(&name.as_str()));
+    native.modules.retain(|name, _| !["torch", "nvidia", "tvm_ffi"].contains(&name.as_str()));
     if platform == TargetPlatform::Windows {
         let (root, tag) = (windows::root_of("python", None), version.replace('.', ""));
         return Ok(Python {
@@ -37,7 +38,7 @@ pub fn for_target(
     if let Some(python) = in_sysroot {
         return Ok(python);
     }
-    let prefix = session.home.packages().install_for_target("python", &[format!("python {version}.*")], platform);
+    let prefix = session.home.packages().install_for_target("python", &[name.conda_spec()], platform);
     let prefix = prefix.map_err(|error| {
         error.help("name another version with `python` under [toolchain], or a `sysroot` that has python3-dev")
     })?;

@@ -25,7 +25,7 @@ def module(name: str) -> "dict[str, str] | None":
 
 def python() -> "dict[str, object]":
     setting = sysconfig.get_config_var
-    modules = {name: module(name) for name in ("pybind11", "nanobind", "Cython", "torch", "nvidia")}
+    modules = {name: module(name) for name in ("pybind11", "nanobind", "Cython", "torch", "nvidia", "tvm_ffi")}
     # conda's Python names its static library, and ships the shared one.
     libraries = (f"libpython{setting('LDVERSION')}.so", setting("LDLIBRARY"))
     return {

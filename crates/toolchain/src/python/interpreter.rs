@@ -1,5 +1,6 @@
 //! What a Python says of itself.
 
+use super::PythonName;
 use super::torch::{Torch, TorchAbi, installed_version};
 use crate::{Probe, Session, complaint};
 use camino::Utf8PathBuf;
@@ -31,6 +32,9 @@ pub struct Python {
     pub(super) search_path: Vec<Utf8PathBuf>,
     #[serde(skip)]
     pub torch: Option<Torch>,
+    /// The oldest Python that can load its extensions, if they keep to the stable ABI.
+    #[serde(skip)]
+    pub stable_since: Option<Version>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,9 +112,15 @@ impl Python {
         Version(self.version.release().iter().map(|part| *part as u32).collect()).release()
     }
 
+    pub fn name(&self) -> PythonName {
+        let abi = self.suffix.strip_prefix(".cpython-").and_then(|rest| rest.split(['-', '.']).next());
+        PythonName { version: self.release(), is_free_threaded: abi.is_some_and(|abi| abi.contains('t')) }
+    }
+
     /// The first two parts of a wheel's tag, such as `cp312-cp312`.
     pub fn wheel_tag(&self) -> String {
-        let number = format!("{}{}", self.release().major(), self.release().part(1));
+        let release = self.stable_since.clone().unwrap_or(self.release());
+        let number = format!("{}{}", release.major(), release.part(1));
         match self.suffix.split('.').nth(1).unwrap_or_default().split('-').collect::<Vec<_>>()[..] {
             ["abi3"] => format!("cp{number}-abi3"),
             ["cpython", abi, ..] => format!("cp{number}-cp{abi}"),

@@ -1,8 +1,8 @@
 //! Finds this machine's Pythons, or the one that a name, a version or the environment stands for. It may install one.
 
-use super::Python;
+use super::{Python, PythonName};
 use crate::{Probe, Session};
-use cubinet_base::{Diagnostic, OrLog, Result, Version, VersionRange, paths, strings, variable};
+use cubinet_base::{Diagnostic, OrLog, Result, VersionRange, paths, strings, variable};
 use cubinet_manifest::At;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,9 +15,9 @@ pub fn locate(session: &Session, folder: &Path, named: Option<&str>, own: Vec<Pa
     let programs = active.into_iter().chain(own).chain(conda).map(|prefix| prefix.join("bin/python3"));
     let active = programs.filter(|path| path.is_file()).map(paths::text).next();
     let name = named.map(str::to_owned).or(active).unwrap_or("python3".to_owned());
-    let version = name.parse::<Version>().ok();
+    let version = PythonName::parse(&name);
     let found = interpreter(session, folder, &if version.is_some() { format!("python{name}") } else { name.clone() });
-    let specs = [format!("python {}.*", version.as_ref().map_or("3".to_owned(), Version::to_string))];
+    let specs = [version.as_ref().map_or("python 3.*".to_owned(), PythonName::conda_spec)];
     let program = match found {
         Some(found) => session.home.packages().lock_fallback("python", &specs).map(|()| found),
         None if version.is_some() || named.is_none() => {
@@ -58,7 +58,7 @@ fn folders() -> Vec<PathBuf> {
     folders
 }
 
-/// The path of one Python with headers for each minor version in `range`, oldest first.
+/// The path of one Python with headers for each minor version in `range`, oldest first, and one more if it is there free-threaded.
 pub fn installed(
     session: &Session,
     project: &Path,
@@ -67,15 +67,15 @@ pub fn installed(
 ) -> Result<Vec<At<String>>> {
     let mut found = BTreeMap::new();
     for program in folders().iter().flat_map(|folder| paths::entries(folder)) {
-        let version = paths::name(&program).strip_prefix("python").and_then(|rest| rest.parse::<Version>().ok());
-        let Some(version) = version.filter(|version| version.0.len() == 2 && range.value.contains(version)) else {
+        let version = paths::name(&program).strip_prefix("python").and_then(PythonName::parse);
+        let Some(name) = version.filter(|name| name.version.0.len() == 2 && range.value.contains(&name.version)) else {
             continue;
         };
-        if !found.contains_key(&version)
-            && is_allowed(&pep440_rs::Version::new(version.0.iter().copied().map(u64::from)))
+        if !found.contains_key(&name)
+            && is_allowed(&pep440_rs::Version::new(name.version.0.iter().copied().map(u64::from)))
         {
             let python = locate(session, project, Some(&paths::text(&program)), Vec::new()).or_log("use a Python");
-            found.extend(python.filter(Python::has_headers).map(|python| (version, python.program)));
+            found.extend(python.filter(Python::has_headers).map(|python| (python.name(), python.program)));
         }
     }
     if found.is_empty() {

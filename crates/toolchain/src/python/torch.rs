@@ -27,7 +27,7 @@ pub struct TorchAbi {
 }
 
 /// The version of the package `name` in a folder of `sys.path`.
-pub(super) fn installed_version(site: &Path, name: &str) -> Option<String> {
+pub fn installed_version(site: &Path, name: &str) -> Option<String> {
     paths::entries(site).iter().map(paths::name).find_map(|entry| {
         let (package, version) = entry.strip_suffix(".dist-info")?.split_once('-')?;
         if package.parse::<PackageName>().ok()?.as_ref() == name { Some(version.to_owned()) } else { None }

@@ -2,6 +2,7 @@
 
 mod arm;
 mod jetson;
+mod other_tools;
 mod windows;
 
 use crate::sandbox::{Sandbox, toolkit};

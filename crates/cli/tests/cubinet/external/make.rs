@@ -131,7 +131,7 @@ fn mistakes_are_named() {
     sandbox.cubinet("exec").exits(2).says("<COMMAND>");
     sandbox.cubinet("exec -- no-such-tool").exits(127).says("there is no program `no-such-tool`");
     sandbox.cubinet("exec --with cublass -- true").exits(2).says("did you mean `cublas`?");
-    sandbox.cubinet("exec --platform aarch64-linux -- uv build").exits(2).says("does not reach a build by uv");
+    sandbox.cubinet("exec --platform aarch64-linux -- uv sync").exits(2).says("cannot be installed on this machine");
     sandbox.cubinet("exec -D A=1 -- true").exits(2).says("after `--`");
 }
 

@@ -2,9 +2,12 @@
 
 pub mod arm;
 pub mod back_end;
+mod bindings;
 mod completeness;
+mod conda;
 mod contents;
 pub mod debs;
+mod index;
 mod installers;
 mod loading;
 mod matrix;
@@ -13,6 +16,8 @@ mod neighbours;
 mod refusals;
 mod side_by_side;
 mod source;
+mod torch;
+mod trials;
 mod wheels;
 
 use crate::sandbox::{Ran, Sandbox, home, tool};

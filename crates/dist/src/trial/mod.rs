@@ -1,0 +1,136 @@
+//! `package --test`: installs each package in a fresh place, loads it, and runs the project's tests against it.
+
+mod install;
+mod loading;
+mod project_tests;
+mod site;
+
+pub use project_tests::goals;
+
+use crate::format::Staged;
+use crate::packed::new_folder;
+use crate::wheels::PlannedWheel;
+use crate::{Packed, torch_axis};
+use cubinet_base::{Diagnostic, IoContext, Result, paths, strings, temporary, try_run, unique};
+use cubinet_formats::conda::SITE_PACKAGES;
+use site::Site;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub fn run(staged: &Staged, packed: &[Packed]) -> Result<()> {
+    // Outside the project, and on the disk where installers have their caches to link from.
+    let home = &staged.context.session.home.folder;
+    temporary::sweep(home);
+    let in_fresh_folder = |trial: &dyn Fn(&Path) -> Result<()>| {
+        trial(temporary::folder_in(home).cannot("create a folder in", home)?.path())
+    };
+    for package in packed {
+        let wheel = staged.wheels.iter().find(|wheel| wheel.variant.workspace.variant == package.variant);
+        match (package.format, wheel) {
+            ("wheel", Some(wheel)) => {
+                for torch in releases_to_try(staged, wheel)? {
+                    in_fresh_folder(&|scratch| try_wheel(wheel, package, torch.as_ref(), scratch))?;
+                }
+            }
+            ("conda", _) => in_fresh_folder(&|scratch| try_conda(staged, wheel, package, scratch))?,
+            ("sdist", _) => in_fresh_folder(&|scratch| try_sdist(staged, package, scratch))?,
+            _ => {}
+        }
+    }
+    for format in ["deb", "tar"] {
+        let packages: Vec<_> = packed.iter().filter(|it| it.format == format && it.variant.is_some()).collect();
+        if !packages.is_empty() {
+            in_fresh_folder(&|scratch| try_unpacked(staged, &packages, scratch))?;
+        }
+    }
+    Ok(())
+}
+
+/// A wheel for the stable ABI is tried with each listed release. `None` leaves the choice to the installer.
+fn releases_to_try(staged: &Staged, wheel: &PlannedWheel) -> Result<Vec<Option<cubinet_base::Version>>> {
+    let (context, facts) = (staged.context, wheel.variant.facts());
+    if context.manifest.is_tied_to_torch() || facts.torch.is_none() {
+        return Ok(vec![None]);
+    }
+    let listed = torch_axis::listed(context, &context.manifest.wheel(facts)?)?;
+    Ok(listed.into_iter().map(|(release, _)| Some(release)).filter(|release| *release >= facts.torch).collect())
+}
+
+fn site_packages(prefix: &Path) -> PathBuf {
+    let mut folders = paths::entries(&prefix.join("lib")).into_iter().map(|folder| folder.join("site-packages"));
+    folders.find(|folder| folder.is_dir()).unwrap_or_default()
+}
+
+fn try_wheel(
+    wheel: &PlannedWheel,
+    package: &Packed,
+    torch: Option<&cubinet_base::Version>,
+    scratch: &Path,
+) -> Result<()> {
+    let mut site = Site::new(&wheel.variant, &[package], scratch, false)?;
+    site.name += &torch.map(|release| format!(" with torch {release}")).unwrap_or_default();
+    install::wheel(&mut site, package, torch, &project_tests::requirements(&wheel.variant))?;
+    let top = site_packages(&site.prefix);
+    let places = package.binaries.iter().map(|binary| &binary.place).filter(|place| !place.contains(".data/"));
+    conclude(&site, Some(wheel), &places.map(|place| top.join(place)).collect::<Vec<_>>())
+}
+
+fn try_conda(staged: &Staged, wheel: Option<&PlannedWheel>, package: &Packed, scratch: &Path) -> Result<()> {
+    let variant = wheel.map_or_else(|| staged.prefix(), |wheel| Ok(&wheel.variant))?;
+    let mut site = Site::new(variant, &[package], scratch, false)?;
+    let more = if wheel.is_some() { project_tests::requirements(variant) } else { Vec::new() };
+    install::conda(&mut site, package, &more)?;
+    let installed = |place: &String| match Path::new(place).strip_prefix(SITE_PACKAGES) {
+        Ok(inner) => site_packages(&site.prefix).join(inner),
+        Err(_) => site.prefix.join(place),
+    };
+    conclude(&site, wheel, &package.binaries.iter().map(|binary| installed(&binary.place)).collect::<Vec<_>>())
+}
+
+fn try_unpacked(staged: &Staged, packages: &[&Packed], scratch: &Path) -> Result<()> {
+    let mut site = Site::new(staged.prefix()?, packages, scratch, true)?;
+    let root = install::unpacked(&mut site, packages)?;
+    let files = packages.iter().flat_map(|package| &package.binaries).map(|binary| root.join(&binary.place));
+    conclude(&site, None, &unique(files))
+}
+
+/// Builds a wheel from it, as the first of this run's was built, and tries that.
+fn try_sdist(staged: &Staged, package: &Packed, scratch: &Path) -> Result<()> {
+    let (context, name, folder) = (staged.context, paths::name(&package.path), new_folder(scratch, "source")?);
+    let failure =
+        |said: String| Diagnostic::failure(format!("{name} does not build into a wheel that passes:\n{said}"));
+    let mut tar = std::process::Command::new("tar");
+    try_run(tar.arg("-xf").arg(&package.path).arg("--strip-components=1").current_dir(&folder))?.map_err(failure)?;
+    let mut args = [strings(["package", "--format=wheel", "--test"]), context.options.build_flags.clone()].concat();
+    if let Some(PlannedWheel { variant, .. }) = staged.wheels.first() {
+        args.extend(variant.workspace.python.iter().map(|python| format!("--python={}", python.program.display())));
+        args.extend(variant.facts().torch.iter().map(|release| format!("--torch={release}")));
+        let listed = context.manifest.wheel(&context.facts)?.cuda;
+        if listed.len() > 1 && !args.iter().any(|arg| arg.starts_with("--cuda=")) {
+            args.push(format!(
+                "--cuda={}",
+                variant.cuda().map_or("none".to_owned(), |cuda| cuda.release().to_string())
+            ));
+        }
+    }
+    let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
+    let start = folder.join(paths::relative(&context.manifest.folder, &context.about.folder));
+    try_run(std::process::Command::new(program).args(args).current_dir(start))?.map_err(failure)?;
+    context.session.observer.note("Tested", &format!("{name}: it builds into a wheel that passes"));
+    Ok(())
+}
+
+/// Loads `binaries`, imports the modules, and runs the tests.
+fn conclude(site: &Site, wheel: Option<&PlannedWheel>, binaries: &[PathBuf]) -> Result<()> {
+    loading::load(site, binaries)?;
+    let mut names: Vec<String> = wheel.map(PlannedWheel::top_modules).unwrap_or_default();
+    names.extend(site.variant.workspace.extensions().map(|(unit, _)| unit.name().to_owned()));
+    names.extend(wheel.iter().flat_map(|wheel| wheel.metadata.scripts()).map(|(_, target)| target));
+    loading::import(site, unique(names))?;
+    let packaged: HashSet<PathBuf> = wheel.iter().flat_map(|wheel| wheel.sources()).collect();
+    let (passed, skipped) = project_tests::run(site, &packaged, wheel.is_none())?;
+    let imports = if site.python.is_some() { " and imports" } else { "" };
+    let text = format!("{}: it loads{imports}; of the tests, {passed} passed and {skipped} skipped", site.name);
+    site.variant.context.session.observer.note("Tested", &text);
+    Ok(())
+}
