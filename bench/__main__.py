@@ -17,6 +17,7 @@ from .measure import adopt_daemons
 from .report import Report
 from .results import Result, save
 from .scenarios import SCENARIOS, play
+from .torch_wheels import torch_wheels
 from .wheels import wheels
 from .workloads import WORKLOADS
 
@@ -37,6 +38,7 @@ def arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="default to the edits of `suite`, with two peers: a few minutes")
     add("--limits", nargs="+", choices=LIMITS, help="measure these in place of the scenarios")
     add("--wheels", action="store_true", help="time a matrix of wheels in place of the scenarios")
+    add("--torch-wheels", action="store_true", help="the same for a torch extension; needs 8 GB of disk")
     add("--runs", "--edits", type=int, default=3, help="how often each cell is timed (default: 3)")
     add("--cores", type=int, help="pin the run to this many cores (default: all)")
     add("--lane", type=int, default=0, help="which cores: runs in lanes 0, 1 and so on have none in common")
@@ -73,6 +75,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     print(f"CUDA {options.cuda}, {cores()} cores\n", flush=True)
     specials = [LIMITS[name] for name in options.limits or []] + ([wheels] if options.wheels else [])
+    specials += [torch_wheels] if options.torch_wheels else []
     for special in specials:
         with tempfile.TemporaryDirectory() as top:
             print(special(tools, Path(top)), end="\n\n", flush=True)

@@ -37,7 +37,9 @@ def _program() -> str | None:
 def _may_use_torch() -> bool:
     manifests = (folder / "cubinet.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     manifest = next((path for path in manifests if path.is_file()), None)
-    return manifest is not None and re.search(rb"(?m)^[^#\n]*[\"']torch(-stable)?[\"']", manifest.read_bytes()) is not None
+    return (
+        manifest is not None and re.search(rb"(?m)^[^#\n]*[\"']torch(-stable)?[\"']", manifest.read_bytes()) is not None
+    )
 
 
 class _Uv:

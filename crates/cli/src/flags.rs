@@ -91,7 +91,7 @@ impl Choices {
 
     /// As another command line would give them, for a build on this machine.
     pub fn words(&self) -> Vec<String> {
-        let mut words = vec![format!("--profile={}", self.profile.name())];
+        let mut words = vec![format!("--profile={}", self.profile)];
         words.extend(self.arch.iter().map(|list| format!("--arch={list}")));
         words.extend(self.cuda.iter().map(|cuda| format!("--cuda={cuda}")));
         words.extend(self.options.iter().map(|option| format!("-D{option}")));

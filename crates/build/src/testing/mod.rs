@@ -8,6 +8,6 @@ mod result;
 mod run;
 
 pub use cases::{Case, TestOptions, cases, select};
+pub use gpus::GpuPool;
 pub use result::{TestResult, Verdict};
 pub use run::run;
-pub use gpus::GpuPool;

@@ -100,7 +100,7 @@ pub fn run(site: &Site, packaged: &HashSet<PathBuf>, has_libraries: bool) -> Res
     }
     let (cwd, gpus, mut passed) = (copy_project(site, packaged)?, GpuPool::of_this_machine().total, 0);
     for (name, test, words, is_compiled) in &cases {
-        if test.gpus > gpus {
+        if test.gpus.unwrap_or(0) > gpus {
             continue;
         }
         let args = words[1..].iter().cloned().chain(test.args.iter().map(|arg| arg.value.clone())).collect();

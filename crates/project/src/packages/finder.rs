@@ -31,7 +31,8 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     /// Names that `uses` takes with no entry under `[dependencies]`.
-    pub const BUILT_IN: [&'static str; 9] = ["gtest", "catch2", "python", "numpy", "pybind11", "nanobind", TORCH, TORCH_STABLE, TVM_FFI];
+    pub const BUILT_IN: [&'static str; 9] =
+        ["gtest", "catch2", "python", "numpy", "pybind11", "nanobind", TORCH, TORCH_STABLE, TVM_FFI];
 
     pub fn new(search: Search<'a>, folder: &'a Path, pythons: Interpreters<'a>) -> Self {
         let (cython, packages, parts, versions, from_sources) = Default::default();

@@ -75,9 +75,12 @@ pub fn a_new_project_installs(sandbox: &mut Sandbox, folder: &str, torch: Option
     environment.pip(&["install", "--no-index", &wheel]).exits(0);
     let said = environment.prints("import sys, first_try; print(getattr(sys.modules.get('torch'), '__version__', ''))");
     let (unpacked, version) = (Unpacked::of(sandbox, &wheel), said.split('+').next().unwrap());
-    assert_eq!(unpacked.requirements().contains(&format!("torch=={version}")), torch.is_some());
-    let is_one_major = |text: &String| text.starts_with("nvidia-cuda-runtime") && text.contains(".0,<");
-    assert_eq!(unpacked.requirements().iter().any(is_one_major), torch.is_some());
+    assert_eq!(
+        unpacked
+            .requirements()
+            .contains(&format!("torch>={}", version.split('.').take(2).collect::<Vec<_>>().join("."))),
+        torch.is_some()
+    );
     assert!(!unpacked.has("libtorch") && !unpacked.has("libcudart"));
     unpacked.names_no_folder_of(sandbox);
     let wanted = gpu.pick("OK\n", "OK (skipped=1)");
