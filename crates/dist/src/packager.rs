@@ -132,7 +132,9 @@ impl<'a> Packager<'a> {
             let formats = vec![wheel::FORMAT.name.to_owned()];
             Self::load(session, folder, request, PackageOptions { formats, ..PackageOptions::default() })?;
         }
-        type_stubs::tools(&session, &manifest)?;
+        if manifest.wheel(&Facts::default())?.stubs {
+            type_stubs::tools(&session, &manifest)?;
+        }
         match format_names().any(|name| manifest.has_section(name)) {
             true => session.home.packages().lock_fallback(PATCHELF, &[PATCHELF.to_owned()]),
             false => Ok(()),

@@ -38,9 +38,12 @@ impl<'a> Variant<'a> {
         self.facts().cuda.as_ref()
     }
 
-    /// That of a package that the build uses.
+    /// That of a package that more than the tests use.
     pub fn version_of(&self, package: &str) -> Option<&'a str> {
-        self.workspace.packages.iter().find(|known| known.name == package)?.version.as_deref()
+        let workspace = self.workspace;
+        let uses = workspace.units.iter().filter(|unit| !unit.is_test()).flat_map(|unit| unit.uses());
+        let mut packages = uses.filter_map(|used| Some(&workspace.packages[used.package()?]));
+        packages.find(|known| known.name == package)?.version.as_deref()
     }
 
     /// `None` if it has no extension, and so suits any Python.

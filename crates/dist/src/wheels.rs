@@ -187,7 +187,7 @@ impl<'a> PlannedWheel<'a> {
             .sources
             .iter()
             .map(|(place, _)| place.strip_suffix("/__init__.py").or(place.strip_suffix(".py")));
-        places.flatten().filter(|name| !name.contains(['/', '-'])).map(str::to_owned).collect()
+        places.flatten().filter(|name| !name.contains(['/', '-']) && *name != "__main__").map(str::to_owned).collect()
     }
 
     /// Where a file of the wheel lies in a conda package. That holds one variant, so it needs none of the files that

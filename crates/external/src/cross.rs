@@ -38,7 +38,7 @@ fn write_in_home(session: &Session, ending: &str, text: &str) -> Result<String> 
     paths::write_if_changed(&path, text.as_bytes()).cannot("write", &path).map(|()| paths::text(path))
 }
 
-fn meson_file(session: &Session, setup: &Setup, python: Option<&Python>) -> Result<String> {
+fn meson_file(session: &Session, setup: &Setup, python: Option<&Python>, link: &[String]) -> Result<String> {
     let (host, cpu) = (&setup.host, setup.host.platform().cpu());
     let list = |words: &[String]| {
         words.iter().map(|word| format!("'{}'", escaped(word, r"\'"))).collect::<Vec<_>>().join(", ")
@@ -61,6 +61,13 @@ fn meson_file(session: &Session, setup: &Setup, python: Option<&Python>) -> Resu
             .map(|(name, words)| format!("{name} = [{}]\n", list(words))),
     );
     text += &format!("\n[host_machine]\nsystem = 'linux'\ncpu_family = '{cpu}'\ncpu = '{cpu}'\nendian = 'little'\n");
+    let link = [shlex::split(&variable("LDFLAGS").unwrap_or_default()).unwrap_or_default(), link.to_vec()].concat();
+    let for_nvcc: Vec<String> = link.iter().map(|flag| cubinet_compiler::quote::for_host(flag)).collect();
+    text += &format!(
+        "\n[built-in options]\nc_link_args = [{0}]\ncpp_link_args = [{0}]\ncuda_link_args = [{1}]\n",
+        list(&link),
+        list(&for_nvcc)
+    );
     text.extend(host.sysroot().map(|top| format!("\n[properties]\nsys_root = {}\n", list(&[paths::text(top)]))));
     write_in_home(session, "ini", &text)
 }
@@ -84,19 +91,23 @@ impl CrossCommand {
             return Ok(cross);
         }
         let mut link: Vec<String> = target.link_flags.iter().cloned().chain(setup.host.runtime_flags()).collect();
-        let has_own_file = command.argv.iter().any(|arg| arg.contains("--cross-file"));
-        if is_meson && command.argv.get(1).is_some_and(|arg| arg == "setup") && !has_own_file {
-            cross.args.push(format!("--cross-file={}", meson_file(session, setup, None)?));
-        }
-        if !is_meson && let Some(native) = setup.python.clone().map_or_else(|| command.python(), |it| Ok(Some(it)))? {
-            let project = command.projects().first().unwrap_or(&command.cwd).clone();
-            if command.is_installer() && BuildConfig::read(&project).backend() == "mesonpy" && !has_own_file {
-                cross.args.push(format!("-Csetup-args=--cross-file={}", meson_file(session, setup, Some(&native))?));
-            }
+        let native =
+            if is_meson { None } else { setup.python.clone().map_or_else(|| command.python(), |it| Ok(Some(it)))? };
+        if let Some(native) = &native {
             link.extend(torch_libraries(session, setup)?.map(|folder| format!("-L{}", folder.display())));
-            cross.add_python(session, setup, command, native)?;
+            cross.add_python(session, setup, command, native.clone())?;
         }
-        cross.env.push(appended("LDFLAGS", &link));
+        let project = command.projects().first().unwrap_or(&command.cwd).clone();
+        let wraps_meson = command.is_installer() && BuildConfig::read(&project).backend() == "mesonpy";
+        let configures = wraps_meson || is_meson && command.argv.get(1).is_some_and(|arg| arg == "setup");
+        if configures && !command.argv.iter().any(|arg| arg.contains("--cross-file")) {
+            let start = if wraps_meson { "-Csetup-args=" } else { "" };
+            cross.args.push(format!("{start}--cross-file={}", meson_file(session, setup, native.as_ref(), &link)?));
+        }
+        // Meson would hand these to nvcc as they are.
+        if !is_meson && !wraps_meson {
+            cross.env.push(appended("LDFLAGS", &link));
+        }
         Ok(cross)
     }
 

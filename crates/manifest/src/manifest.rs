@@ -274,22 +274,22 @@ impl Manifest {
     }
 
     pub fn uses_torch(&self) -> bool {
-        self.is_tied_to_torch() || self.targets_mention("torch-stable")
+        let sections = ["build", "lib", "bin", "test", "bench", "extension"];
+        self.targets_mention(&sections, "torch") || self.targets_mention(&sections, "torch-stable")
     }
 
-    /// Whether it uses more of torch than the stable ABI, and so runs with one release alone.
+    /// Whether what it ships uses more of torch than the stable ABI, and so runs with one release alone.
     pub fn is_tied_to_torch(&self) -> bool {
-        self.targets_mention("torch")
+        self.targets_mention(&["build", "lib", "bin", "extension"], "torch")
     }
 
     pub fn has_binding(&self, name: &str) -> bool {
         self.root.section("extension").iter().any(|(_, it)| it.get("binding").is_some_and(|it| it.text() == name))
     }
 
-    fn targets_mention(&self, name: &str) -> bool {
-        let sections = ["build", "lib", "bin", "test", "bench", "extension"];
+    fn targets_mention(&self, sections: &[&str], name: &str) -> bool {
         let shared = self.parent.iter().filter_map(|parent| parent.root.get("build"));
-        let mut targets = sections.into_iter().filter_map(|section| self.root.get(section)).chain(shared);
+        let mut targets = sections.iter().filter_map(|section| self.root.get(section)).chain(shared);
         targets.any(|section| section.mentions(&|text| text == name))
     }
 

@@ -4,6 +4,7 @@
 
 use crate::packages::frameworks::{TORCH, TORCH_STABLE};
 use crate::{Language, Package, Reach, Unit, Use, Workspace};
+use cubinet_base::installed::PACKAGES;
 use cubinet_base::{OrLog, lock, paths};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,13 +13,14 @@ use std::sync::{Arc, LazyLock, Mutex};
 /// The names that a file includes or tests for. `None` if a macro gives one, or the file cannot be read.
 type Names = Option<Arc<[String]>>;
 
-/// Each variant of a matrix reads the same files.
+/// For installed packages, which never change and which each variant of a matrix reads.
 static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Names>>> = LazyLock::new(Mutex::default);
 
 pub fn scan(workspace: &Workspace) -> Reach {
     let varies = |package: &&Package| package.is_for_python || [TORCH, TORCH_STABLE].contains(&&*package.name);
     let varying: Vec<&String> = workspace.packages.iter().filter(varies).flat_map(|it| &it.include).collect();
-    let mut scan = Scan { folders: folders(workspace), found: HashMap::new() };
+    let mut scan =
+        Scan { folders: folders(workspace), found: HashMap::new(), installed: workspace.home.join(PACKAGES) };
     let mut reach = Reach { unused: HashMap::new(), names: Some(HashSet::new()) };
     let mut unknown = Vec::new();
     for unit in workspace.units.iter() {
@@ -73,6 +75,7 @@ struct Scan {
     folders: Vec<PathBuf>,
     /// The files of each name in `folders`.
     found: HashMap<String, Vec<PathBuf>>,
+    installed: PathBuf,
 }
 
 impl Scan {
@@ -81,7 +84,12 @@ impl Scan {
         let (mut files, mut names) = (HashSet::from([source.to_owned()]), HashSet::new());
         let mut open = vec![source.to_owned()];
         while let Some(file) = open.pop() {
-            for name in names_of(&file)?.iter() {
+            let own = if file.starts_with(&self.installed) {
+                lock(&KNOWN).entry(file.clone()).or_insert_with(|| names_of(&file)).clone()
+            } else {
+                names_of(&file)
+            };
+            for name in own?.iter() {
                 let mut found = vec![paths::tidy(&file.with_file_name(name))];
                 found.retain(|beside| beside.is_file());
                 if names.insert(name.clone()) {
@@ -100,8 +108,7 @@ impl Scan {
 }
 
 fn names_of(file: &Path) -> Names {
-    let read = || names_in(&String::from_utf8_lossy(&std::fs::read(file).or_log("read a header")?));
-    lock(&KNOWN).entry(file.to_owned()).or_insert_with(read).clone()
+    names_in(&String::from_utf8_lossy(&std::fs::read(file).or_log("read a header")?))
 }
 
 fn names_in(text: &str) -> Names {

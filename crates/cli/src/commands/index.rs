@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 pub struct Index {
     /// The folder of the wheels and conda packages. Default: the project's dist/
-    folder: Option<PathBuf>,
+    #[arg(value_name = "FOLDER")]
+    packages: Option<PathBuf>,
     /// Write the indexes here, in place of index/ in that folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -20,7 +21,7 @@ pub struct Index {
 
 pub fn run(index: &Index, json: bool) -> Result<i32> {
     let absolute = |path: &Path| std::path::absolute(path).map(|path| paths::tidy(&path)).cannot("find", path);
-    let folder = match &index.folder {
+    let folder = match &index.packages {
         Some(folder) => absolute(folder)?,
         None => Project::find_or_here()?.folder.join(DIST),
     };

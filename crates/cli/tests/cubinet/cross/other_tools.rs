@@ -37,7 +37,15 @@ fn pip_and_uv_make_wheels_for_arm_with_each_back_end() {
             "[build-system]\nrequires = ['{package}']\nbuild-backend = '{backend}'\n[project]\nname = 'demo'\nversion = '1'"
         );
         let mut sandbox = Sandbox::new(&[("pyproject.toml", &about), ("demo.c", MODULE), file]);
-        sandbox.put_on_path(tool("python=3.12", "python").parent().unwrap());
+        let (python, environment) = (tool("python=3.12", "python"), sandbox.beside("environment"));
+        sandbox
+            .run(
+                tool("uv", "uv"),
+                &["venv", "--seed", "--python", python.to_str().unwrap(), environment.to_str().unwrap()],
+            )
+            .exits(0);
+        sandbox.put_on_path(&environment.join("bin"));
+        sandbox.set("VIRTUAL_ENV", environment);
         let native = "dist/demo-1-cp312-cp312-linux_x86_64.whl";
         sandbox.ok(&format!("exec --cuda none -- {installer}"));
         let before = sandbox.bytes(native);
