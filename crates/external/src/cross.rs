@@ -62,7 +62,12 @@ fn meson_file(session: &Session, setup: &Setup, python: Option<&Python>, link: &
     );
     text += &format!("\n[host_machine]\nsystem = 'linux'\ncpu_family = '{cpu}'\ncpu = '{cpu}'\nendian = 'little'\n");
     let link = [shlex::split(&variable("LDFLAGS").unwrap_or_default()).unwrap_or_default(), link.to_vec()].concat();
-    let for_nvcc: Vec<String> = link.iter().map(|flag| cubinet_compiler::quote::for_host(flag)).collect();
+    // Meson escapes the commas in `-Xcompiler` once too often.
+    let for_nvcc = |flag: &String| match flag.strip_prefix("-Wl,") {
+        Some(words) => words.split(',').map(|word| format!("-Xlinker={word}")).collect(),
+        None => vec![cubinet_compiler::quote::for_host(flag)],
+    };
+    let for_nvcc: Vec<String> = link.iter().flat_map(for_nvcc).collect();
     text += &format!(
         "\n[built-in options]\nc_link_args = [{0}]\ncpp_link_args = [{0}]\ncuda_link_args = [{1}]\n",
         list(&link),
