@@ -52,7 +52,8 @@ fn pip_and_uv_make_wheels_for_arm_with_each_back_end() {
         sandbox.ok(&format!("exec --cuda none --platform aarch64-linux -- {installer}"));
         assert!(sandbox.bytes(native) == before, "{package}");
         sandbox.run("python3", &["-m", "zipfile", "-e", &native.replace("x86_64", "aarch64"), "out"]).exits(0);
-        let module = "demo.cpython-312-aarch64-linux-gnu.so";
+        // In a cross build, CMake gives a module the plain ending.
+        let module = if file.0 == "CMakeLists.txt" { "demo.so" } else { "demo.cpython-312-aarch64-linux-gnu.so" };
         assert_eq!(cubinet_inspect::Host::read(&sandbox.path("out").join(module)).unwrap().cpu, "aarch64");
         assert!(sandbox.read("out/demo-1.dist-info/RECORD").contains(module));
         assert!(sandbox.read("out/demo-1.dist-info/WHEEL").contains("cp312-cp312-linux_aarch64"));
