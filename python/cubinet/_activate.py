@@ -48,7 +48,11 @@ def activate(
 
 def as_list(texts: Sequence[str]) -> list[str]:
     """A lone string is a sequence too, of its letters."""
-    return [texts] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str):
+        return [texts]
+    if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+        raise TypeError(f"a list of strings is wanted in place of {texts!r}")
+    return list(texts)
 
 
 def _tell_imported_libraries() -> None:

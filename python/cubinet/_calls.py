@@ -134,6 +134,8 @@ def _number(value: Any, dtype: str) -> tuple[str, object]:
         if dtype == "float32" and MOST_FLOAT32 < abs(float(value)) < math.inf:
             raise OverflowError(f"is {value}, which does not fit in {dtype}")
         return "d152x", float(value)
+    if dtype == "bool" and getattr(getattr(value, "dtype", None), "kind", None) == "b":
+        value = bool(value)
     if not hasattr(value, "__index__"):
         raise TypeError(f"must be an integer, and is {type(value).__name__}")
     number, bits = operator.index(value), int(dtype.rpartition("int")[2]) if dtype != "bool" else 1

@@ -12,7 +12,7 @@ import shutil
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -39,7 +39,7 @@ def load(
     name: str = "kernels",
     binding: Literal["torch", "pybind11", "nanobind", "c"] | None = None,
     include: Sequence[str | os.PathLike[str]] = (),
-    defines: Sequence[str] = (),
+    defines: Sequence[str] | Mapping[str, int | float | str] = (),
     cuda_flags: Sequence[str] = (),
     host_flags: Sequence[str] = (),
     link_flags: Sequence[str] = (),
@@ -67,8 +67,8 @@ def load(
     places = Places(file_name, source or "", sys._getframe(1))
     keys: dict[str, object] = {
         "sources": ([file_name] if text else []) + sources,
-        "include": _paths(include),
-        "defines": as_list(defines),
+        "include": _paths(include) + _folder_of_includes(text, sys._getframe(1).f_code.co_filename),
+        "defines": _defines(defines),
         "cuda-flags": _flags(cuda_flags),
         "host-flags": _flags(host_flags),
         "link-flags": _flags(link_flags),
@@ -81,6 +81,8 @@ def load(
             _folders[os.getpid()] = own_folder()
         folder = _folders[os.getpid()]
         (folder / "cubinet.toml").write_text(_manifest(name, binding, keys), encoding="utf-8")
+        # It would hold this build to the toolkit of an earlier one.
+        (folder / "cubinet.lock").unlink(missing_ok=True)
         (folder / file_name).write_text(text, encoding="utf-8")
         built = _build(folder, choice_flags(arch, cuda), places, verbose)
         # The loader knows a library by its path, and would give the one from before an edit.
@@ -94,6 +96,19 @@ def _paths(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
     """A `..` after a link leads where the compiler would go."""
     listed = [Path(path).absolute() for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
     return [str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name) for path in listed]
+
+
+def _defines(defines: Sequence[str] | Mapping[str, int | float | str]) -> list[str]:
+    if not isinstance(defines, Mapping):
+        return as_list(defines)
+    return [f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in defines.items()]
+
+
+def _folder_of_includes(source: str, script: str) -> list[str]:
+    """A string finds the headers beside its script. The folder is named only then, as it ties the result to that place."""
+    folder = Path(script).absolute().parent if os.path.isfile(script) else Path.cwd()
+    names = re.findall(r'(?m)^\s*#\s*include\s*"([^"/][^"]*)"', source)
+    return [str(folder.resolve())] if any(os.path.isfile(folder / name) for name in names) else []
 
 
 def _flags(flags: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 //! What a build has read, for those who must notice a change without running Cubinet's own checks.
 
-use crate::{BuildGraph, BuildState};
+use crate::{BuildGraph, BuildState, Step};
 use camino::Utf8PathBuf;
 use cubinet_base::{OrLog, paths, variable};
 use cubinet_engine::{Engine, Fact};
@@ -141,6 +141,16 @@ pub fn tell_watcher(engine: &Engine, workspace: &Workspace, graph: &BuildGraph, 
     let files = inputs.seen.into_iter().filter(|(path, seen)| *seen != Seen::Absent && path.is_file());
     let files = files.map(|(path, _)| path).filter(|path| !is_installed(workspace, path));
     let files = files.chain(workspace.loaded_files.iter().filter(|file| !file.starts_with(&workspace.home)).cloned());
+    // A compile that has only failed has left no list of its headers.
+    let searched = graph.steps.iter().filter_map(Step::command).flat_map(|command| {
+        let named = command.args.iter().filter_map(|arg| arg.strip_prefix("-I").filter(|folder| !folder.is_empty()));
+        named.map(|folder| paths::tidy(&command.cwd.join(folder)))
+    });
+    let is_elsewhere = |folder: &PathBuf| {
+        let is_ours = folder.starts_with(&workspace.home) || folder.starts_with(&workspace.layout.output);
+        !is_ours && !is_in_project(workspace, folder) && !is_installed(workspace, folder)
+    };
+    let files = files.chain(cubinet_base::unique(searched).into_iter().filter(is_elsewhere));
     let paths = files.chain(workspace.projects.iter().map(|project| project.folder.clone()));
     let text: String = paths.map(|path| paths::text(path) + "\0").collect();
     let opened = std::fs::File::options().append(true).open(file);

@@ -66,8 +66,10 @@ fn jit_roots(
 ) -> Roots {
     let mut roots = toolkit.into_iter().fold(Roots::default().with(b'b', own), |roots, it| roots.with(b't', it));
     let python_itself = |folder: &'_ str| Some(PathBuf::from(folder.split_once("/include/python3")?.0));
-    let pythons =
-        named_folders(request).filter_map(|it| python_environment(it).map(Path::to_owned).or(python_itself(it)));
+    // `exec` names the headers of torch's wheels there.
+    let searched =
+        named_folders(request).chain(environment::value("CPLUS_INCLUDE_PATH").unwrap_or_default().split(':'));
+    let pythons = searched.filter_map(|it| python_environment(it).map(Path::to_owned).or(python_itself(it)));
     for (letter, folder) in ENVIRONMENT_LETTERS.into_iter().zip(pythons.unique()) {
         roots = roots.around(letter, &folder);
     }

@@ -157,7 +157,9 @@ pub fn fixed_macros(compile: &mut Compile) {
             b'1'..=b'9' => "python",
             _ => ".",
         };
-        for_host(family, format!("-fmacro-prefix-map={root}={name}"))
+        let option = format!("-fmacro-prefix-map={root}={name}");
+        // In quotes even where it needs none, or the key would tell whether the path has a space.
+        if family == Family::Nvcc { quote::always_for_host(&option) } else { option }
     };
     let options: Vec<String> = keys::roots(compile, &request, family).lettered().map(option).collect();
     // An outer root comes after those within it, and of two maps for a path the later counts.

@@ -61,6 +61,8 @@ def build_again(root: str, built: str, cause: str) -> None:
     import shutil
     import subprocess
 
+    if not os.path.isdir(root):
+        raise ImportError(f"{root} is gone; install the project again from where it is now")
     programs = [os.path.join(built, "cubinet"), os.path.join(os.path.dirname(sys.executable), "cubinet")]
     program = next(filter(os.path.isfile, programs), None) or shutil.which("cubinet")
     if program is None:
@@ -70,9 +72,15 @@ def build_again(root: str, built: str, cause: str) -> None:
     command = [program, "-C", root, "build", f"--only-editable={os.path.basename(built)}"]
     print(f"cubinet: building {root}, as {cause}", file=sys.stderr, flush=True)
     variables["VIRTUAL_ENV"] = sys.prefix
-    done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode != 0:
-        raise ImportError(f"the build of {root} has failed:\n{done.stderr.decode(errors='replace')}")
+    messages = ""
+    with subprocess.Popen(command, env=variables, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as build:
+        for line in (line.decode(errors="replace") for line in build.stderr or []):
+            messages += line
+            # A download takes long, and is not expected here.
+            if line.lstrip().startswith("Installing "):
+                print(f"cubinet: {line.strip()}", file=sys.stderr, flush=True)
+    if build.returncode != 0:
+        raise ImportError(f"the build of {root} has failed:\n{messages}")
 
 
 class BuiltModules:

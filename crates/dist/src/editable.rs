@@ -19,8 +19,10 @@ use std::path::{Path, PathBuf};
 const MODULES: &str = "modules";
 const TREE: &str = "tree";
 
-/// Besides `CFLAGS` and its kin, these choose a build's compilers, headers and libraries.
-const VARIABLES: [&str; 13] = [
+/// Besides `CFLAGS` and its kin, these choose a build's compilers, headers and libraries, and where they are kept.
+const VARIABLES: [&str; 15] = [
+    "CUBINET_HOME",
+    "CUBINET_CACHE_DIR",
     "CC",
     "CXX",
     "CUDACXX",

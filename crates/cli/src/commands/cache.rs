@@ -94,6 +94,7 @@ pub fn run(command: &Cache, json: bool) -> Result<i32> {
         Cache::Export { file } => Ok(export(&store, file)?),
         Cache::Import { file } => {
             let help = "export it again, with this release of Cubinet; CUBINET_CACHE_SIZE must leave room for it";
+            std::fs::File::open(file).cannot("read", file)?;
             let carried = archive::import(&store, file).cannot("import", file).map_err(|error| error.help(help))?;
             Ok((json!(carried), format!("Imported {}.", results(carried))))
         }

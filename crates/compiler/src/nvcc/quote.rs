@@ -16,8 +16,12 @@ pub fn define(definition: &str) -> String {
 /// One argument for the host compiler. nvcc does not quote these at all.
 pub fn for_host(arg: &str) -> String {
     let is_plain = arg.chars().all(|c| c.is_alphanumeric() || "-_=+./:,@%".contains(c));
-    let quoted = if is_plain { arg.to_owned() } else { format!("'{}'", arg.replace('\'', r"'\''")) };
-    format!("-Xcompiler={}", as_one_value(&quoted))
+    if is_plain { format!("-Xcompiler={}", as_one_value(arg)) } else { always_for_host(arg) }
+}
+
+/// Like [`for_host`], and in quotes whatever it holds.
+pub fn always_for_host(arg: &str) -> String {
+    format!("-Xcompiler={}", as_one_value(&format!("'{}'", arg.replace('\'', r"'\''"))))
 }
 
 /// `option` is `-I` or `-isystem`. If one folder must go round nvcc, all do, which keeps their order.

@@ -209,7 +209,8 @@ impl LauncherConfig {
                 if is_jit { Yielding::Unnamed.min(*yielding) } else { *yielding },
             );
         }
-        if !is_trial(&call) {
+        // A library builds again by itself when the toolkit or the architectures change.
+        if !is_trial(&call) && !is_jit {
             // Cargo runs a build script again if the file of what it printed is old.
             let printed = variable("CARGO_MANIFEST_DIR")
                 .and(variable("OUT_DIR"))

@@ -36,10 +36,10 @@ fn eight_ranks_compile_a_kernel_once_and_another_user_not_at_all() {
     let first = summary(&sandbox, "--arch 90 -- python3 serve.py ann env 7 7 7 7 7 7 7 7 8");
     assert!(first["compiles"] == 9 && first["hits"] == 7 && first["stage_runs"]["ptxas"] == 2, "{first:#}");
     assert_eq!(first["architectures"], serde_json::json!(["sm_90a"]));
-    let second = summary(&sandbox, "--arch 90 -- python3 serve.py ../bob .venv 8 7");
+    let second = summary(&sandbox, "--arch 90 -- python3 serve.py '../b ob' .venv 8 7");
     assert!(second["hits"] == 2 && second["stage_runs"] == serde_json::json!({}), "{second:#}");
-    assert!(sandbox.bytes("ann/8.cubin") == sandbox.bytes("../bob/0.cubin"));
-    assert!(sandbox.bytes("ann/0.cubin") == sandbox.bytes("../bob/1.cubin"));
+    assert!(sandbox.bytes("ann/8.cubin") == sandbox.bytes("../b ob/0.cubin"));
+    assert!(sandbox.bytes("ann/0.cubin") == sandbox.bytes("../b ob/1.cubin"));
     assert!(sandbox.bytes("ann/0.cubin") != sandbox.bytes("ann/8.cubin"));
 }
 

@@ -68,7 +68,15 @@ class Host(unittest.TestCase):
         for value in (1, 2):
             Path("value.h").write_text(f"#define VALUE {value}\n")
             modules.append(cubinet.load(files=["a [1] {é}.cpp"], **CHOICES))
-        self.assertEqual([module.value() for module in modules], [1, 2])
+        modules.append(
+            cubinet.load(
+                '#include "value.h"\nint value() { return VALUE + MORE; }',
+                functions=["value"],
+                defines={"MORE": 40},
+                **CHOICES,
+            )
+        )
+        self.assertEqual([module.value() for module in modules], [1, 2, 42])
 
     def test_activate_replaces_its_earlier_choices(self):
         script = (

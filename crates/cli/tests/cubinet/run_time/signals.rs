@@ -47,6 +47,15 @@ fn a_server_gets_each_signal_once_and_chooses_its_own_end() {
 }
 
 #[test]
+fn a_server_has_nothing_preloaded() {
+    let sandbox = Sandbox::new(&[("serve", "#!/usr/bin/env python3\nimport os\nprint(os.environ.get('LD_PRELOAD'))")]);
+    sandbox.run("chmod", &["+x", "serve"]).exits(0);
+    for command in ["python3 serve", "./serve", "sh -c './serve'", "sh -c 'python3 serve'"] {
+        assert_eq!(sandbox.ok(&format!("exec --cuda none -- {command}")).stdout, "None\n", "{command}");
+    }
+}
+
+#[test]
 fn exec_and_its_command_die_of_the_same_signal() {
     for kills_server in [true, false] {
         let (sandbox, mut running) = serve();
