@@ -5,7 +5,7 @@ use cubinet_manifest::is_on;
 use cubinet_project::{Unit, Use, Workspace};
 
 /// Each name in `uses`, with the starts of its headers' names and of its functions'. A longer start comes first.
-const LIBRARIES: [(&str, &[&str], &[&str]); 18] = [
+const LIBRARIES: [(&str, &[&str], &[&str]); 19] = [
     ("cuda.cublaslt", &["cublasLt"], &["cublasLt"]),
     ("cuda.cublas", &["cublas"], &["cublas"]),
     ("cuda.cudnn", &["cudnn"], &["cudnn"]),
@@ -22,6 +22,7 @@ const LIBRARIES: [(&str, &[&str], &[&str]); 18] = [
     ("cuda.nvml", &["nvml.h"], &["nvml"]),
     ("cuda.nvrtc", &["nvrtc"], &["nvrtc"]),
     ("cuda.nvtx", &["nvtx3/"], &[]),
+    ("cuda.profiler", &["cuda_profiler_api.h"], &[]),
     ("cuda.cudart", &["cuda_", "cuda/", "thrust/", "cub/", "cuComplex", "vector_types.h", "driver_types.h"], &["cuda"]),
     ("cuda.driver", &["cuda.h"], &["cu"]),
 ];

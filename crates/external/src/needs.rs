@@ -28,7 +28,7 @@ const SOURCE_ENDINGS: [&str; 8] = [".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".c
 const HEADER_ONLY: [&str; 3] = ["curand", "nvml", "nvtx"];
 
 /// Other words that stand for a part.
-const ALIASES: [(&str, &str); 2] = [("nvtoolsext", "nvtx"), ("nvidia_ml", "nvml")];
+const ALIASES: [(&str, &str); 3] = [("cuda_profiler_api", "profiler"), ("nvtoolsext", "nvtx"), ("nvidia_ml", "nvml")];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Needs {
@@ -179,7 +179,9 @@ impl Needs {
 /// The part that a library's or a header's name starts with.
 fn part_named(name: &str) -> Option<&'static str> {
     let starts_with = |start: &str| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
-    let own_names = ToolkitPart::ALL.into_iter().map(|part| (part.name, part.name));
+    // Much that is not CUDA's is called a profiler.
+    let distinct = ToolkitPart::ALL.into_iter().filter(|part| *part != ToolkitPart::PROFILER);
+    let own_names = distinct.map(|part| (part.name, part.name));
     own_names.chain(ALIASES).find(|(start, _)| starts_with(start)).map(|(_, part)| part)
 }
 

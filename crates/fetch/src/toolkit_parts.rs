@@ -19,7 +19,10 @@ impl ToolkitPart {
     /// Static libraries need it. Before CUDA 13 it comes with the runtime.
     const CULIBOS: Self = Self { name: "culibos", conda: None, debian: "", has_static: false };
 
-    pub const ALL: [Self; 14] = [
+    /// The header `cuda_profiler_api.h`. Before CUDA 12 it comes with the runtime.
+    pub const PROFILER: Self = Self::new("profiler", "cuda-profiler-api", "", false);
+
+    pub const ALL: [Self; 15] = [
         Self::new("cublas", "libcublas", "libcublas11 libcublaslt11", true),
         Self::new("cufft", "libcufft", "libcufft10 libcufftw10", true),
         Self::new("cufile", "libcufile", "", true),
@@ -39,6 +42,7 @@ impl ToolkitPart {
         Self::new("nvml", "cuda-nvml", "libnvidia-ml-dev", false),
         Self::new("nvrtc", "cuda-nvrtc", "libnvrtc11.2 libnvrtc-builtins11.8", true),
         Self::new("nvtx", "cuda-nvtx", "libnvtoolsext1", false),
+        Self::PROFILER,
     ];
 
     const fn new(name: &'static str, conda: &'static str, debian: &'static str, has_static: bool) -> Self {
@@ -61,6 +65,7 @@ pub(crate) fn completed(parts: &[WantedPart], release: &Version) -> Vec<WantedPa
         parts.push((ToolkitPart::CULIBOS, false));
     }
     parts.retain(|(part, _)| *part != ToolkitPart::CULIBOS || release.major() >= 13);
+    parts.retain(|(part, _)| *part != ToolkitPart::PROFILER || release.major() >= 12);
     parts.sort_by_key(|(part, is_static)| (*part, !is_static));
     parts.dedup_by_key(|(part, _)| *part);
     parts

@@ -187,10 +187,10 @@ fn a_cmake_project_with_cuda_gets_the_toolkit_and_the_architectures() {
 #[ignore = "needs CCCL, CUPTI, cuFile, cuDNN and NumPy"]
 fn nvidias_other_libraries_and_numpy_are_had_by_name() {
     let cccl = "#include <cub/version.cuh>\n#include <cuda/std/version>\nstatic_assert(CUB_MAJOR_VERSION == 3 && CCCL_MAJOR_VERSION == 3);\n";
-    let main = "#include <cudnn.h>\n#include <cufile.h>\n#include <cupti.h>\n\
+    let main = "#include <cuda_profiler_api.h>\n#include <cudnn.h>\n#include <cufile.h>\n#include <cupti.h>\n\
         int main(int count, char**) { uint32_t version = 0; cuptiGetVersion(&version); if (count > 1) cuFileDriverOpen(); return !version || cudnnGetVersion() != CUDNN_VERSION; }";
     let manifest = "[dependencies]\ncccl = '3.2'\n[lib.newer]\nsources = ['a.cu', 'a.cpp']\nuses = 'cccl'\narch = 80\n\
-        [bin.demo]\nsources = 'main.cpp'\nuses = ['cuda.cupti', 'cuda.cufile', 'cuda.cudnn']\n[lib.arrays]\nsources = 'n.c'\nuses = 'numpy'";
+        [bin.demo]\nsources = 'main.cpp'\nuses = ['cuda.cupti', 'cuda.cufile', 'cuda.profiler', 'cuda.cudnn']\n[lib.arrays]\nsources = 'n.c'\nuses = 'numpy'";
     let files = [
         ("a.cu", cccl),
         ("a.cpp", cccl),

@@ -4,6 +4,7 @@ use super::{Search, lacks};
 use crate::errors::explain;
 use crate::lock::{Artifact, Platform, Request, Source};
 use crate::network::hold;
+use crate::toolkit_parts::ToolkitPart;
 use cubinet_base::{Diagnostic, IoContext, Result, TargetPlatform, Version};
 use itertools::Itertools;
 use rattler::install::{InstallDriver, InstallOptions, PythonInfo, link_package};
@@ -100,8 +101,12 @@ pub fn toolkit(search: Search, release: &Version, request: &Request) -> Result<V
         |packages: Vec<String>| solve(search, &[packages, limits(release, request.target)].concat(), &[], None);
     if let Some(part) = request.part() {
         let package = part.conda.ok_or_else(|| lacks(part.name))?;
-        let kinds: &[&str] = if request.is_static { &["dev", "static"] } else { &["dev"] };
-        return with_limits(kinds.iter().map(|kind| format!("{package}-{kind}")).collect());
+        let endings: &[&str] = match (part, request.is_static) {
+            (ToolkitPart::PROFILER, _) => &[""],
+            (_, true) => &["-dev", "-static"],
+            (_, false) => &["-dev"],
+        };
+        return with_limits(endings.iter().map(|ending| format!("{package}{ending}")).collect());
     }
     if request.target.is_some() {
         return with_limits(cubinet_base::strings(["cuda-cudart-dev", "cuda-cudart-static"]));

@@ -20,7 +20,7 @@ const fn library(name: &'static str, part: &'static str, shared: &'static str, a
     CudaLibrary { name, part, shared, archives }
 }
 
-static LIBRARIES: [CudaLibrary; 19] = [
+static LIBRARIES: [CudaLibrary; 20] = [
     library("cudart", "", "cudart", "cudart"),
     library("cudadevrt", "", "", "cudadevrt"),
     library("driver", "", "cuda", ""),
@@ -45,6 +45,7 @@ static LIBRARIES: [CudaLibrary; 19] = [
     library("nvml", "nvml", "nvidia-ml", ""),
     library("nvrtc", "nvrtc", "nvrtc", "nvrtc nvrtc-builtins nvptxcompiler"),
     library("nvtx", "nvtx", "", ""),
+    library("profiler", "profiler", "", ""),
 ];
 
 const NPP: &str = "nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps nppc culibos";

@@ -82,7 +82,11 @@ pub fn cmake_options(name: &str) -> &'static [(&'static str, &'static str)] {
 
 /// The toolkit's libraries that its sources need.
 pub fn usual_uses(name: &str) -> &'static [&'static str] {
-    if name.eq_ignore_ascii_case("nvbench") { &["cuda.cupti", "cuda.nvml", "cuda.driver"] } else { &[] }
+    if name.eq_ignore_ascii_case("nvbench") {
+        &["cuda.cupti", "cuda.nvml", "cuda.profiler", "cuda.driver"]
+    } else {
+        &[]
+    }
 }
 
 /// MPI's version is the standard's, and conda-forge puts a number of its own before protobuf's.
