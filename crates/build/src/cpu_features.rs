@@ -50,13 +50,16 @@ pub fn newer_cpu(
 ) -> Result<Option<Diagnostic>> {
     for id in targets_within(graph, goals) {
         let unit = &workspace.units[id];
-        for (number, flags) in unit.flag_lists().enumerate() {
+        let inherited = inherited(workspace, unit)?;
+        let joined = |public: &[String], own| Vec::from_iter(public.iter().cloned().chain(values(own)));
+        for (number, flags) in unit.private_flag_lists().enumerate() {
             let (env, objects) = (&workspace.env_flags, &graph.targets[id].objects);
-            let host = [inherited(workspace, unit)?.host, values(&flags.host).collect()].concat();
-            let for_nvcc = nvcc_flag_lists::host_flags(&Vec::from_iter(values(&flags.cuda)));
+            let host = joined(&inherited.host, &flags.host);
+            let for_nvcc = nvcc_flag_lists::host_flags(&joined(&inherited.cuda, &flags.cuda));
+            let (c, cxx) = (joined(&inherited.c, &flags.c), joined(&inherited.cxx, &flags.cxx));
             let languages = [
-                (objects.has_c, [&workspace.flags_in_cc[..], &env.c].concat(), values(&flags.c).collect()),
-                (objects.has_cxx, [&workspace.flags_in_cxx[..], &env.cxx].concat(), values(&flags.cxx).collect()),
+                (objects.has_c, [&workspace.flags_in_cc[..], &env.c].concat(), c),
+                (objects.has_cxx, [&workspace.flags_in_cxx[..], &env.cxx].concat(), cxx),
                 (objects.has_cuda, nvcc_flag_lists::host_flags(&env.cuda), for_nvcc),
             ];
             for (_, variable, own) in languages.into_iter().filter(|(is_there, ..)| *is_there) {

@@ -16,10 +16,14 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// The target's own, then those of its `files` blocks, then its public ones.
+    /// The target's own, then those of its `files` blocks.
+    pub fn private_flag_lists(&self) -> impl Iterator<Item = &Flags> {
+        [&self.target.settings.flags].into_iter().chain(self.target.files.iter().map(|(_, flags)| flags))
+    }
+
+    /// The private ones, then the public ones.
     pub fn flag_lists(&self) -> impl Iterator<Item = &Flags> {
-        let (settings, of_files) = (&self.target.settings, self.target.files.iter().map(|(_, flags)| flags));
-        [&settings.flags].into_iter().chain(of_files).chain([&settings.public_flags])
+        self.private_flag_lists().chain([&self.target.settings.public_flags])
     }
 
     pub fn name(&self) -> &str {

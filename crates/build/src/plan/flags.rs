@@ -20,8 +20,8 @@ pub struct Inherited {
     defines: Vec<String>,
     pub host: Vec<String>,
     pub cuda: Vec<String>,
-    cxx: Vec<String>,
-    c: Vec<String>,
+    pub cxx: Vec<String>,
+    pub c: Vec<String>,
     std: u32,
     /// Whether its C and C++ files see CUDA's headers.
     pub sees_cuda: bool,

@@ -52,6 +52,7 @@ fn a_wheel_for_newer_cpus_is_not_tagged_for_all() {
             "`wide` is compiled for CPUs with AVX",
         ),
         (&format!("uses = 'wide'\n{}", block.replace("-mavx2", "-march=native")), "", "for this machine's CPU alone"),
+        ("uses = 'wide'\n[lib.wide]\npublic-c-flags = '-mavx2'", "", "`demo._core` is compiled for CPUs with AVX2"),
         ("link-flags = '-Wl,-z,x86-64-v4'", "", "x86-64-v4"),
         ("", "-fsanitize=address", "libasan"),
         ("host-flags = '-march=x86-64'", "-march=native -mtune=native", ""),
