@@ -40,6 +40,7 @@ pub struct Health {
     pub worked: f64,
     pub worker_failures: u32,
     pub has_posted: bool,
+    pub has_uploaded: bool,
     pub capabilities: Option<Capabilities>,
     /// Whether the storage's marker has been read, so that a refusal to read anything else means that it is not there.
     pub has_read_marker: bool,

@@ -73,12 +73,16 @@ fn wake_uploader(server: &Server) {
     }
 }
 
-/// Gives the last uploads a moment, so that the build can tell of their faults. The rest go on after it.
+/// Gives the first upload a moment, so that the build can tell of a fault. The rest go on after it, unless it awaits them.
 pub fn await_uploads(server: &Server) {
     if server.health(|health| health.has_posted) && !server.outbox.is_empty() {
         wake_uploader(server);
-        let limit = if server.config.awaits_uploads { LONGEST_WAIT } else { server.config.timeout / 2 };
-        wait_until(limit, || server.outbox.is_empty() || !server.is_usable(Service::Writes));
+        let has_ended = || server.outbox.is_empty() || !server.is_usable(Service::Writes);
+        if server.config.awaits_uploads {
+            wait_until(LONGEST_WAIT, has_ended);
+        } else {
+            wait_until(server.config.timeout / 2, || has_ended() || server.health(|health| health.has_uploaded));
+        }
     }
 }
 
@@ -115,6 +119,7 @@ fn upload_named(server: &Server, cache: &dyn Cache, names: &[Digest]) -> Result<
         stats.bytes_sent += used.bytes_sent;
     });
     uploaded?;
+    server.health(|health| health.has_uploaded = true);
     Ok(names.iter().try_for_each(|name| server.outbox.withdraw(name))?)
 }
 
