@@ -232,8 +232,17 @@ fn with_parts(session: Session, cuda: Cuda, mut needs: Needs, torch: Option<&Tor
     // Those that `toolkit install --with` added count too, as sources may include what no build file names.
     let release = if cuda.cross.is_none() { cuda.installed.as_ref().map(|(release, _)| release) } else { None };
     let added = session.home.toolkits().list().into_iter().find(|toolkit| Some(&toolkit.version) == release);
-    let parts = [added.map(|toolkit| toolkit.parts()).unwrap_or_default(), needs.wanted_parts()].concat();
-    cuda.with_parts(&session, &parts)
+    let added = added.map(|toolkit| toolkit.parts()).unwrap_or_default();
+    match cuda.clone().with_parts(&session, &[added.clone(), needs.wanted_parts()].concat()) {
+        // A build file may name a static library that this build never links.
+        Err(error) if needs.parts.values().any(|is_static| *is_static) => {
+            needs.parts.values_mut().for_each(|is_static| *is_static = false);
+            let shared = cuda.with_parts(&session, &[added, needs.wanted_parts()].concat())?;
+            session.observer.warn(&error.help("the build goes on with the shared libraries"));
+            Ok(shared)
+        }
+        result => result,
+    }
 }
 
 /// The target's compilers in a cross build, and else those that the user has named.

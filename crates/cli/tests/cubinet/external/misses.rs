@@ -104,3 +104,17 @@ fn the_cxx_files_of_an_nvcc_call_hit_in_a_second_checkout() {
     assert_eq!(sandbox.ok(&format!("{} -O2 -c main.cpp", nvcc("12.9"))).stderr, plain.stderr);
     assert!(sandbox.bytes("main.o") == sandbox.bytes("plain.o"));
 }
+
+#[test]
+#[ignore = "needs clang"]
+fn a_new_source_date_costs_clang_only_the_files_that_name_the_date() {
+    let mut sandbox = Sandbox::new(&[("a.c", "int a;"), ("b.c", "const char* b = __DATE__;")]);
+    let clang = tool(crate::sandbox::CLANG, "clang");
+    let line = format!("exec --cuda none -- sh -c '{0} -c a.c && {0} -c b.c'", clang.display());
+    sandbox.set("SOURCE_DATE_EPOCH", "0");
+    sandbox.ok(&line);
+    sandbox.set("SOURCE_DATE_EPOCH", "1700000000");
+    let summary = sandbox.summary(&line);
+    assert!(summary["hits"] == 1 && summary["misses"]["variable-changed"][0]["file"] == "b.c", "{summary:#}");
+    assert!(sandbox.read("b.o").contains("Nov 14 2023"));
+}
