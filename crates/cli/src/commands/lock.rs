@@ -2,11 +2,12 @@
 
 use crate::flags::Choices;
 use crate::ui;
-use cubinet_base::Result;
+use cubinet_base::{OrLog, Result};
 use cubinet_dist::Packager;
 use cubinet_external::cmake::CmakeProject;
 use cubinet_external::recipe_build;
 use cubinet_fetch::{LOCK_FILE, LockMode, Pins};
+use cubinet_manifest::{Facts, Manifest};
 use cubinet_project::relock::{LockOptions, lock_all};
 use cubinet_project::{Kind, Layout, Members, Project, Settings};
 use cubinet_toolchain::Request;
@@ -28,11 +29,13 @@ pub fn run(update: bool, choices: &Choices, json: bool) -> Result<i32> {
                 request.options.retain(|(name, _)| member.has_option(name));
                 Packager::lock_tools(session, &member.folder, &request)?;
             }
-            let workspace = cubinet_project::load(
-                &session,
-                &folder,
-                &Request { wants_tests: true, wants_benchmarks: true, ..request },
-            )?;
+            let request = Request { wants_tests: true, wants_benchmarks: true, ..request };
+            let load = |torch| cubinet_project::load(&session, &folder, &Request { torch, ..request.clone() });
+            // A machine that only makes the wheels has no torch of its own, and one of theirs stands in.
+            let listed = Manifest::load(&folder)?.wheel(&Facts::default())?.torch;
+            let with_listed =
+                || listed.iter().find_map(|release| load(Some(release.value.clone())).or_log("lock a torch"));
+            let workspace = load(None).or_else(|error| with_listed().ok_or(error))?;
             workspace.runner(&session).map(drop)
         }
         Kind::Other(tool) => recipe_build::set_up(&context, tool, &request).map(drop),

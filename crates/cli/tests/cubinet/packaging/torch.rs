@@ -41,6 +41,7 @@ fn only_pairs_that_exist_are_built_and_each_file_once_for_what_it_includes() {
         assert!(unpacked.requirements().contains(&requirement.to_owned()) && !unpacked.has("libc10"));
         unpacked.names_no_folder_of(&sandbox);
     }
+    sandbox.ok("lock");
     sandbox.ok("package --format wheel --locked --offline");
     assert!(!sandbox.read("cubinet.lock").contains("cublas"));
 
