@@ -21,7 +21,10 @@ def main(prefix: str, *names: str) -> None:
                 continue
             raise
         file = getattr(found, "__file__", None)
-        if file and not os.path.realpath(file).startswith(os.path.realpath(prefix) + os.sep):
+        # An installer may link each file from its cache, so only the folder is resolved.
+        if file and not (os.path.realpath(os.path.dirname(file)) + os.sep).startswith(
+            os.path.realpath(prefix) + os.sep
+        ):
             sys.exit(f"{module_name} comes from {file}, which the package did not install")
         for attribute in filter(None, attributes.split(".")):
             found = getattr(found, attribute)
