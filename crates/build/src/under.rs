@@ -115,6 +115,8 @@ impl Under {
                 let batch = ["--batch", "--return-child-result", "-ex", "run", "-ex", "backtrace", "-ex", "echo"];
                 words.splice(words.len() - 1..words.len() - 1, strings(batch));
             }
+            // It would pass a test whatever it has found. Of two values, it takes the later.
+            None if paths::name(&self.program) == "valgrind" => words.insert(1, "--error-exitcode=1".to_owned()),
             _ => {}
         }
         words

@@ -21,6 +21,10 @@ fn cannot_fetch(what: &str, cause: &str) -> Diagnostic {
 }
 
 pub fn checkout(downloader: &Downloader, pins: &Pins, url: &str, revision: &str) -> Result<PathBuf> {
+    if url.starts_with("./") || url.starts_with("../") {
+        return Err(Diagnostic::usage(format!("the address {url} is relative, and a lock file could not name it"))
+            .help("give its full path or address, or name a checkout with `path`"));
+    }
     let (public, tag) = (without_credentials(url), revision.strip_prefix("refs/tags/"));
     let what = format!("{} {}", paths::name(&public), tag.unwrap_or(revision));
     let commit = match tag {
@@ -33,7 +37,11 @@ pub fn checkout(downloader: &Downloader, pins: &Pins, url: &str, revision: &str)
         let run = |args: &[&str]| git(folder, &what, args).map(drop);
         downloader.progress.started(&what);
         let fetched = run(&["init", "--quiet"])
-            .and_then(|()| run(&["fetch", "--quiet", "--depth=1", "--no-write-fetch-head", "--", url, &commit]));
+            .and_then(|()| match run(&["fetch", "--quiet", "--depth=1", "--no-write-fetch-head", "--", url, &commit]) {
+                // A repository on a plain web server can only be fetched whole.
+                Err(error) if error.message.contains("dumb http") => run(&["fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*"]),
+                other => other,
+            });
         downloader.progress.ended();
         fetched.and_then(|()| run(&["checkout", "--quiet", "--detach", &commit]))?;
         // The tag is kept, as the project may take its version from it.

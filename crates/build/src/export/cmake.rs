@@ -157,7 +157,10 @@ fn library_target(config: &mut Config, export: &Export) -> Result<()> {
 
 /// What the library's headers, and those that they include, must be compiled with.
 fn compile_settings(config: &mut Config, target: &str, export: &Export) {
-    config.script.append(target, "INTERFACE_COMPILE_DEFINITIONS", export.defines.iter().map(|define| literal(define)));
+    // CMake drops a definition that takes arguments, but not an option.
+    let takes_arguments = |define: &&String| define.split('=').next().is_some_and(|name| name.contains('('));
+    let (functions, plain): (Vec<_>, Vec<_>) = export.defines.iter().partition(takes_arguments);
+    config.script.append(target, "INTERFACE_COMPILE_DEFINITIONS", plain.into_iter().map(|define| literal(define)));
     let packages = || export.packages.iter().map(|package| &config.workspace.packages[*package]);
     let for_languages = |languages: &str, flag: &str| format!("$<$<COMPILE_LANGUAGE:{languages}>:{flag}>");
     let mut options = Vec::new();
@@ -168,8 +171,10 @@ fn compile_settings(config: &mut Config, target: &str, export: &Export) {
     let of_nvcc = unique(packages().flat_map(|package| &package.cuda_flags));
     options.extend(of_nvcc.into_iter().filter(|flag| is_switch(flag)).map(|flag| for_languages("CUDA", flag)));
     let Flags { host, cuda, cxx, c, .. } = &export.flags;
-    let for_nvcc = values(host).map(|flag| quote::for_host(&flag)).chain(values(cuda)).collect();
-    let with_host = |own| Vec::from_iter(values(host).chain(values(own)));
+    let for_nvcc = values(host).map(|flag| quote::for_host(&flag)).chain(values(cuda));
+    let for_nvcc = for_nvcc.chain(functions.iter().map(|define| quote::define(define))).collect();
+    let defines = || functions.iter().map(|define| format!("-D{define}"));
+    let with_host = |own| Vec::from_iter(values(host).chain(values(own)).chain(defines()));
     for (language, flags) in [("C", with_host(c)), ("CXX", with_host(cxx)), ("CUDA", for_nvcc)] {
         if !flags.is_empty() {
             options.push(for_languages(language, &as_group(&flags)));

@@ -77,7 +77,16 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
     args.extend(strings(["-Wl,--allow-shlib-undefined", "-Wl,--enable-new-dtags", "-Wl,--no-as-needed"]));
     let (archives, shared): (Vec<_>, Vec<_>) =
         prebuilt::libraries(&user_flags, cwd).into_iter().partition(|file| file.extension() == Some("a"));
-    let mut folders = run_paths(target, &output, &libraries, &mut links);
+    // An installed program must not need the source tree. A package finds these by itself, when it is packed.
+    let packages = closure.packages.iter().map(|package| &workspace.packages[*package]);
+    let of_packages = packages.filter(|package| package.is_prebuilt && !workspace.is_for_package());
+    let mut ready_made = prebuilt::libraries(&Vec::from_iter(of_packages.flat_map(|it| it.link.clone())), cwd);
+    ready_made.retain(|file| file.extension() != Some("a"));
+    let is_other = |library: &&String| !ready_made.iter().any(|file| file.as_str() == *library);
+    let mut folders = run_paths(target, &output, &Vec::from_iter(libraries.iter().filter(is_other).cloned()), &mut links);
+    let by_name = |library: String| if is_other(&&library) { vec![library] } else { prebuilt::by_name_if_unnamed(library, cwd) };
+    let libraries: Vec<String> = libraries.into_iter().flat_map(by_name).collect();
+    let shared = [shared, ready_made].concat();
     folders.extend(shared.iter().filter_map(|library| prebuilt_run_path(target, &output, library, &mut links)));
     for folder in unique(folders) {
         args.extend(strings(["-Xlinker", "-rpath", "-Xlinker", &folder]));

@@ -3,7 +3,7 @@
 use crate::graph::{BuildGraph, Step, Symlink, Work};
 use crate::locations::output_folder;
 use camino::Utf8Path;
-use cubinet_base::{IoContext, Result, lock, paths, starts_with_any};
+use cubinet_base::{OrLog, IoContext, Result, lock, paths, starts_with_any};
 use cubinet_engine::Inputs;
 use cubinet_project::{Made, Maker, Workspace};
 use std::collections::HashSet;
@@ -57,6 +57,10 @@ pub(super) fn keep_step(made: &Made, step: &Step) -> Result<()> {
 /// Notes what a step was seen to write besides its outputs, and all in a generator's folder.
 pub(super) fn note_side_files(made: &Made, step: &Step, inputs: Option<&Inputs>) {
     let mut written: Vec<PathBuf> = inputs.iter().flat_map(|inputs| inputs.side_outputs()).map(PathBuf::from).collect();
+    if matches!(step.work, Work::Compile(_)) {
+        // The counts of the old object would not fit the new one.
+        paths::remove(step.outputs[0].with_extension("gcda").as_ref()).or_log("remove old coverage counts");
+    }
     if let Work::Generate(_, folder) = &step.work {
         written.extend(walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path));
     }

@@ -117,7 +117,8 @@ fn of_target<'w>(
     let Some(framework) = test.framework.as_ref().map(|framework| framework.value) else {
         return vec![case(target.clone(), args, false)];
     };
-    let lister = case(target.clone(), frameworks::listing_args(framework, &args), true);
+    let chosen = if unit.section() == "bench" { frameworks::with_benchmarks(framework, &args) } else { args.clone() };
+    let lister = case(target.clone(), frameworks::listing_args(framework, &chosen), true);
     let names = match engine.run_within(&lister.behind(runner, &[]), Duration::from_secs(test.timeout_seconds)) {
         Ok(listed) if listed.status.is_success() => {
             frameworks::cases(framework, &String::from_utf8_lossy(&listed.stdout))

@@ -83,6 +83,9 @@ fn a_local_cmake_project_that_installs_nothing_follows_its_edits() {
     assert!(sandbox.dynamic_section("build/release/bin/demo").contains("libup.so"));
     sandbox.replace("vendor/up/inner.c", "10", "40");
     assert_eq!(sandbox.ok("run").stdout, "41");
+    depend(&sandbox, "path = 'vendor/up', options = { UP_BSAE = 2 }");
+    sandbox.cubinet("build").exits(2).says("has no option `UP_BSAE`").says("`UP_BASE`");
+    depend(&sandbox, "path = 'vendor/up'");
     sandbox.write("vendor/up/inner.c", "no C");
     sandbox.cubinet("build").exits(1).says("CMake cannot build `up`").says("inner.c:1");
 }
@@ -128,13 +131,25 @@ fn a_prebuilt_shared_library_loads_from_any_folder_and_is_installed() {
     sandbox.run("gcc", &["-shared", "-fPIC", "up.c", "-o", "sdk/libvendor.so"]).exits(0);
     depend(&sandbox, "path = 'sdk'");
     assert_eq!(sandbox.ok("-C sdk run").stdout, "8");
+    sandbox.ok("install --prefix ../first");
     for flags in ["['-Lsdk', '-lvendor']", "'sdk/libvendor.so'"] {
         sandbox.manifest(&format!("[bin.demo]\nsources = 'main.c'\ninclude = 'sdk/include'\nlink-flags = {flags}"));
         assert_eq!(sandbox.ok("-C sdk/include run").stdout, "8");
     }
     sandbox.ok("install --prefix ../prefix");
     std::fs::remove_dir_all(sandbox.path("sdk")).unwrap();
-    assert_eq!(sandbox.run(sandbox.beside("prefix/bin/demo"), &[]).exits(0).stdout, "8");
+    for prefix in ["first", "prefix"] {
+        assert_eq!(sandbox.run(sandbox.beside(prefix).join("bin/demo"), &[]).exits(0).stdout, "8");
+    }
+}
+
+#[test]
+fn prebuilt_archives_may_call_each_other_in_any_order() {
+    let files = [("sdk/up.h", "int up(void);"), ("z.c", "int a(void); int up(void) { return a(); }"), ("main.c", PRINT)];
+    let sandbox = Sandbox::new(&[&files[..], &[("a.c", "int a(void) { return 9; }")]].concat());
+    sandbox.run("sh", &["-c", "gcc -c a.c z.c && ar rc sdk/liba.a a.o && ar rc sdk/libz9.a z.o"]).exits(0);
+    depend(&sandbox, "path = 'sdk'");
+    assert_eq!(sandbox.ok("run").stdout, "9");
 }
 
 #[test]

@@ -226,7 +226,7 @@ groups! {
         "url": &Text,
         /// That archive's checksum.
         "sha256": &Text,
-        /// Files to apply to its sources, in order, as by `patch -p1`.
+        /// Files to apply to its sources, in order, as by `git apply`.
         "patches": TEXTS,
         /// The folders of headers among its sources. It is then header-only, and nothing of it is built.
         "include": TEXTS,

@@ -5,7 +5,7 @@
 
 use super::search::{Answer, Place, Search};
 use super::sources::Sources;
-use super::{Package, cmake, known, pkg_config, plain};
+use super::{Package, cmake, cmake_options, known, pkg_config, plain};
 use cubinet_base::arch::Code;
 use cubinet_base::installed::PACKAGES;
 use cubinet_base::{Diagnostic, Hasher, IoContext, OrLog, Result, paths, strings, variable};
@@ -169,12 +169,13 @@ impl CmakeBuild<'_> {
         let source = work.join("source").join(paths::relative(&self.sources.top, &self.sources.folder));
         let build = work.join("build");
         let entries = [self.cache_entries(cuda), vec![setting("CMAKE_INSTALL_PREFIX", paths::text(folder))]].concat();
-        self.configure(&source, &build, entries)?;
+        let warnings = self.configure(&source, &build, entries)?;
         let cache = fs::read_to_string(build.join("CMakeCache.txt")).unwrap_or_default();
         let has_entry = |start: &str| cache.lines().any(|line| line.starts_with(start));
         if cuda.is_none() && self.search.cuda.is_some() && SIGNS_OF_CUDA.into_iter().any(has_entry) {
             return Ok(None);
         }
+        cmake_options::refuse_unknown(self.dependency, &warnings, &cache, &work.join("source"))?;
         let enables_cuda = cuda.is_some() && has_entry(SIGNS_OF_CUDA[0]);
         let mut answer = None;
         if has_install_rules(&build) {
@@ -248,7 +249,7 @@ impl CmakeBuild<'_> {
         fs::read_to_string(folder.join("build/found.txt")).cannot("read the answer in", folder)
     }
 
-    fn configure(&self, source: &Path, build: &Path, more: Settings) -> Result<()> {
+    fn configure(&self, source: &Path, build: &Path, more: Settings) -> Result<String> {
         let Search { session, host, cuda } = self.search;
         let launcher = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
         let mut entries = self.cache_entries(cuda);
@@ -263,7 +264,7 @@ impl CmakeBuild<'_> {
             entries.push(setting("FETCHCONTENT_FULLY_DISCONNECTED", "ON"));
         }
         let mut args =
-            strings(["-S", &paths::text(source), "-B", &paths::text(build), "-GNinja", "--no-warn-unused-cli"]);
+            strings(["-S", &paths::text(source), "-B", &paths::text(build), "-GNinja"]);
         args.extend(entries.iter().chain(&more).map(|(name, value)| format!("-D{name}={value}")));
         self.call("configure", args, source)
     }
@@ -271,10 +272,11 @@ impl CmakeBuild<'_> {
     fn build(&self, build: &Path, goals: Vec<String>) -> Result<()> {
         let jobs = self.search.session.engine.limits().jobs.to_string();
         let args = strings(["--build", &paths::text(build), "--parallel", &jobs, "--target"]);
-        self.call("build", [args, goals].concat(), build)
+        self.call("build", [args, goals].concat(), build).map(drop)
     }
 
-    fn call(&self, verb: &str, args: Vec<String>, cwd: &Path) -> Result<()> {
+    /// Returns CMake's warnings.
+    fn call(&self, verb: &str, args: Vec<String>, cwd: &Path) -> Result<String> {
         let Search { session, cuda, .. } = self.search;
         let (program, limits) = (session.home.packages().tool("cmake", "cmake")?, session.engine.limits());
         let mut env = self.environment(cuda);
@@ -292,7 +294,7 @@ impl CmakeBuild<'_> {
         let command = Command { program, args, cwd: cwd.to_owned(), env };
         let finished = session.engine.run_at_once(&command, Streams::Captured).cannot("run", &command.program)?;
         if finished.status.is_success() {
-            return Ok(());
+            return Ok(String::from_utf8_lossy(&finished.stderr).into_owned());
         }
         let is_configuring = verb == "configure" && !finished.stderr.is_empty();
         let said = if is_configuring { finished.stderr } else { [finished.stdout, finished.stderr].concat() };

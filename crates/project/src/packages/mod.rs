@@ -6,6 +6,7 @@
 
 mod cmake;
 mod cmake_build;
+mod cmake_options;
 pub mod cuda;
 mod finder;
 pub mod frameworks;

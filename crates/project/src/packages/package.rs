@@ -25,6 +25,9 @@ pub struct Package {
     pub is_for_python: bool,
     /// Whether its headers include CUDA's, and it expects the shared runtime.
     pub needs_cuda: bool,
+    /// Whether its libraries came ready-made in a folder of the user's.
+    #[serde(default)]
+    pub is_prebuilt: bool,
     pub cmake: Option<Recipe>,
     /// Its module, if pkg-config described it.
     pub pkg_config: Option<String>,

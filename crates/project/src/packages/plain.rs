@@ -2,7 +2,7 @@
 
 use super::Package;
 use super::search::{Answer, PREFIX_VARIABLES, Place, Search};
-use cubinet_base::{folders_in, paths, unique};
+use cubinet_base::{folders_in, paths, strings, unique};
 use cubinet_manifest::Linkage;
 use cubinet_toolchain::libraries::{self, Lookup};
 use std::path::{Path, PathBuf};
@@ -74,11 +74,15 @@ pub fn prebuilt(name: &str, folder: &Path, cpu: &str) -> Option<Package> {
         Some(_) => vec![name.to_owned()],
         None => unique(folders.iter().flat_map(|folder| paths::entries(folder)).filter_map(|file| name_of(&file))),
     };
-    let link =
+    let mut link =
         Vec::from_iter(names.iter().filter_map(|name| libraries::find(&folders, name, Lookup::Any)).map(paths::text));
+    if link.iter().filter(|file| file.ends_with(".a")).count() > 1 {
+        // Nothing tells which archive calls which.
+        link = [strings(["-Wl,--start-group"]), link, strings(["-Wl,--end-group"])].concat();
+    }
     match headers(folder) {
         None if link.is_empty() => None,
-        headers => Some(Package { prefix: Some(folder.to_owned()), link, ..headers.unwrap_or_default() }),
+        headers => Some(Package { prefix: Some(folder.to_owned()), link, is_prebuilt: true, ..headers.unwrap_or_default() }),
     }
 }
 
