@@ -195,7 +195,7 @@ fn check_torch(session: &Session, python: &Python, newest: Option<Version>, ours
 /// Tries out the remote cache and its workers.
 pub fn examine_remote(settings: &Settings, engine: &Engine) -> Vec<Finding> {
     let mut findings = Findings::default();
-    if let Some(question) = settings.project_cache.as_ref().and_then(|cache| cache.question()) {
+    if let Some(question) = settings.project_cache_warning() {
         findings.warn("remote cache", question);
     }
     let (Some(config), Some(client)) = (&settings.remote, settings.client(&engine.store, None)) else {

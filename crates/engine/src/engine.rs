@@ -101,13 +101,20 @@ impl Engine {
         let (Self { store, hashes, .. }, accepted) = (self, keys.accepted());
         let list = || accepted.iter().map(|(key, _)| entry::candidates(store, key)).collect::<Vec<_>>();
         let used_in = if keys.is_of_stage { None } else { self.used_in.as_deref() };
+        let server =
+            self.remote.as_deref().filter(|remote| keys.is_shared && (!keys.is_of_stage || remote.holds_stages()));
         let look_up = |lists: &[Vec<Digest>], remote, waited_until| {
             accepted.iter().zip(lists).find_map(|((key, origin), candidates)| {
                 let (name, saved, inputs) = entry::find(store, hashes, candidates, roots)?;
                 let restored = restore(Hit { origin: *origin, saved, inputs, remote, waited_until });
                 let outcome = if restored.is_some() { "hit" } else { "miss: the result could not be restored" };
                 debug!(?key, ?origin, "{outcome}");
-                restored.inspect(|_| uses::note_in(store, used_in, key, &name))
+                let restored = restored?;
+                uses::note_in(store, used_in, key, &name);
+                if let Some(server) = server {
+                    remote::cache::publish_if_new(server, store, key, &name, keys.is_of_stage);
+                }
+                Some(restored)
             })
         };
         let (listed, mut remote) = (list(), RemoteUse::default());
@@ -127,8 +134,6 @@ impl Engine {
         {
             return Ok(found);
         }
-        let server =
-            self.remote.as_deref().filter(|remote| keys.is_shared && (!keys.is_of_stage || remote.holds_stages()));
         if let Some(server) = server {
             let keys: Vec<Digest> = accepted.iter().map(|(key, _)| *key).collect();
             remote = remote::cache::fetch(server, store, hashes, &keys, roots);

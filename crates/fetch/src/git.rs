@@ -36,12 +36,15 @@ pub fn checkout(downloader: &Downloader, pins: &Pins, url: &str, revision: &str)
         downloader.require_network(&what)?;
         let run = |args: &[&str]| git(folder, &what, args).map(drop);
         downloader.progress.started(&what);
-        let fetched = run(&["init", "--quiet"])
-            .and_then(|()| match run(&["fetch", "--quiet", "--depth=1", "--no-write-fetch-head", "--", url, &commit]) {
+        let fetched = run(&["init", "--quiet"]).and_then(|()| {
+            match run(&["fetch", "--quiet", "--depth=1", "--no-write-fetch-head", "--", url, &commit]) {
                 // A repository on a plain web server can only be fetched whole.
-                Err(error) if error.message.contains("dumb http") => run(&["fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*"]),
+                Err(error) if error.message.contains("dumb http") => {
+                    run(&["fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*"])
+                }
                 other => other,
-            });
+            }
+        });
         downloader.progress.ended();
         fetched.and_then(|()| run(&["checkout", "--quiet", "--detach", &commit]))?;
         // The tag is kept, as the project may take its version from it.

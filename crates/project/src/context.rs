@@ -45,7 +45,7 @@ impl Context {
     ) -> Result<Self> {
         if fetching.offline {
             settings.remote = None;
-        } else if let Some(question) = settings.project_cache.as_ref().and_then(|cache| cache.question()) {
+        } else if let Some(question) = settings.project_cache_warning() {
             reporter.warn(&question);
         }
         let mut spare_cache = None;

@@ -81,9 +81,14 @@ pub fn resolve(names: &[At<String>], known: &BTreeMap<String, Vec<Use>>, finder:
                     format!("CUDA's libraries are: {}", of_cuda().collect::<Vec<_>>().join(", "))
                 }
                 None if name.value.contains("::") => {
-                    format!("name it as the manifest does, as in `{}`", name.value.split("::").next().unwrap_or_default())
+                    format!(
+                        "name it as the manifest does, as in `{}`",
+                        name.value.split("::").next().unwrap_or_default()
+                    )
                 }
-                None if name.value.starts_with("kernel.") => "a target can embed only its own project's kernels".to_owned(),
+                None if name.value.starts_with("kernel.") => {
+                    "a target can embed only its own project's kernels".to_owned()
+                }
                 None => format!("add [lib.{0}], or `{0} = \"*\"` under [dependencies]", name.value),
             };
             let cause = format!("no library, dependency or generator is named `{}`", name.value);

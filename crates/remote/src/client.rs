@@ -80,6 +80,11 @@ impl Remote for Client {
         uploader::post(&self.server, result);
     }
 
+    fn destination(&self) -> Option<Digest> {
+        let config = &self.server.config;
+        if config.is_read_only { None } else { Some(Digest::of(format!("{} {}", config.cache, config.instance))) }
+    }
+
     fn holds_stages(&self) -> bool {
         !matches!(self.server.config.cache.kind, Kind::Actions { .. })
     }

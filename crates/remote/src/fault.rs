@@ -129,10 +129,13 @@ impl Fault {
             (Self::Http { status: 300..=399, .. }, _) => "check the address, and a bucket's region",
             (Self::Http { status: 404 | 409, .. }, _) => "check the address, and that its bucket or folder exists",
             (Self::Http { status: 405 | 501, .. }, _) => "let the server take PUT, or unset CUBINET_REMOTE_WRITE",
+            (Self::Http { status: 413, .. }, _) => "raise the server's limit on the size of a request",
             (Self::Http { status: 429 | 503, .. }, _) => "try again later, or raise the service's limits",
             (Self::Folder(_), _) => "check that the folder is mounted and has room, and your permissions there",
             (Self::Silent | Self::Slow, _) => "if it is only far away, raise CUBINET_REMOTE_TIMEOUT",
-            (Self::Damaged | Self::DamagedEntry, _) => "check the server's storage",
+            (Self::Damaged | Self::DamagedEntry, _) => {
+                "check the server's storage, and that no login page answers in its place"
+            }
             (Self::NoWorker | Self::Worker(_), _) => "check its workers, and CUBINET_REMOTE_PLATFORM",
             (Self::Status(status), Some(Code::Internal)) if status.source().is_none() => "read the server's log",
             _ => "`cubinet doctor` checks the connection",

@@ -5,6 +5,7 @@ use crate::blobs::Blobs;
 use crate::connection::{Capabilities, Connection};
 use crate::fault::{Fault, Result};
 use crate::health::{Health, Service};
+use crate::location::Kind;
 use cubinet_base::{Diagnostic, OrLog};
 use cubinet_engine::{RemoteUse, Timing};
 use cubinet_store::{Outbox, RemoteStats, Store};
@@ -98,8 +99,24 @@ impl Server {
             text = connection.without_token(text);
         }
         let line = text.chars().take(MOST_MESSAGE_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c });
-        let help = if fault.is_denial() { self.config.cache.help_with_access() } else { fault.help() };
+        let help = if fault.is_denial() { self.help_with_denial(fault) } else { fault.help() };
         Diagnostic::failure(line.collect::<String>().trim_end()).help(help)
+    }
+
+    fn help_with_denial(&self, fault: &Fault) -> &'static str {
+        let bucket = if let Kind::Bucket(bucket) = &self.config.cache.kind { Some(bucket) } else { None };
+        match fault {
+            _ if !self.config.uses_credentials => {
+                "a cache that a project names gets none of your credentials; to send them, set CUBINET_REMOTE_CACHE to its address"
+            }
+            _ if bucket.is_some_and(|bucket| bucket.is_anonymous) => {
+                "the address sends no credentials; set CUBINET_REMOTE_CACHE to one without `anonymous`"
+            }
+            Fault::Http { code, .. } if code == "SignatureDoesNotMatch" => {
+                "check AWS_SECRET_ACCESS_KEY or the profile's secret, also for a line ending in it"
+            }
+            _ => self.config.cache.help_with_access(),
+        }
     }
 
     pub fn note(&self, service: Service, fault: &Fault) {

@@ -83,8 +83,10 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
     let mut ready_made = prebuilt::libraries(&Vec::from_iter(of_packages.flat_map(|it| it.link.clone())), cwd);
     ready_made.retain(|file| file.extension() != Some("a"));
     let is_other = |library: &&String| !ready_made.iter().any(|file| file.as_str() == *library);
-    let mut folders = run_paths(target, &output, &Vec::from_iter(libraries.iter().filter(is_other).cloned()), &mut links);
-    let by_name = |library: String| if is_other(&&library) { vec![library] } else { prebuilt::by_name_if_unnamed(library, cwd) };
+    let mut folders =
+        run_paths(target, &output, &Vec::from_iter(libraries.iter().filter(is_other).cloned()), &mut links);
+    let by_name =
+        |library: String| if is_other(&&library) { vec![library] } else { prebuilt::by_name_if_unnamed(library, cwd) };
     let libraries: Vec<String> = libraries.into_iter().flat_map(by_name).collect();
     let shared = [shared, ready_made].concat();
     folders.extend(shared.iter().filter_map(|library| prebuilt_run_path(target, &output, library, &mut links)));

@@ -3,7 +3,7 @@
 use crate::graph::{BuildGraph, Step, Symlink, Work};
 use crate::locations::output_folder;
 use camino::Utf8Path;
-use cubinet_base::{OrLog, IoContext, Result, lock, paths, starts_with_any};
+use cubinet_base::{IoContext, OrLog, Result, lock, paths, starts_with_any};
 use cubinet_engine::Inputs;
 use cubinet_project::{Made, Maker, Workspace};
 use std::collections::HashSet;

@@ -37,7 +37,11 @@ pub fn listing_args(framework: Framework, args: &[String]) -> Vec<String> {
 /// Catch2 hides the cases that are tagged as benchmarks. `args` that choose cases themselves stay as they are.
 pub fn with_benchmarks(framework: Framework, args: &[String]) -> Vec<String> {
     let chooses = args.iter().any(|arg| !arg.starts_with('-') && arg.parse::<f64>().is_err());
-    if framework == Framework::Gtest || chooses { args.to_vec() } else { [args, &strings(["~[.],[!benchmark]"])].concat() }
+    if framework == Framework::Gtest || chooses {
+        args.to_vec()
+    } else {
+        [args, &strings(["~[.],[!benchmark]"])].concat()
+    }
 }
 
 /// `None` if `listing` is not the framework's.

@@ -88,7 +88,11 @@ pub fn run(command: &Cache, json: bool) -> Result<i32> {
                 uploaded = waiting.unwrap_or(0).saturating_sub(refusals.len());
             }
             refusals.iter().for_each(ui::warn);
-            let text = format!("Uploaded the last {}.", ui::count(uploaded, "result"));
+            let text = format!(
+                "Uploaded {} that had been waiting, and {} in all.",
+                ui::count(uploaded, "result"),
+                store.stats().remote.uploads
+            );
             Ok((json!({ "uploaded": uploaded, "refused": refusals.len() }), text))
         }
         Cache::Export { file } => Ok(export(&store, file)?),

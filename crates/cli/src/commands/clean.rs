@@ -32,7 +32,10 @@ pub fn run(clean: &Clean, json: bool) -> Result<i32> {
     // A member has a build folder of its own for the commands that are run there. A broken manifest stops no cleaning.
     let members = Members::load(&folder).map_or(Vec::new(), |members| members.0.into_iter().skip(1).collect());
     // Before anything is removed. A folder on the command line is the one of this project alone.
-    let mut tops = vec![(crate::flags::build_folder(&Project { folder: folder.clone(), kind }, clean.build_dir.as_ref())?, folder)];
+    let mut tops = vec![(
+        crate::flags::build_folder(&Project { folder: folder.clone(), kind }, clean.build_dir.as_ref())?,
+        folder,
+    )];
     let members = if clean.build_dir.is_none() { members } else { Vec::new() };
     for folder in members.into_iter().map(|member| member.folder) {
         tops.push((crate::flags::build_folder(&Project { folder: folder.clone(), kind }, None)?, folder));

@@ -145,7 +145,8 @@ fn a_prebuilt_shared_library_loads_from_any_folder_and_is_installed() {
 
 #[test]
 fn prebuilt_archives_may_call_each_other_in_any_order() {
-    let files = [("sdk/up.h", "int up(void);"), ("z.c", "int a(void); int up(void) { return a(); }"), ("main.c", PRINT)];
+    let files =
+        [("sdk/up.h", "int up(void);"), ("z.c", "int a(void); int up(void) { return a(); }"), ("main.c", PRINT)];
     let sandbox = Sandbox::new(&[&files[..], &[("a.c", "int a(void) { return 9; }")]].concat());
     sandbox.run("sh", &["-c", "gcc -c a.c z.c && ar rc sdk/liba.a a.o && ar rc sdk/libz9.a z.o"]).exits(0);
     depend(&sandbox, "path = 'sdk'");

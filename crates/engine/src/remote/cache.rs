@@ -75,13 +75,38 @@ pub fn fetch(remote: &dyn Remote, store: &Store, hashes: &FileHashes, keys: &[Di
         if !download(&description.outputs, worth) {
             return None;
         }
-        Entry { facts: inputs.hidden(roots), saved, locale }.put(store, &[*key]).or_log("keep a shared result")
+        let name =
+            Entry { facts: inputs.hidden(roots), saved, locale }.put(store, &[*key]).or_log("keep a shared result")?;
+        mark_shared(remote, store, &name);
+        Some(())
     };
     let mut used = RemoteUse::default();
     used.hit =
         remote.look_up(keys, &|key, description, download| take(key, description, download).is_some(), &mut used);
     used.record(store, |stats| *if used.hit { &mut stats.hits } else { &mut stats.misses } += 1);
     used
+}
+
+/// The key of the record which says that the shared cache has the local entry `name`, or will get it.
+fn mark_of(remote: &dyn Remote, name: &Digest) -> Option<Digest> {
+    Some(Hasher::new("is shared").field(remote.destination()?).field(name).finish())
+}
+
+pub fn mark_shared(remote: &dyn Remote, store: &Store, name: &Digest) {
+    if let Some(mark) = mark_of(remote, name) {
+        store.put_record(&mark, &true).or_log("note that a result is shared");
+    }
+}
+
+/// Uploads a local result that was made before this machine wrote to this cache.
+pub fn publish_if_new(remote: &dyn Remote, store: &Store, key: &Digest, name: &Digest, is_of_stage: bool) {
+    let is_new = mark_of(remote, name).is_some_and(|mark| store.record::<bool>(&mark).is_none());
+    if is_new
+        && let Some(entry) = store.record(name)
+        && publish(remote, store, &[*key], entry, is_of_stage).or_log("queue an upload").is_some()
+    {
+        mark_shared(remote, store, name);
+    }
 }
 
 pub fn publish(remote: &dyn Remote, store: &Store, keys: &[Digest], entry: Entry, is_of_stage: bool) -> io::Result<()> {

@@ -34,6 +34,9 @@ pub trait Remote: Send + Sync {
     /// Has a result uploaded from the local store, without waiting for it.
     fn publish(&self, result: &Published);
 
+    /// Stands for the cache's address, if this machine may write there.
+    fn destination(&self) -> Option<Digest>;
+
     /// False if it allows too few requests for more than whole files and links.
     fn holds_stages(&self) -> bool;
 

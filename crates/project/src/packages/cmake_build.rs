@@ -263,8 +263,7 @@ impl CmakeBuild<'_> {
         if session.home.is_offline() {
             entries.push(setting("FETCHCONTENT_FULLY_DISCONNECTED", "ON"));
         }
-        let mut args =
-            strings(["-S", &paths::text(source), "-B", &paths::text(build), "-GNinja"]);
+        let mut args = strings(["-S", &paths::text(source), "-B", &paths::text(build), "-GNinja"]);
         args.extend(entries.iter().chain(&more).map(|(name, value)| format!("-D{name}={value}")));
         self.call("configure", args, source)
     }

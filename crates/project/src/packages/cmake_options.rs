@@ -25,7 +25,8 @@ pub fn refuse_unknown(dependency: &Dependency, warnings: &str, cache: &str, sour
 
 /// An option may be read only on another platform, or only with another option.
 fn is_named_in(source: &Path, name: &str) -> bool {
-    let is_script = |path: &PathBuf| path.ends_with("CMakeLists.txt") || path.extension().is_some_and(|it| it == "cmake");
+    let is_script =
+        |path: &PathBuf| path.ends_with("CMakeLists.txt") || path.extension().is_some_and(|it| it == "cmake");
     let mut scripts = WalkDir::new(source).into_iter().flatten().map(walkdir::DirEntry::into_path).filter(is_script);
     scripts.any(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains(name))
 }

@@ -82,7 +82,9 @@ pub fn prebuilt(name: &str, folder: &Path, cpu: &str) -> Option<Package> {
     }
     match headers(folder) {
         None if link.is_empty() => None,
-        headers => Some(Package { prefix: Some(folder.to_owned()), link, is_prebuilt: true, ..headers.unwrap_or_default() }),
+        headers => {
+            Some(Package { prefix: Some(folder.to_owned()), link, is_prebuilt: true, ..headers.unwrap_or_default() })
+        }
     }
 }
 

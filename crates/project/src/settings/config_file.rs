@@ -94,7 +94,15 @@ impl ConfigFile {
 }
 
 fn refusal(name: &str, text: &str) -> Diagnostic {
-    let shown = if text.contains(['@', '?']) { "that".to_owned() } else { format!("`{text}`") };
+    // A secret is easily put in the variable beside its own.
+    let setting = name.to_lowercase().replace('_', "-");
+    let is_bare_address =
+        ["remote-cache", "remote-executor"].iter().any(|key| setting.ends_with(key)) && !text.contains(':');
+    let shown = if text.contains(['@', '?']) || setting.contains("token") || is_bare_address {
+        "that".to_owned()
+    } else {
+        format!("`{text}`")
+    };
     Diagnostic::usage(format!("{name} cannot be {shown}"))
 }
 

@@ -37,7 +37,7 @@ pub struct Settings {
     pub mirrors: Mirrors,
     pub remote: Option<cubinet_remote::Config>,
     /// Given only if the user has made no choice of their own.
-    pub project_cache: Option<ProjectCache>,
+    pub project_cache: Result<Option<ProjectCache>>,
 }
 
 impl Settings {
@@ -46,8 +46,9 @@ impl Settings {
             .map_err(|_| Diagnostic::usage("there is no home folder").help("set HOME"))?;
         let config_folder = folders.config_dir().join("cubinet");
         let config = ConfigFile::read(config_folder.join("config.toml"))?;
+        // A project's file that cannot be read costs its cache, and no build.
         let project_cache =
-            if remote::is_chosen_by_user(&config)? { None } else { ProjectCache::find(&config_folder)? };
+            if remote::is_chosen_by_user(&config)? { Ok(None) } else { ProjectCache::find(&config_folder) };
         let home = config.get("home", parse_folder)?;
         // A home that the user has chosen holds everything, so that one folder can be kept or wiped.
         let default_cache =
@@ -69,7 +70,7 @@ impl Settings {
                 debian: address("debian-mirror")?,
                 torch: address("torch-index")?,
             },
-            remote: remote::settings(&config, project_cache.as_ref())?,
+            remote: remote::settings(&config, project_cache.as_ref().ok().and_then(Option::as_ref))?,
             project_cache,
         })
     }
@@ -82,9 +83,17 @@ impl Settings {
         );
         let cache = self
             .project_cache
-            .as_ref()
+            .clone()?
             .ok_or(Diagnostic::usage("no project's shared cache applies here").help(help))?;
         cache.answer(is_trusted).map(|()| cache.location.to_string())
+    }
+
+    /// Why the cache that the project names is not used, if the user should know.
+    pub fn project_cache_warning(&self) -> Option<Diagnostic> {
+        match &self.project_cache {
+            Ok(cache) => cache.as_ref()?.question(),
+            Err(error) => Some(error.clone()),
+        }
     }
 
     pub fn store(&self) -> Result<Store> {

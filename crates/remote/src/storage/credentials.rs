@@ -5,7 +5,7 @@ use crate::server_state::Server;
 use cubinet_base::lock;
 use opendal::HttpTransporter;
 use reqsign_command_execute_tokio::TokioCommandExecute;
-use reqsign_core::{Context, OsEnv, ProvideCredential, ProvideCredentialChain};
+use reqsign_core::{Context, FileRead, OsEnv, ProvideCredential, ProvideCredentialChain};
 use reqsign_file_read_tokio::TokioFileRead;
 use std::fmt;
 use std::sync::Mutex;
@@ -39,11 +39,22 @@ impl<P: ProvideCredential> ProvideCredential for Found<P> {
     }
 }
 
+/// Reads files as editors save them.
+#[derive(Debug)]
+struct TextFiles;
+
+impl FileRead for TextFiles {
+    async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
+        let bytes = TokioFileRead.file_read(path).await?;
+        Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    }
+}
+
 pub fn context(server: &Server) -> Context {
     let http = HttpTransporter::new(Transport::new(&server.config, Purpose::Credentials));
     Context::new()
         .with_env(OsEnv)
-        .with_file_read(TokioFileRead)
+        .with_file_read(TextFiles)
         .with_http_send(http)
         .with_command_execute(TokioCommandExecute)
 }

@@ -40,6 +40,25 @@ fn a_shared_folder() {
 }
 
 #[test]
+fn results_from_before_the_shared_cache_are_uploaded_once() {
+    let mut sandbox = c_project();
+    let address = format!("file://{}", sandbox.beside("share").display());
+    sandbox.set("CUBINET_REMOTE_CACHE", "off");
+    sandbox.write("large.c", "char large[3 << 20] = {1};");
+    sandbox.ok("build");
+    sandbox.set("CUBINET_REMOTE_CACHE", address);
+    for is_first in [true, false] {
+        sandbox.ok("clean");
+        sandbox.stats();
+        sandbox.ok("build");
+        sandbox.ok("cache upload");
+        assert_eq!(sandbox.stats()["remote"]["uploads"].as_u64() > Some(0), is_first);
+    }
+    change_machine(&mut sandbox, "laptop");
+    expect_only_hits(&sandbox);
+}
+
+#[test]
 fn a_hit_takes_one_request_and_each_branch_keeps_its_result() {
     let server = stand_in();
     let source = "#include \"value.h\"\nint host_value() { return VALUE; }";
