@@ -92,7 +92,9 @@ impl BuildInputs {
         for (subject, fact) in facts.into_iter().filter(|(subject, _)| is_outside(subject.as_ref())) {
             let path = PathBuf::from(subject);
             match fact {
-                Fact::Content(_, stamp) | Fact::Dated(_, stamp) => _ = self.seen.insert(path, Seen::File(stamp.text())),
+                Fact::Content(_, stamp) | Fact::Dated(_, stamp) | Fact::Twin(_, stamp) => {
+                    _ = self.seen.insert(path, Seen::File(stamp.text()))
+                }
                 Fact::Absent if !is_installed(workspace, &path) => _ = self.seen.insert(path, Seen::Absent),
                 Fact::Listing(_) => self.add_as_it_is(&path),
                 _ => {}

@@ -70,9 +70,10 @@ struct Recipe {
 impl Recipe {
     fn reason_since(&self, old: &Self) -> Reason {
         let differs = |(subject, fact): &(&String, &Fact)| match (old.inputs.0.get(*subject), fact) {
-            (Some(Fact::Content(old, _) | Fact::Dated(old, _)), Fact::Content(new, _) | Fact::Dated(new, _)) => {
-                old != new
-            }
+            (
+                Some(Fact::Content(old, _) | Fact::Dated(old, _) | Fact::Twin(old, _)),
+                Fact::Content(new, _) | Fact::Dated(new, _) | Fact::Twin(new, _),
+            ) => old != new,
             (Some(old), new) => old != *new,
             (None, _) => false,
         };

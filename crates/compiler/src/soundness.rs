@@ -7,7 +7,7 @@ use crate::request::Request;
 use crate::search::{found_in_output, found_in_text, mentions};
 use crate::{Fallback, Family};
 use cubinet_base::{Digest, paths, starts_with_any};
-use cubinet_engine::{Fact, Inputs, Roots, Trace, environment};
+use cubinet_engine::{Fact, Inputs, Roots, Trace, environment, may_have_pragma_once};
 use cubinet_store::Stamp;
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -18,9 +18,12 @@ pub fn check_clock(request: &Request, inputs: &Inputs) -> Result<(), Fallback> {
     let is_fixed = environment::value("SOURCE_DATE_EPOCH").is_some();
     let macros: &[&str] = if is_fixed { &["__TIMESTAMP__"] } else { &["__TIMESTAMP__", "__DATE__", "__TIME__"] };
     // gcc asks for the variable just when it expands one of the macros, however that was spelled. clang always does.
-    let is_by_gcc = inputs.files().any(|(path, _)| paths::name(path).starts_with("cc1"));
-    let has_asked = is_by_gcc && !is_fixed && inputs.0.contains_key("$SOURCE_DATE_EPOCH");
+    let has_asked = is_by_gcc(inputs) && !is_fixed && inputs.0.contains_key("$SOURCE_DATE_EPOCH");
     if has_asked || mentions_macro(request, inputs, macros) { Err(Fallback::ClockMacro) } else { Ok(()) }
+}
+
+fn is_by_gcc(inputs: &Inputs) -> bool {
+    inputs.files().any(|(path, _)| paths::name(path).starts_with("cc1"))
 }
 
 fn mentions_macro(request: &Request, inputs: &Inputs, macros: &[&str]) -> bool {
@@ -57,14 +60,18 @@ pub fn sees_more(trace: &Trace, position_use: PositionUse) -> bool {
 /// Adds the times of the files whose times gcc looks at.
 pub fn add_dates(request: &Request, inputs: &mut Inputs, shows_clock: bool) {
     let has_timestamp = shows_clock && mentions_macro(request, inputs, &["__TIMESTAMP__"]);
-    // Equal headers with `#pragma once` count as one if their times are equal too.
-    let mut files: HashMap<Digest, HashSet<Stamp>> = HashMap::new();
-    for fact in inputs.0.values() {
-        if let Fact::Content(digest, stamp) = fact {
-            files.entry(*digest).or_default().insert(*stamp);
+    inputs.add_dates(Fact::Dated, |_, _| has_timestamp);
+    // Equal headers with `#pragma once` count as one if their times are equal too. What is a link here may be a copy elsewhere.
+    let mut files: HashMap<Digest, HashSet<(PathBuf, Stamp)>> = HashMap::new();
+    for (path, fact) in &inputs.0 {
+        if let Fact::Content(digest, stamp) | Fact::Dated(digest, stamp) = fact {
+            files.entry(*digest).or_default().insert((paths::fold(path.as_ref()), *stamp));
         }
     }
-    inputs.add_dates(|path, digest| has_timestamp || files[digest].len() > 1 && mentions(path, &["pragma once"]));
+    let dated: fn(Digest, Stamp) -> Fact = if is_by_gcc(inputs) { Fact::Twin } else { Fact::Dated };
+    inputs.add_dates(dated, |path, digest| {
+        files[digest].len() > 1 && may_have_pragma_once(|word| mentions(path, &[word]))
+    });
 }
 
 /// The roots that the result would differ without.
@@ -82,19 +89,8 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
         };
         pinned.extend(folders.iter().filter(|root| built.position_use == PositionUse::Paths || is_named(root)));
     }
-    // An absolute `#include` keeps pointing at this checkout from a copy of it.
-    let toolkit =
-        compile.compiler.parent().and_then(Path::parent).filter(|toolkit| folders.contains(&&*paths::text(toolkit)));
-    // A package's files name their own folder, wherever it is installed.
-    let packages = roots.lettered().find(|(letter, _)| *letter == Roots::PACKAGES).map(|(_, root)| Path::new(root));
-    let is_users = |path: &&str| {
-        !path.starts_with("/usr/include/")
-            && !toolkit.iter().chain(&packages).any(|top| Path::new(path).starts_with(top))
-    };
-    for path in inputs.files().map(|(path, _)| path).filter(is_users) {
-        pinned.extend(found_in_text(Path::new(path), &folders)?);
-    }
-    // So does a search that starts above a root and goes down into it by name.
+    pinned.extend(named_in_inputs(context, inputs)?);
+    // A search that starts above a root and goes down into it by name keeps pointing there too.
     for arg in given_texts(request, inputs).filter(|arg| !is_prefix_map(arg)) {
         for piece in arg.split([',', '=', ':']).filter_map(|piece| piece.find('/').map(|start| piece.split_at(start))) {
             let (option, folder) = (piece.0, paths::tidy(Path::new(piece.1)));
@@ -107,6 +103,24 @@ pub fn pinned_roots(context: &Context, built: &Built, inputs: &Inputs) -> io::Re
     }
     pinned.extend(folders.iter().filter(|root| is_reached_from_outside(root, context, inputs)));
     Ok(pinned.into_iter().map(str::to_owned).collect())
+}
+
+/// The roots that the user's text files name. An absolute `#include` keeps pointing at this checkout from a copy of it.
+pub fn named_in_inputs<'a>(context: &Context<'a>, inputs: &Inputs) -> io::Result<Vec<&'a str>> {
+    let Context { compile, roots, .. } = *context;
+    let (folders, mut named) = (roots.folders().collect::<Vec<_>>(), Vec::new());
+    let toolkit =
+        compile.compiler.parent().and_then(Path::parent).filter(|toolkit| folders.contains(&&*paths::text(toolkit)));
+    // A package's files name their own folder, wherever it is installed.
+    let packages = roots.lettered().find(|(letter, _)| *letter == Roots::PACKAGES).map(|(_, root)| Path::new(root));
+    let is_users = |path: &&str| {
+        !path.starts_with("/usr/include/")
+            && !toolkit.iter().chain(&packages).any(|top| Path::new(path).starts_with(top))
+    };
+    for path in inputs.files().map(|(path, _)| path).filter(is_users) {
+        named.extend(found_in_text(Path::new(path), &folders)?);
+    }
+    Ok(named)
 }
 
 /// Whether `inner` lies within another root, from where a relative path may lead into it by its name.

@@ -43,9 +43,11 @@ pub fn cached(context: &Context, report: &mut Report) -> io::Result<Outcome> {
     let judge = |trace: &Trace, inputs: &mut Inputs| {
         inputs.look_up(Lookup::Alias, &paths::text(&compile.cwd));
         let is_repeatable = !nvcc::args::asks_for_local_gpu(request) && soundness::check_clock(request, inputs).is_ok();
+        // A result with `__TIMESTAMP__` is not repeatable.
+        soundness::add_dates(request, inputs, false);
         let mut pinned = Vec::new();
         if request.is_device_link() {
-            pinned = device_link::pinned_roots(&roots, trace, inputs, &outputs).or_log("search a device link")?;
+            pinned = device_link::pinned_roots(context, trace, inputs, &outputs).or_log("search a device link")?;
         }
         if is_repeatable { Some(Terms { pinned, ..Terms::of(inputs) }) } else { None }
     };

@@ -86,7 +86,9 @@ impl Candidate<'_> {
         if !saved.pinned.iter().all(|pin| roots.has_pin(pin)) {
             return Some(Obstacle::Folder);
         }
-        let mut facts = facts.iter().map(|(subject, fact)| (roots.reveal(subject.clone()), fact.clone()));
+        let mut facts = facts.clone();
+        crate::facts::redate_twins(&mut facts, roots);
+        let mut facts = facts.into_iter().map(|(subject, fact)| (roots.reveal(subject), fact));
         match facts.find(|(subject, fact)| crate::facts::confirm_hidden(hashes, subject, fact.clone(), roots).is_none())
         {
             Some((subject, fact)) => Some(Obstacle::Fact(subject, fact)),

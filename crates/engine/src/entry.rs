@@ -78,7 +78,7 @@ impl Entry {
     }
 
     pub fn confirm_with(self, hashes: &FileHashes, roots: &Roots, excuse: Excuse) -> Option<(Saved, Inputs)> {
-        let Self { facts, saved, locale } = self;
+        let Self { mut facts, saved, locale } = self;
         if locale.is_some_and(|locale| locale != locale::of_messages()) {
             debug!("passed over a result: its messages are for another locale");
             return None;
@@ -87,6 +87,7 @@ impl Entry {
             debug!("passed over a result: it holds only in another folder");
             return None;
         }
+        facts::redate_twins(&mut facts, roots);
         let confirm = |(subject, fact)| {
             let subject = roots.reveal(subject);
             let content = if let Fact::Content(digest, _) = fact { Some(digest) } else { None };
@@ -104,7 +105,7 @@ impl Entry {
         for (_, fact) in &mut self.facts {
             match fact {
                 Fact::Content(_, stamp) => *stamp = Default::default(),
-                Fact::Dated(_, stamp) => *stamp = stamp.date_alone(),
+                Fact::Dated(_, stamp) | Fact::Twin(_, stamp) => *stamp = stamp.date_alone(),
                 _ => {}
             }
         }

@@ -5,7 +5,7 @@ use cubinet_base::{Digest, Hasher, paths};
 use cubinet_store::{FileHashes, Moment, Stamp};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -33,6 +33,8 @@ pub enum Fact {
     /// The locale's, which the C library reads unseen.
     Encoding(String),
     Processor(Digest),
+    /// Like [`Self::Dated`], but a cached result only needs to know which files with this content have the same second.
+    Twin(Digest, Stamp),
 }
 
 /// A way from a name to a path.
@@ -147,12 +149,23 @@ impl Inputs {
     pub fn merge(&mut self, other: Self) -> Result<(), Incomplete> {
         for (path, fact) in other.0 {
             match (self.0.get(&path), &fact) {
-                (Some(Fact::File | Fact::Folder), Fact::Content(..) | Fact::Dated(..) | Fact::Listing(_))
+                (
+                    Some(Fact::File | Fact::Folder),
+                    Fact::Content(..) | Fact::Dated(..) | Fact::Twin(..) | Fact::Listing(_),
+                )
                 | (None, _) => drop(self.0.insert(path, fact)),
-                (Some(Fact::Content(old, _)), Fact::Dated(new, _)) if old == new => drop(self.0.insert(path, fact)),
-                (Some(Fact::Content(..) | Fact::Dated(..)), Fact::File) | (Some(Fact::Listing(_)), Fact::Folder) => {}
-                (Some(Fact::Content(old, _) | Fact::Dated(old, _)), Fact::Content(new, _)) if old == new => {}
-                (Some(Fact::Dated(old, a)), Fact::Dated(new, b)) if old == new && a.second() == b.second() => {}
+                (Some(Fact::Content(old, _)), Fact::Dated(new, _) | Fact::Twin(new, _)) if old == new => {
+                    drop(self.0.insert(path, fact))
+                }
+                (Some(Fact::Twin(old, a)), Fact::Dated(new, b)) if old == new && a.second() == b.second() => {
+                    drop(self.0.insert(path, fact))
+                }
+                (Some(Fact::Content(..) | Fact::Dated(..) | Fact::Twin(..)), Fact::File)
+                | (Some(Fact::Listing(_)), Fact::Folder) => {}
+                (Some(Fact::Content(old, _) | Fact::Dated(old, _) | Fact::Twin(old, _)), Fact::Content(new, _))
+                    if old == new => {}
+                (Some(Fact::Dated(old, a) | Fact::Twin(old, a)), Fact::Dated(new, b) | Fact::Twin(new, b))
+                    if old == new && a.second() == b.second() => {}
                 (Some(old), new) if old == new => {}
                 _ => return Err(Incomplete::InputChanged),
             }
@@ -167,18 +180,18 @@ impl Inputs {
     /// The files that were read.
     pub fn files(&self) -> impl Iterator<Item = (&str, &Digest)> {
         self.0.iter().filter_map(|(path, fact)| match fact {
-            Fact::Content(digest, _) | Fact::Dated(digest, _) => Some((path.as_str(), digest)),
+            Fact::Content(digest, _) | Fact::Dated(digest, _) | Fact::Twin(digest, _) => Some((path.as_str(), digest)),
             _ => None,
         })
     }
 
-    /// Makes the times of these files count too.
-    pub fn add_dates(&mut self, is_dated: impl Fn(&str, &Digest) -> bool) {
+    /// Makes the times of these files count too, as a [`Fact::Dated`] or a [`Fact::Twin`].
+    pub fn add_dates(&mut self, dated: fn(Digest, Stamp) -> Fact, is_dated: impl Fn(&str, &Digest) -> bool) {
         for (path, fact) in &mut self.0 {
             if let Fact::Content(digest, stamp) = *fact
                 && is_dated(path, &digest)
             {
-                *fact = Fact::Dated(digest, stamp);
+                *fact = dated(digest, stamp);
             }
         }
     }
@@ -246,6 +259,11 @@ pub fn confirm(hashes: &FileHashes, subject: &str, fact: Fact) -> Option<Fact> {
         Fact::Dated(digest, old) => {
             Stamp::of_file(path)?.second() == old.second() && confirm_content(hashes, path, digest, old).is_some()
         }
+        Fact::Twin(digest, old) => {
+            let stamp = confirm_content(hashes, path, digest, old)?;
+            let has_its_date = Stamp::of_file(path)?.second() == old.second();
+            return if has_its_date { Some(Fact::Twin(*digest, stamp)) } else { None };
+        }
         Fact::File => path.is_file(),
         Fact::Folder => path.is_dir(),
         Fact::Absent => !path.exists(),
@@ -257,6 +275,33 @@ pub fn confirm(hashes: &FileHashes, subject: &str, fact: Fact) -> Option<Fact> {
         Fact::Processor(processor) => environment::processor() == *processor,
     };
     if holds { Some(fact) } else { None }
+}
+
+/// Gives the twins among hidden facts today's dates, if the same files share a second as did then.
+pub fn redate_twins(facts: &mut [(String, Fact)], roots: &Roots) {
+    let (mut moves, mut twins) = (BTreeSet::new(), Vec::new());
+    for (subject, fact) in facts {
+        match fact {
+            Fact::Dated(digest, old) => _ = moves.insert((*digest, old.second(), old.second())),
+            Fact::Twin(digest, old) => {
+                let Some(today) = Stamp::of_file(roots.reveal(subject.clone()).as_ref()) else { return };
+                moves.insert((*digest, old.second(), today.second()));
+                twins.push((old, today));
+            }
+            _ => {}
+        }
+    }
+    let have_parted = !moves.iter().map(|(digest, then, _)| (digest, then)).all_unique();
+    let have_met = !moves.iter().map(|(digest, _, today)| (digest, today)).all_unique();
+    if !have_parted && !have_met {
+        let moved = twins.into_iter().filter(|(old, today)| old.second() != today.second());
+        moved.for_each(|(old, today)| *old = today.date_alone());
+    }
+}
+
+/// Whether a header may have `#pragma once`, however that is spaced or spelled.
+pub fn may_have_pragma_once(holds: impl Fn(&str) -> bool) -> bool {
+    holds("ragma") && holds("once")
 }
 
 /// Like [`confirm`], for a fact as [`Inputs::hidden`] gave it.

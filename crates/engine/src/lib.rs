@@ -37,7 +37,7 @@ pub use action::{Action, Performed, Terms};
 pub use cache::{Candidate, Hit, Keys, Miss, Obstacle, Origin};
 pub use engine::Engine;
 pub use entry::Saved;
-pub use facts::{Fact, Incomplete, Inputs, Lookup, alias_of, name_of};
+pub use facts::{Fact, Incomplete, Inputs, Lookup, alias_of, may_have_pragma_once, name_of};
 pub use limits::Limits;
 pub use probe::{PROBE_FOLDER, Probe};
 pub use process::{Command, answer_of};

@@ -96,7 +96,7 @@ impl Remote for Client {
 
     fn finish(&self) {
         if self.leads_build {
-            uploader::await_uploads(&self.server);
+            uploader::await_uploads(&self.server, &*self.cache);
             self.server.is_usable(Service::Writes);
         }
     }

@@ -74,15 +74,19 @@ fn wake_uploader(server: &Server) {
 }
 
 /// Gives the first upload a moment, so that the build can tell of a fault. The rest go on after it, unless it awaits them.
-pub fn await_uploads(server: &Server) {
-    if server.health(|health| health.has_posted) && !server.outbox.is_empty() {
+pub fn await_uploads(server: &Server, cache: &dyn Cache) {
+    let has_ended = || server.outbox.is_empty() || !server.is_usable(Service::Writes);
+    // `has_posted` is no guide here: a command within the build starts the shared state anew.
+    if server.config.awaits_uploads && !server.config.is_read_only {
+        // The uploader may have been killed, so this process takes its place whenever that is free.
+        let fails_here = || {
+            let Some(_claim) = server.outbox.try_claim() else { return false };
+            upload_some(server, cache).inspect_err(|fault| server.note(Service::Writes, fault)).is_err()
+        };
+        wait_until(LONGEST_WAIT, || has_ended() || fails_here());
+    } else if server.health(|health| health.has_posted) && !server.outbox.is_empty() {
         wake_uploader(server);
-        let has_ended = || server.outbox.is_empty() || !server.is_usable(Service::Writes);
-        if server.config.awaits_uploads {
-            wait_until(LONGEST_WAIT, has_ended);
-        } else {
-            wait_until(server.config.timeout / 2, || has_ended() || server.health(|health| health.has_uploaded));
-        }
+        wait_until(server.config.timeout / 2, || has_ended() || server.health(|health| health.has_uploaded));
     }
 }
 

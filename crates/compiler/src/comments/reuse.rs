@@ -134,7 +134,9 @@ fn read_macros(sources: &Sources, inputs: &Inputs) -> Result<Macros, String> {
     add(sources.definitions.as_bytes()).map_err(|reason| format!("the command line {reason}"))?;
     let mut seen = HashSet::new();
     for (path, fact) in &inputs.0 {
-        let (Fact::Content(digest, stamp) | Fact::Dated(digest, stamp)) = fact else { continue };
+        let (Fact::Content(digest, stamp) | Fact::Dated(digest, stamp) | Fact::Twin(digest, stamp)) = fact else {
+            continue;
+        };
         if !seen.insert(digest) {
             continue;
         }

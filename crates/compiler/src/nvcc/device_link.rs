@@ -2,12 +2,12 @@
 
 use super::options::Role;
 use crate::context::Context;
-use crate::search::{found_in_output, found_in_text};
-use crate::{keys, portable, tools};
+use crate::search::found_in_output;
+use crate::{keys, portable, soundness, tools};
 use cubinet_base::{Digest, paths};
-use cubinet_engine::{Inputs, Roots, Trace};
+use cubinet_engine::{Inputs, Trace};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub fn key(context: &Context) -> Digest {
     let Context { compile, request, roots, .. } = context;
@@ -17,15 +17,17 @@ pub fn key(context: &Context) -> Digest {
 }
 
 /// The roots that the result would differ without.
-pub fn pinned_roots(roots: &Roots, trace: &Trace, inputs: &Inputs, outputs: &[PathBuf]) -> io::Result<Vec<String>> {
-    let (folders, mut pinned) = (roots.folders().collect::<Vec<_>>(), Vec::new());
+pub fn pinned_roots(context: &Context, trace: &Trace, inputs: &Inputs, outputs: &[PathBuf]) -> io::Result<Vec<String>> {
+    let (folders, mut pinned): (Vec<&str>, Vec<&str>) = (context.roots.folders().collect(), Vec::new());
+    // It was given a source or PTX, and anything may have been computed from their paths.
+    if trace.processes.iter().any(|process| tools::is_among(process, &["cicc", "ptxas"])) {
+        pinned.extend(&folders);
+    }
     for output in outputs.iter().filter(|output| output.exists()) {
         pinned.extend(found_in_output(output, &folders)?);
     }
-    // A thin archive keeps pointing at this checkout from a copy of it.
-    for (archive, _) in inputs.files().filter(|(path, _)| path.ends_with(".a")) {
-        pinned.extend(found_in_text(Path::new(archive), &folders)?);
-    }
+    // A thin archive or a file of nvlink's options.
+    pinned.extend(soundness::named_in_inputs(context, inputs)?);
     // nvlink may write its options into the code, and no search finds them once that is compressed.
     let images = cubinet_inspect::device_code(&outputs[0]);
     if !images.is_ok_and(|images| images.iter().all(|image| image.size == image.unpacked_size)) {

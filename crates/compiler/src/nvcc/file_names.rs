@@ -13,6 +13,9 @@ const FOLDED: [&str; 6] = ["str", "mem", "wcs", "index", "rindex", "bcmp"];
 /// A name after one of these is used, and not declared.
 const BEFORE_A_USE: [&[u8]; 4] = [b"return", b"else", b"do", b"throw"];
 
+/// A statement follows the brackets after one of these.
+const BEFORE_A_CONDITION: [&[u8]; 5] = [b"if", b"constexpr", b"while", b"for", b"switch"];
+
 /// A function's name, and the position of an argument.
 type Parameter<'a> = (&'a [u8], usize);
 
@@ -119,16 +122,20 @@ fn is_plain_parameter(text: &[u8], name: &[u8], position: usize) -> bool {
         if is_in_word || is_line_marker(&text[line_start(text, start)..]) {
             continue;
         }
-        let statement = memchr::memrchr3(b';', b'{', b'}', head).unwrap_or(0);
-        let (head, next): (Vec<&[u8]>, _) = (tokens(&head[statement..]).collect(), tokens(rest).next());
-        let is_constant = |pair: &[&[u8]]| matches!(pair[1], b"constexpr" | b"consteval") && pair[0] != b"if";
-        if head.windows(2).any(is_constant) || head.first() == Some(&&b"constexpr"[..]) || next == Some(b"=") {
+        let (head, next) = (statement_so_far(head), tokens(rest).next());
+        let is_constant =
+            |at: usize| matches!(head[at], b"constexpr" | b"consteval") && (at == 0 || head[at - 1] != b"if");
+        // The statement began before a lambda's body, so it may be anything.
+        let is_cut = matches!(head[..], [b"}", b")" | b">" | b",", ..] | [b"}", b"(", b")", ..]);
+        if (0..head.len()).any(is_constant) || is_cut || next == Some(b"=") {
             return false;
         }
         let declares = match head.last().copied().unwrap_or_default() {
-            b"*" | b"&" | b">" => true,
-            b"}" | b")" => next != Some(b"("),
-            word => word.first().is_some_and(|first| is_word(*first)) && !BEFORE_A_USE.contains(&word),
+            b"*" | b"&" | b">" | b"]" => true,
+            b"(" => next == Some(b")"),
+            b"}" => next != Some(b"("),
+            b")" => next != Some(b"(") || ends_in_specifier(&head),
+            word => may_be_specifier(word),
         };
         if declares && !takes_pointer(rest, position) {
             return false;
@@ -136,6 +143,33 @@ fn is_plain_parameter(text: &[u8], name: &[u8], position: usize) -> bool {
         is_declared |= declares;
     }
     is_declared
+}
+
+/// The tokens of the statement in which `text` ends, less directives. Braces without a `;` may be a value's, as in `A<B{}>`.
+fn statement_so_far(text: &[u8]) -> Vec<&[u8]> {
+    let lines = &text[memmem::rfind(text, b";\n").unwrap_or(0)..];
+    let mut tokens: Vec<&[u8]> = tokens(lines).filter(|token| !token.starts_with(b"#")).collect();
+    let mut depth = 0;
+    let before = tokens.iter().rposition(|token| {
+        depth += i32::from(*token == b"}") - i32::from(*token == b"{");
+        depth < 0 || *token == b";"
+    });
+    tokens.split_off(before.map_or(0, |at| at + 1))
+}
+
+fn may_be_specifier(token: &[u8]) -> bool {
+    token.first().is_some_and(|first| is_word(*first)) && !BEFORE_A_USE.contains(&token)
+}
+
+/// Whether the brackets at the end are those of `decltype` or of an attribute such as `__device__`, and no cast or condition.
+fn ends_in_specifier(tokens: &[&[u8]]) -> bool {
+    let mut depth = 0;
+    let opening = tokens.iter().rposition(|token| {
+        depth += i32::from(*token == b")") - i32::from(*token == b"(");
+        depth == 0
+    });
+    let before = opening.and_then(|at| tokens[..at].last());
+    before.is_some_and(|word| may_be_specifier(word) && !BEFORE_A_CONDITION.contains(word))
 }
 
 /// `declaration` starts after a function's name.
@@ -184,6 +218,7 @@ mod tests {
         for code in [
             "void f() { (a ? void(0) : fail(\n# 4 \"/p/a.cu\" 3\n\"g(a, \\\")\", FILE, 4)); }",
             "void f() { if constexpr (true) print(out, \"%d %s\", g(1'0, ','), FILE); else print(out, FILE); }",
+            "void f() { for (;; g()) print(out, FILE); while (g()) print(out, FILE); (void) print(out, FILE); }",
         ] {
             assert!(passes_on(code), "{code}");
         }
@@ -208,6 +243,12 @@ mod tests {
             "template <class T> void fail(int, const T&);\nvoid f() { fail(1, FILE); }",
             "void f() { auto fail = g; fail(1, FILE); }",
             "struct fail {};\nvoid f() { fail(1, FILE); }",
+            "template <int N> S<N> __attribute__((device)) fail(int, const char (&)[N]);\nint a = sizeof fail(1, FILE);",
+            "template <int N> S<N> [[gnu::cold]] fail(int, const char (&)[N]);\nint a = sizeof fail(1, FILE);",
+            "template <int N> S<N> (fail)(int, const char (&)[N]);\nint a = sizeof fail(1, FILE);",
+            "template <class T> constexpr If<Ok<T>{}, int> size(const char*, T);\nenum { A = size(FILE, 0) };",
+            "constexpr If<';'> size(const char*);\nenum { A = size(FILE) };",
+            "constexpr decltype([] { return 1; }()) size(const char*);\nenum { A = size(FILE) };",
             "#pragma message FILE",
             "int a = b/p/c;",
         ] {

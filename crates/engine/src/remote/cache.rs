@@ -30,7 +30,7 @@ fn format() -> Digest {
 /// The files that were read, with their digests.
 fn contents(entry: &mut Entry) -> impl Iterator<Item = (&String, &mut Digest)> {
     entry.facts.iter_mut().filter_map(|(path, fact)| match fact {
-        Fact::Content(digest, _) | Fact::Dated(digest, _) => Some((&*path, digest)),
+        Fact::Content(digest, _) | Fact::Dated(digest, _) | Fact::Twin(digest, _) => Some((&*path, digest)),
         _ => None,
     })
 }

@@ -1,5 +1,6 @@
 //! A copy of some of this machine's paths, with the folders and links that lead to them.
 
+use crate::may_have_pragma_once;
 use crate::system::is_kernels;
 use cubinet_base::paths;
 use cubinet_store::{BlobId, FileHashes, Stamp};
@@ -80,7 +81,8 @@ impl<'a> Mirror<'a> {
         });
         let mut headers = Vec::new();
         for equal in files.into_group_map().into_values().filter(|equal| equal.len() > 1) {
-            if memchr::memmem::find(&fs::read(equal[0])?, b"pragma once").is_some() {
+            let text = fs::read(equal[0])?;
+            if may_have_pragma_once(|word| memchr::memmem::find(&text, word.as_bytes()).is_some()) {
                 for path in equal {
                     headers.push((path, Stamp::of(&fs::metadata(path)?).second()));
                 }

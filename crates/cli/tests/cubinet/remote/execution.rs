@@ -128,7 +128,7 @@ fn later_preprocessors_run_on_workers_unless_they_lack_a_header_or_show_a_time()
 #[ignore = "needs a server and user namespaces"]
 fn gcc_on_a_worker_tells_equal_headers_apart_as_it_does_here() {
     require_user_namespaces();
-    let header = "#pragma once\n+ 1\n";
+    let header = "#pragma  once\n+ 1\n";
     let source = "int count = 0\n#include \"1/once.h\"\n#include \"1/../2/once.h\"\n;";
     let mut sandbox = Sandbox::new(&[("a.c", source), ("1/once.h", header), ("2/once.h", header)]);
     let (server, mut objects) = (Server::buildbox(), Vec::new());

@@ -153,6 +153,21 @@ fn uploads_hold_no_launcher_up_and_a_build_in_ci_ends_after_them() {
 }
 
 #[test]
+fn a_build_in_ci_ends_after_its_uploads_despite_an_inner_command_or_a_killed_uploader() {
+    let (_server, mut sandbox) = failing("slow-uploads");
+    sandbox.set("CUBINET_REMOTE_TIMEOUT", "2");
+    sandbox.set("CI", "true");
+    for script in [
+        r#""$0" gcc -c f1.c; CI=0 "$0" exec --cuda none -- true"#,
+        // The uploader is in the launcher's process group.
+        r#"set -m; "$0" gcc -c f2.c & group=$!; wait; (sleep 1; kill -9 -- -$group) >/dev/null 2>&1 &"#,
+    ] {
+        sandbox.run(program(), &["exec", "--cuda", "none", "--", "bash", "-c", script, &program()]).exits(0);
+        assert_eq!(sandbox.ok("cache stats --json").json()["remote"]["waiting_uploads"], 0, "{script}");
+    }
+}
+
+#[test]
 fn a_token_does_not_leave_the_machine_unencrypted() {
     // This address is no loopback one, yet a connection to it would end at the test's own server.
     let server = stand_in();
