@@ -35,11 +35,13 @@ def _program() -> str | None:
 
 
 def _may_use_torch() -> bool:
-    manifests = (folder / "cubinet.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    manifest = next((path for path in manifests if path.is_file()), None)
-    return (
-        manifest is not None and re.search(rb"(?m)^[^#\n]*[\"']torch(-stable)?[\"']", manifest.read_bytes()) is not None
-    )
+    # At the top of a source package, this file may lead to a member of a workspace.
+    own = Path("pyproject.toml")
+    named = re.search(rb"(?m)^pyproject = [\"'](.*)[\"']$", own.read_bytes()) if own.is_file() else None
+    paths = (folder / "cubinet.toml" for folder in Path.cwd().joinpath(os.fsdecode(named[1]) if named else own).parents)
+    manifests = [path.read_bytes() for path in paths if path.is_file()]
+    read = manifests[:1] + [text for text in manifests[1:] if re.search(rb"(?m)^\W*workspace", text)]
+    return any(re.search(rb"(?m)^[^#\n]*[\"']torch(-stable)?[\"']", text) for text in read)
 
 
 class _Uv:

@@ -12,6 +12,10 @@ use std::path::{Path, PathBuf};
 /// file that it builds.
 pub fn chosen_pyproject(project: &Path, for_installer: bool) -> Result<Option<PathBuf>> {
     let here = cubinet_project::working_folder()?;
+    if !here.starts_with(project) {
+        // The project is a member: one that `-p` names, or that the top of its source package leads to.
+        return Ok(if for_installer { Some(BuildConfig::find(&here).folder) } else { None });
+    }
     let has_own = here != project && here.join(PYPROJECT).is_file();
     Ok(if has_own && (for_installer || BuildConfig::read(&here).is_for_cubinet()) { Some(here) } else { None })
 }

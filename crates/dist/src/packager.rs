@@ -68,7 +68,7 @@ impl<'a> Packager<'a> {
         let selection = selection.without_output(&options.out);
         let about =
             About::load(&selection, &config.folder, project, &facts.project_version, makes_wheels || has_sdist)?;
-        if has_sdist && let Err(error) = sdist::refuse_outside_files(&manifest, &about) {
+        if has_sdist && let Err(error) = sdist::refuse_outside_files(&manifest, &facts, &about) {
             // A source package that nobody asked for must not cost the wheels.
             if !is_sdist_optional {
                 return Err(error);

@@ -35,7 +35,7 @@ pub use lock::{LOCK_FILE, Platform, Source};
 pub use network::Mirrors;
 pub use packages::{HostCompiler, Packages};
 pub use pins::{LockMode, Pins};
-pub use sources::{SOURCES, copy_sources, source_files};
+pub use sources::{Links, SOURCES, SourceEntry, copy_sources, source_entries, source_files};
 pub use system::{classic_tree, system_nvcc};
 pub use toolkit_parts::{ToolkitPart, WantedPart};
 pub use toolkits::{DEFAULT_TOOLKIT, InstalledToolkit, Toolkits};

@@ -57,34 +57,88 @@ fn download(downloader: &Downloader, url: &str, name: &str, file: &Path) -> Resu
     downloaded.map(drop)
 }
 
-/// The files of a tree of sources, sorted, without git's own and without what builds have left there.
-pub fn source_files(top: &Path, home: &Path) -> Vec<PathBuf> {
-    let is_source = |entry: &walkdir::DirEntry| {
-        let is_built = || ["CMakeCache.txt", ".cubinet"].iter().any(|mark| entry.path().join(mark).exists());
-        let is_made = || entry.file_type().is_dir() && (entry.path() == home || is_built());
-        entry.depth() == 0 || entry.file_name() != ".git" && !is_made()
-    };
-    let entries = walkdir::WalkDir::new(top).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_source);
-    entries.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+/// What becomes of a link that leads to another place among the same sources. Any other is followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Links {
+    /// It stays a link, so that a patch of its target shows through it.
+    Kept,
+    /// It becomes what it leads to, so that an install of it cannot dangle. One to a folder above it must stay a link.
+    Followed,
 }
 
-/// Copies those files. Links become what they lead to.
-pub fn copy_sources(top: &Path, home: &Path, to: &Path) -> Result<()> {
-    source_files(top, home).iter().try_for_each(|file| {
-        let copy = to.join(paths::relative(top, file));
-        paths::create_parent(&copy).and_then(|()| fs::copy(file, &copy)).map(drop).cannot("copy", file)
-    })
+pub struct SourceEntry {
+    pub path: PathBuf,
+    /// Where it leads from its own folder, if it stays a link.
+    pub link: Option<PathBuf>,
+}
+
+/// The files and links of a tree of sources, sorted, without git's own and without what builds have left there.
+pub fn source_entries(top: &Path, home: &Path, links: Links) -> Vec<SourceEntry> {
+    let is_built = |folder: &Path| ["CMakeCache.txt", ".cubinet"].iter().any(|mark| folder.join(mark).exists());
+    let is_left_out =
+        |path: &Path, is_folder: bool| path.ends_with(".git") || is_folder && (path == home || is_built(path));
+    let real_top = top.canonicalize().unwrap_or(top.to_owned());
+    let inner_link = |path: &Path| {
+        let target = top.join(path.canonicalize().ok()?.strip_prefix(&real_top).ok()?);
+        if target.ancestors().take_while(|above| *above != top).any(|above| is_left_out(above, true)) {
+            return None;
+        }
+        let link = paths::relative(path.parent()?, &target);
+        let link = if link.as_os_str().is_empty() { ".".into() } else { link };
+        Some(SourceEntry { path: path.to_owned(), link: Some(link) })
+    };
+    let walk = walkdir::WalkDir::new(top).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
+    let mut walk = walk.filter_entry(|entry| !is_left_out(entry.path(), entry.file_type().is_dir()));
+    let mut entries = Vec::new();
+    while let Some(entry) = walk.next() {
+        match entry {
+            Ok(entry) => {
+                if links == Links::Kept
+                    && entry.path_is_symlink()
+                    && let Some(link) = inner_link(entry.path())
+                {
+                    entries.push(link);
+                    if entry.file_type().is_dir() {
+                        walk.skip_current_dir();
+                    }
+                } else if entry.file_type().is_file() {
+                    entries.push(SourceEntry { path: entry.into_path(), link: None });
+                }
+            }
+            Err(error) if error.loop_ancestor().is_some() => entries.extend(error.path().and_then(inner_link)),
+            Err(_) => {}
+        }
+    }
+    entries
+}
+
+/// The files among them, also those behind links.
+pub fn source_files(top: &Path, home: &Path) -> Vec<PathBuf> {
+    let entries = source_entries(top, home, Links::Followed).into_iter();
+    entries.filter(|entry| entry.link.is_none()).map(|entry| entry.path).collect()
+}
+
+pub fn copy_sources(top: &Path, home: &Path, to: &Path, links: Links) -> Result<()> {
+    for SourceEntry { path, link } in source_entries(top, home, links) {
+        let copy = to.join(paths::relative(top, &path));
+        paths::create_parent(&copy).cannot("copy", &path)?;
+        match link {
+            Some(target) => paths::link(&target, &copy).cannot("copy", &path)?,
+            None => fs::copy(&path, &copy).map(drop).cannot("copy", &path)?,
+        }
+    }
+    Ok(())
 }
 
 /// A copy of the sources in `top` with `patches` applied. `identity` stands for the sources.
 pub(crate) fn patched(home: &Path, top: &Path, identity: &str, patches: &[PathBuf]) -> Result<PathBuf> {
-    let mut name = Hasher::new("patched sources 1");
+    let mut name = Hasher::new("patched sources 2");
     name.field(identity);
     for patch in patches {
         name.field(Digest::of_file(patch).cannot("read", patch)?);
     }
     folders::provide(home, SOURCES, &name.finish().short(), |folder, _| {
-        copy_sources(top, home, folder)?;
+        copy_sources(top, home, folder, Links::Kept)?;
         patches.iter().try_for_each(|patch| apply(patch, folder))
     })
 }

@@ -316,12 +316,12 @@ impl Manifest {
         })
     }
 
-    /// What a build reads outside the project's folder, whichever build it is: a path, or the workspace of a member.
-    pub fn first_outside_path(&self) -> Option<At<String>> {
-        let workspace = self.parent.as_ref().and_then(|parent| parent.root.get("workspace"));
-        workspace
-            .or_else(|| packaging::outside_path(&self.folder, &self.root, false))
-            .map(|node| node.with(node.text()))
+    /// A path that a build reads outside `top`, whichever build it is. `top` is the project's folder, or one above it.
+    pub fn first_outside_path(&self, top: &Path) -> Option<At<String>> {
+        let shared = self.parent.iter().flat_map(|parent| ["build", "profile"].map(|name| parent.root.get(name)));
+        let dependencies = self.dependency_entries().into_iter().map(|(_, table)| table);
+        let mut tables = [&self.root].into_iter().chain(shared.flatten()).chain(dependencies);
+        tables.find_map(|table| packaging::outside_path(top, table, false)).map(|node| node.with(node.text()))
     }
 
     /// Whether the wheels' name has this placeholder, or one that starts so.

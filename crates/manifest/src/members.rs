@@ -18,7 +18,13 @@ pub(crate) fn listed(folder: &Path, root: &Node) -> Result<Vec<At<PathBuf>>> {
     let Some(names) = root.get("workspace").and_then(|workspace| workspace.get("members")) else {
         return Ok(Vec::new());
     };
-    let manifests: Texts = names.items().iter().map(|name| name.with(format!("{}/{FILE_NAME}", name.text()))).collect();
+    let mut manifests: Texts =
+        names.items().iter().map(|name| name.with(format!("{}/{FILE_NAME}", name.text()))).collect();
+    // The source package of one member holds only those that it needs.
+    if folder.join("PKG-INFO").is_file() {
+        manifests
+            .retain(|name| name.value.starts_with('!') || find_sources(folder, std::slice::from_ref(name)).is_ok());
+    }
     let (top, mut members) = (folder.canonicalize().cannot("find", folder)?, Vec::<At<PathBuf>>::new());
     for manifest in find_sources(folder, &manifests)? {
         let member = folder.join(&manifest.value).with_file_name("");

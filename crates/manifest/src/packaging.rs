@@ -108,7 +108,10 @@ pub fn outside_path<'a>(folder: &std::path::Path, node: &'a Node, is_path: bool)
         Value::Table(entries) => entries.iter().find_map(|(key, inner)| {
             outside_path(folder, inner, PATH_KEYS.contains(&key.value.as_str()) || is_path && key.value == "use")
         }),
-        _ if is_path && paths::tidy_from(folder, node.text().as_ref()).starts_with("..") => Some(node),
+        _ if is_path => {
+            let written_in = paths::relative(folder, node.place.file.path.parent()?);
+            if paths::tidy_from(folder, &written_in.join(node.text())).starts_with("..") { Some(node) } else { None }
+        }
         _ => None,
     }
 }

@@ -93,7 +93,7 @@ impl SourcePackage<'_> {
         if session.home.pins.is_thorough() {
             ["cmake", "ninja"].iter().try_for_each(|tool| session.home.packages().tool(tool, tool).map(drop))?;
         }
-        let package = match build.finished()? {
+        let package = match build.finished() {
             Some(package) => package,
             None if may_wait => return Ok(None),
             None if session.home.pins.is_thorough() => return Ok(Some(finder.packages.push(Package::default()))),

@@ -6,9 +6,11 @@ mod inputs;
 mod missing_modules;
 mod python;
 mod selection;
+mod shared;
 mod walk;
 
 pub use inputs::{manifest_inputs, refuse_excluded_inputs};
 pub use missing_modules::refuse_missing_modules;
 pub use python::PythonFiles;
 pub use selection::{Selection, library_link, may_be_header};
+pub use shared::SharedSources;

@@ -1,6 +1,6 @@
 //! Finds the cases of built tests and benchmarks.
 
-use super::frameworks;
+use super::frameworks::{self, ListedCase};
 use super::result::{TestResult, Verdict};
 use crate::graph::BuildGraph;
 use crate::locations::{product, project_folder};
@@ -119,16 +119,17 @@ fn of_target<'w>(
     };
     let chosen = if unit.section() == "bench" { frameworks::with_benchmarks(framework, &args) } else { args.clone() };
     let lister = case(target.clone(), frameworks::listing_args(framework, &chosen), true);
-    let names = match engine.run_within(&lister.behind(runner, &[]), Duration::from_secs(test.timeout_seconds)) {
+    let listed = match engine.run_within(&lister.behind(runner, &[]), Duration::from_secs(test.timeout_seconds)) {
         Ok(listed) if listed.status.is_success() => {
             frameworks::cases(framework, &String::from_utf8_lossy(&listed.stdout))
         }
         _ => None,
     };
-    let one = |name: &String| {
-        case(format!("{target}::{name}"), [args.clone(), vec![frameworks::selector(framework, name)]].concat(), false)
+    let args = frameworks::running_args(framework, &args);
+    let one = |ListedCase { name, selector }| {
+        case(format!("{target}::{name}"), [args.clone(), vec![selector]].concat(), false)
     };
-    names.map_or_else(|| vec![lister], |names| names.iter().map(one).collect())
+    listed.map_or_else(|| vec![lister], |listed| listed.into_iter().map(one).collect())
 }
 
 /// A command may use whatever the build has made.

@@ -44,12 +44,33 @@ pub fn with_benchmarks(framework: Framework, args: &[String]) -> Vec<String> {
     }
 }
 
+pub struct ListedCase {
+    pub name: String,
+    /// The argument that runs it alone.
+    pub selector: String,
+}
+
 /// `None` if `listing` is not the framework's.
-pub fn cases(framework: Framework, listing: &str) -> Option<Vec<String>> {
-    match framework {
-        Framework::Gtest => Some(gtest_cases(listing)),
-        Framework::Catch2 => catch2_cases(listing),
+pub fn cases(framework: Framework, listing: &str) -> Option<Vec<ListedCase>> {
+    if framework == Framework::Gtest {
+        let case = |name: String| ListedCase { selector: format!("--gtest_filter={name}"), name };
+        return Some(gtest_cases(listing).into_iter().map(case).collect());
     }
+    let all = catch2_cases(listing)?;
+    let case = |name: &String| ListedCase { name: name.clone(), selector: catch2_selector(name, &all) };
+    Some(unique(all.iter().map(|case| &case.name)).into_iter().map(case).collect())
+}
+
+/// Those of `args` that go before a case's selector.
+pub fn running_args(framework: Framework, args: &[String]) -> Vec<String> {
+    // Catch2 joins the selector only to the last alternative in `[a],[b]`. The listing has had them all.
+    let has_alternatives = |index: usize| {
+        let (arg, before) = (&args[index], index.checked_sub(1).map_or("", |before| &args[before]));
+        let has_tag = arg.trim_start_matches('~').starts_with('[') && !["-c", "--section"].contains(&before);
+        arg.contains(',') && (has_tag || index == 0 && !arg.starts_with('-'))
+    };
+    let kept = (0..args.len()).filter(|index| framework == Framework::Gtest || !has_alternatives(*index));
+    kept.map(|index| args[index].clone()).collect()
 }
 
 /// Each suite, then its cases indented, with comments after `#`.
@@ -64,22 +85,46 @@ fn gtest_cases(listing: &str) -> Vec<String> {
     cases
 }
 
-/// XML, as the plain list cannot be told from what the program itself prints. In text, Catch2 escapes only these.
-fn catch2_cases(listing: &str) -> Option<Vec<String>> {
-    let names = listing.split_once("<MatchingTests")?.1.split("<Name>").skip(1);
-    let text = |rest: &str| {
-        Some(rest.split_once("</Name>")?.0.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
-    };
-    Some(unique(names.filter_map(text)))
+struct Catch2Case {
+    name: String,
+    is_hidden: bool,
 }
 
-/// The argument that runs this case alone.
-pub fn selector(framework: Framework, case: &str) -> String {
-    match framework {
-        Framework::Gtest => format!("--gtest_filter={case}"),
+/// XML, as the plain list cannot be told from what the program itself prints. In text, Catch2 escapes only these.
+fn catch2_cases(listing: &str) -> Option<Vec<Catch2Case>> {
+    let cases = listing.split_once("<MatchingTests")?.1.split("<Name>").skip(1);
+    let case = |text: &str| {
+        let (name, rest) = text.split_once("</Name>")?;
+        let name = name.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+        Some(Catch2Case { name, is_hidden: rest.contains("[.]") })
+    };
+    Some(cases.filter_map(case).collect())
+}
+
+/// Catch2 takes a `*` at either end for any text, and has no escape for it. A second one there makes the first count
+/// as itself, so that only longer names match too, and those are then excluded.
+fn catch2_selector(name: &str, all: &[Catch2Case]) -> String {
+    let pattern = |name: &str| {
+        let star = |is_there: bool| if is_there { "*" } else { "" };
+        let (start, end) = (star(name.trim().starts_with('*')), star(name.trim().ends_with('*')));
         // In quotes, no name passes for an option or a tag. The space, which is not compared, hides a leading `exclude:`.
-        Framework::Catch2 => format!("\" {}\"", escaped(case, r#"\,""#)),
+        format!("\" {start}{}{end}\"", escaped(name.trim(), r#"\,""#))
+    };
+    let (mut selector, own) = (pattern(name), name.trim().to_ascii_lowercase());
+    if own.starts_with('*') || own.ends_with('*') {
+        let is_longer = |other: &&Catch2Case| {
+            let other = other.name.trim().to_ascii_lowercase();
+            other != own && other.contains(&own)
+        };
+        for other in all.iter().filter(is_longer) {
+            selector.extend(["~".to_owned(), pattern(&other.name)]);
+        }
+        // A name also selects hidden cases, which the listing may not have shown.
+        if !all.iter().any(|case| case.name == name && case.is_hidden) {
+            selector.push_str("~[.]");
+        }
     }
+    selector
 }
 
 /// `args` are those that the program ran with.
@@ -110,8 +155,23 @@ mod tests {
     #[test]
     fn a_listing_gives_full_names() {
         assert_eq!(gtest_cases(GTEST), ["Sum.Empty", "Sum.Large", "Sizes/Scan/0.Works/1"]);
-        assert_eq!(catch2_cases(CATCH2).unwrap(), ["a <int> &lt;", "é"]);
-        assert_eq!(catch2_cases("2 test cases"), None);
+        let names = Vec::from_iter(catch2_cases(CATCH2).unwrap().into_iter().map(|case| case.name));
+        assert_eq!(names, ["a <int> &lt;", "é"]);
+        assert!(catch2_cases("2 test cases").is_none());
+    }
+
+    #[test]
+    fn a_star_in_a_name_selects_no_other_case() {
+        let listing = "<MatchingTests><Name>p*</Name><Name>P**</Name><Tags>[.]</Tags><Name>pq</Name>";
+        let selectors = Vec::from_iter(cases(Framework::Catch2, listing).unwrap().into_iter().map(|it| it.selector));
+        assert_eq!(selectors, [r#"" p**"~" P***"~[.]"#, r#"" P***""#, r#"" pq""#]);
+    }
+
+    #[test]
+    fn alternatives_are_left_to_the_listing() {
+        let args = strings(["a,b", "-s", "[a],[b]", "[c]", "-c", "[d], e", "--sizes", "1,2"]);
+        assert_eq!(running_args(Framework::Catch2, &args), ["-s", "[c]", "-c", "[d], e", "--sizes", "1,2"]);
+        assert_eq!(running_args(Framework::Gtest, &args), args);
     }
 
     #[test]
@@ -120,8 +180,8 @@ mod tests {
             gtest_cases(text).iter().inspect(|case| assert!(case.contains('.'))).count() > 0
         });
         cubinet_fuzz::text(&[CATCH2], |text| {
-            let cases = catch2_cases(text).unwrap_or_default();
-            cases.iter().inspect(|case| assert!(selector(Framework::Catch2, case).starts_with('"'))).count() > 0
+            let cases = cases(Framework::Catch2, text).unwrap_or_default();
+            cases.iter().inspect(|case| assert!(case.selector.starts_with('"'))).count() > 0
         });
     }
 }

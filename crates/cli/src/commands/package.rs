@@ -11,7 +11,7 @@ use cubinet_dist::{
 };
 use cubinet_manifest::Manifest;
 use cubinet_project::layout::DIST;
-use cubinet_project::{Context, Kind};
+use cubinet_project::{Context, Kind, Project};
 use itertools::Itertools;
 use serde_json::json;
 use std::path::PathBuf;
@@ -71,11 +71,20 @@ pub fn run(package: &Package, json: bool) -> Result<i32> {
     let describes_one =
         |member: &Manifest| member.has_section("extension") || format_names().any(|name| member.has_section(name));
     let contexts = if package.for_installer {
-        vec![package.flags.context()?]
+        vec![package.flags.choices.context(installers_project()?, package.flags.settings()?)?]
     } else {
         package.flags.member_contexts(describes_one)?
     };
     contexts.into_iter().try_fold(0, |code, context| if code == 0 { run_in(context, package, json) } else { Ok(code) })
+}
+
+/// An installer starts at the top of a source package, where `pyproject.toml` may lead to a member of the workspace.
+fn installers_project() -> Result<Project> {
+    let top = Project::find()?;
+    let named = BuildConfig::find(&top.folder).folder;
+    let nearest = named.ancestors().find(|folder| folder.join(cubinet_manifest::FILE_NAME).is_file());
+    let nearest = nearest.map(|folder| Project { folder: folder.to_owned(), kind: Kind::Manifest });
+    Ok(nearest.filter(|member| member.top().folder == top.folder).unwrap_or(top))
 }
 
 fn run_in(mut context: Context, package: &Package, json: bool) -> Result<i32> {

@@ -91,6 +91,49 @@ fn a_local_cmake_project_that_installs_nothing_follows_its_edits() {
 }
 
 #[test]
+fn a_cmake_project_follows_the_files_that_it_reads_elsewhere() {
+    let finds = "find_path(INNER inner.h)\ntarget_include_directories(inner PRIVATE ${INNER})\ninclude(${SETTINGS})\n";
+    let sandbox = with_upstream("up", &format!("{finds}{INSTALL}"));
+    sandbox.write("up/inner.c", "#include <inner.h>\nint inner(void) { return INNER + MORE; }");
+    sandbox.write("my headers/include/inner.h", "#define INNER 10");
+    sandbox.write("my settings.cmake", "target_compile_definitions(inner PRIVATE MORE=100)");
+    let options = format!("options.SETTINGS = '{}'", sandbox.path("my settings.cmake").display());
+    depend(&sandbox, &format!("path = 'up', uses = 'headers', {options}"));
+    sandbox.replace("cubinet.toml", "dependencies.up", "dependencies.headers.path = 'my headers'\ndependencies.up");
+    assert_eq!(sandbox.ok("run").stdout, "111");
+    sandbox.replace("my headers/include/inner.h", "10", "20");
+    assert_eq!(sandbox.ok("run").stdout, "121");
+    sandbox.replace("my headers/include/inner.h", "20", "10");
+    let ran = sandbox.ok("run");
+    assert!(ran.stdout == "111" && !ran.stderr.contains("Building"), "{ran:?}");
+    sandbox.replace("my settings.cmake", "100", "200");
+    assert_eq!(sandbox.ok("run").stdout, "211");
+}
+
+#[test]
+fn a_cmake_project_is_not_built_offline_without_what_it_downloads() {
+    let fetches = "include(FetchContent)\nFetchContent_Declare(more URL ${MORE})\nFetchContent_MakeAvailable(more)\n";
+    let sandbox = with_upstream("up", fetches);
+    sandbox.write("more/CMakeLists.txt", "");
+    sandbox.run("tar", &["-czf", "more.tar.gz", "more"]).exits(0);
+    depend(&sandbox, &format!("path = 'up', options.MORE = '{}'", sandbox.path("more.tar.gz").display()));
+    sandbox.cubinet("build --offline").exits(1).says("build it once without `--offline`");
+}
+
+#[test]
+fn links_among_sources_survive_the_copies_and_show_a_patch() {
+    let sandbox = with_upstream("up", "target_include_directories(inner PRIVATE include)");
+    sandbox.write("up/real.h", "int inner(void) { return 10; }\n");
+    sandbox.write("up/inner.c", "#include <top/linked.h>");
+    for (target, link) in [("real.h", "up/linked.h"), ("..", "up/include/top")] {
+        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
+    }
+    sandbox.write("my.patch", &PATCH.replace("inner.c", "real.h"));
+    depend(&sandbox, "path = 'up', patches = 'my.patch'");
+    assert_eq!(sandbox.ok("run").stdout, "21");
+}
+
+#[test]
 fn what_only_tests_use_is_built_only_for_them() {
     let sandbox = with_upstream("up", "");
     sandbox.write(

@@ -70,7 +70,8 @@ fn a_run_without_tests_fails() {
 #[test]
 #[ignore = "needs Catch2"]
 fn catch2_cases_are_listed_and_run_one_by_one() {
-    let names = ["plain", "a \"plain\" one", "-a, [b] \\ <c> & ~é", "~not", "exclude:me", "#tag"];
+    let names =
+        ["plain", "a \"plain\" one", "-a, [b] \\ <c> & ~é", "~not", "exclude:me", "#tag", "*", "f*", "f**", "*s", "h*"];
     let passing: String =
         names.iter().map(|name| format!("TEST_CASE({name:?}) {{ static int runs; CHECK(++runs == 1); }}\n")).collect();
     let source = format!(
@@ -83,7 +84,8 @@ fn catch2_cases_are_listed_and_run_one_by_one() {
     sandbox
         .cubinet("test --profile dev")
         .exits(1)
-        .says("7 passed, 2 failed, 1 skipped")
+        .says("12 passed, 2 failed, 1 skipped")
         .says("leaves: it ended before");
     sandbox.ok("test --profile dev plain -- --order rand -r compact").says("2 passed");
+    sandbox.cubinet("test --profile dev -- fails,empty").exits(1).says("1 passed, 1 failed");
 }

@@ -58,7 +58,6 @@ fn a_member_has_the_settings_and_the_lock_file_of_its_workspace() {
     assert_eq!(sandbox.ok("-C app run --profile loud -D base=3").stdout, "153");
     assert!(sandbox.read("cubinet.lock").contains("[[git]]") && !sandbox.path("app/cubinet.lock").exists());
     sandbox.ok("-C libs/core build --locked");
-    sandbox.cubinet("-C libs/core package --format sdist").exits(2).says("lies outside the project's folder");
 
     sandbox.replace("app/cubinet.toml", "options.extra", "toolchain.glibc = '2.28'\noptions.extra");
     sandbox.cubinet("build").exits(2).says("built with one toolchain").says("app/cubinet.toml:2:");
@@ -67,4 +66,34 @@ fn a_member_has_the_settings_and_the_lock_file_of_its_workspace() {
     sandbox.write("../outside/cubinet.toml", "project.name = 'outside'");
     sandbox.write("cubinet.toml", "workspace.members = '../outside'");
     sandbox.cubinet("build").exits(2).says("lies outside the workspace's folder");
+}
+
+#[test]
+fn a_members_source_package_holds_what_it_needs_of_the_workspace() {
+    let sandbox = workspace();
+    sandbox.replace("cubinet.toml", "'app']", "'app', 'private']");
+    sandbox.replace("cubinet.toml", "[dependencies]", "[dependencies]\nfar.path = '../up'\nsdk.path = 'sdk'");
+    sandbox.replace("app/cubinet.toml", "uses = 'core'", "uses = ['core', 'sdk']");
+    sandbox.replace("libs/core/cubinet.toml", "version = '1.0'", "version.from = 'git'");
+    sandbox.replace("libs/core/cubinet.toml", "[tar]", "package.exclude = 'notes.txt'");
+    sandbox.write("libs/core/notes.txt", "");
+    sandbox.write("sdk/include/sdk.h", "");
+    sandbox.write("private/cubinet.toml", "project.name = 'private'");
+    // That of the working folder is not the named member's.
+    sandbox.write("private/pyproject.toml", "build-system.build-backend = 'cubinet'\nproject.name = 'private'");
+    sandbox.commit(".", "v3.1");
+    sandbox.ok("lock");
+    sandbox.ok("-C private package -p app --format sdist");
+    let listed = sandbox.run("tar", &["-xvf", "app/dist/app-2.0.tar.gz", "-C", ".."]).exits(0).stdout;
+    let files =
+        Vec::from_iter(listed.lines().filter(|line| !line.ends_with('/')).map(|line| &line["app-2.0/".len()..]));
+    let wanted = "PKG-INFO app/PKG-INFO app/cubinet.toml app/fails.c app/main.c app/pyproject.toml cubinet.lock cubinet.toml \
+        libs/core/PKG-INFO libs/core/core.c libs/core/cubinet.toml pyproject.toml sdk/include/sdk.h shared/shared.h";
+    assert_eq!(files.join(" "), wanted);
+    assert_eq!(sandbox.ok("-C ../app-2.0 run --locked --profile loud").stdout, "151");
+    assert!(sandbox.read("../app-2.0/libs/core/PKG-INFO").contains("Version: 3.1"));
+    sandbox.ok("-C ../app-2.0 package --for-installer --format sdist").says("app-2.0.tar.gz");
+
+    sandbox.replace("libs/core/cubinet.toml", "uses = 'up'", "uses = 'far'");
+    sandbox.cubinet("-C app package --format sdist").exits(2).says("lies outside the workspace's folder");
 }

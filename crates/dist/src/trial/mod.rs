@@ -114,7 +114,7 @@ fn try_sdist(staged: &Staged, package: &Packed, scratch: &Path) -> Result<()> {
         }
     }
     let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
-    let start = folder.join(paths::relative(&context.manifest.folder, &context.about.folder));
+    let start = folder.join(paths::relative(context.manifest.top_folder(), &context.about.folder));
     try_run(std::process::Command::new(program).args(args).current_dir(start))?.map_err(failure)?;
     context.session.observer.note("Tested", &format!("{name}: it builds into a wheel that passes"));
     Ok(())

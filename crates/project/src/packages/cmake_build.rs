@@ -3,15 +3,19 @@
 //! It is installed in a prefix of its own, and found there as any package is. One that installs nothing is built as a
 //! subproject of the probe, and used from its build tree.
 
+use super::outside_files::{self, OutsideFiles};
 use super::search::{Answer, Place, Search};
 use super::sources::Sources;
 use super::{Package, cmake, cmake_options, known, pkg_config, plain};
 use cubinet_base::arch::Code;
 use cubinet_base::installed::PACKAGES;
-use cubinet_base::{Diagnostic, Hasher, IoContext, OrLog, Result, paths, strings, variable};
+use cubinet_base::{Diagnostic, Digest, Hasher, IoContext, OrLog, Result, paths, strings, variable};
 use cubinet_engine::{Command, Streams};
 use cubinet_manifest::{Dependency, Linkage};
+use cubinet_store::Moment;
 use cubinet_toolchain::{Cuda, cross};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -38,6 +42,20 @@ const VARIABLES: [&str; 8] = [
 
 type Settings = Vec<(String, String)>;
 
+#[derive(Serialize, Deserialize)]
+struct Description {
+    package: Package,
+    outside_files: OutsideFiles,
+    /// It uses FetchContent and was built offline, where CMake before 3.30 goes on without what it cannot fetch.
+    may_lack_downloads: bool,
+}
+
+enum Lookup {
+    Built(Box<Package>),
+    /// The folder to build it in.
+    Missing(PathBuf),
+}
+
 fn setting(name: &str, value: impl Into<String>) -> (String, String) {
     (name.to_owned(), value.into())
 }
@@ -63,13 +81,30 @@ pub struct CmakeBuild<'a> {
 
 impl CmakeBuild<'_> {
     /// The package, if it has been built before.
-    pub fn finished(&self) -> Result<Option<Package>> {
+    pub fn finished(&self) -> Option<Package> {
         for cuda in [None].into_iter().chain(self.search.cuda.map(Some)) {
-            if let Some(package) = read_description(&self.folder(cuda)?) {
-                return Ok(Some(package));
+            if let Lookup::Built(package) = self.look_up(cuda) {
+                return Some(*package);
             }
         }
-        Ok(None)
+        None
+    }
+
+    /// What a build reads is known only afterwards. So a build whose files have changed leads, by those changes, to
+    /// the folder of the next, and no finished folder ever changes under its users.
+    fn look_up(&self, cuda: Option<&Cuda>) -> Lookup {
+        let (session, mut key) = (self.search.session, self.key(cuda));
+        loop {
+            let name = format!("{}-{}", self.dependency.name.value, key.short());
+            let folder = session.home.folder.join(PACKAGES).join(name);
+            let Some(built) = read_description(&folder) else { return Lookup::Missing(folder) };
+            let changes = built.outside_files.changes(session);
+            let is_partial = built.may_lack_downloads && !session.home.is_offline();
+            if changes.is_none() && !is_partial {
+                return Lookup::Built(Box::new(built.package));
+            }
+            key = Hasher::new("next CMake build").field(key).list(changes).finish();
+        }
     }
 
     /// A project that never looks for CUDA is built once for all toolkits and architectures.
@@ -86,28 +121,33 @@ impl CmakeBuild<'_> {
 
     /// `None` if the result would depend on the toolkit, and `cuda` is not given.
     fn run_for(&self, cuda: Option<&Cuda>) -> Result<Option<Package>> {
-        let (folder, home) = (self.folder(cuda)?, self.search.session.home);
-        // Build trees and installed files hold the folder's path, so it cannot be filled elsewhere and then renamed.
-        let _alone = home.lock(&format!("{PACKAGES}-{}", paths::name(&folder)))?;
-        if let Some(package) = read_description(&folder) {
-            return Ok(Some(package));
-        }
+        let (folder, _alone) = loop {
+            let folder = match self.look_up(cuda) {
+                Lookup::Built(package) => return Ok(Some(*package)),
+                Lookup::Missing(folder) => folder,
+            };
+            // Build trees and installed files hold the folder's path, so it cannot be filled elsewhere and then renamed.
+            let lock = self.search.session.home.lock(&format!("{PACKAGES}-{}", paths::name(&folder)))?;
+            if read_description(&folder).is_none() {
+                break (folder, lock);
+            }
+        };
         paths::remove(&folder).cannot("remove", &folder)?;
         let built = self.fill(&folder, cuda);
-        if let Ok(Some(package)) = &built {
-            let (path, text) = (folder.join(DESCRIPTION), serde_json::to_vec(package).unwrap_or_default());
+        if let Ok(Some(description)) = &built {
+            let (path, text) = (folder.join(DESCRIPTION), serde_json::to_vec(description).unwrap_or_default());
             paths::write_atomically(&path, &text).cannot("write", &path)?;
         } else {
             paths::remove(&folder).or_log("remove an unfinished build");
         }
-        built
+        Ok(built?.map(|description| description.package))
     }
 
-    /// Its name stands for all that decides the result, and is the same in every home.
-    fn folder(&self, cuda: Option<&Cuda>) -> Result<PathBuf> {
+    /// Stands for all that is known beforehand to decide the result, and is the same in every home.
+    fn key(&self, cuda: Option<&Cuda>) -> Digest {
         let (Search { session, host, .. }, dependency) = (self.search, self.dependency);
         let home = paths::text(&session.home.folder);
-        let mut key = Hasher::new("CMake build 1");
+        let mut key = Hasher::new("CMake build 2");
         key.field(&self.identity).field(paths::text(paths::relative(&self.sources.top, &self.sources.folder)));
         let settings = [self.cache_entries(cuda), self.environment(cuda), cmake::question(dependency)].concat();
         key.list(settings.iter().map(|(name, value)| format!("{name}={}", value.replace(&home, ""))));
@@ -115,7 +155,7 @@ impl CmakeBuild<'_> {
         key.field(format!("{:?} {}", dependency.pkg_config, self.search.cuda.is_some()));
         key.field(format!("{} {} {} {:?}", host.family, host.version, host.glibc_minor, host.cross).replace(&home, ""));
         key.list(cuda.map(|cuda| cuda.toolkit.version.to_string()));
-        Ok(session.home.folder.join(PACKAGES).join(format!("{}-{}", dependency.name.value, key.finish().short())))
+        key.finish()
     }
 
     /// Of two values for a name the last counts, so the manifest's come last.
@@ -162,10 +202,11 @@ impl CmakeBuild<'_> {
         environment
     }
 
-    fn fill(&self, folder: &Path, cuda: Option<&Cuda>) -> Result<Option<Package>> {
+    fn fill(&self, folder: &Path, cuda: Option<&Cuda>) -> Result<Option<Description>> {
+        let (session, started) = (self.search.session, Moment::next());
         // Some projects write among their sources.
-        let (work, home) = (folder.join("work"), &self.search.session.home.folder);
-        cubinet_fetch::copy_sources(&self.sources.top, home, &work.join("source"))?;
+        let (work, home) = (folder.join("work"), &session.home.folder);
+        cubinet_fetch::copy_sources(&self.sources.top, home, &work.join("source"), cubinet_fetch::Links::Followed)?;
         let source = work.join("source").join(paths::relative(&self.sources.top, &self.sources.folder));
         let build = work.join("build");
         let entries = [self.cache_entries(cuda), vec![setting("CMAKE_INSTALL_PREFIX", paths::text(folder))]].concat();
@@ -182,19 +223,29 @@ impl CmakeBuild<'_> {
             self.build(&build, strings(["install"]))?;
             answer = self.find_installed(folder, enables_cuda)?;
         }
+        let mut read = BTreeSet::from_iter(outside_files::read_by(session, &build)?);
+        let is_installed = answer.is_some();
         let answer = match answer {
-            Some(answer) => paths::remove(&work).map(|()| answer).cannot("remove", &work)?,
+            Some(answer) => answer,
             None => {
                 paths::remove(&build).cannot("remove", &build)?;
                 self.build_as_subproject(&source, &work.join("probe"), enables_cuda)?
             }
         };
+        read.extend(outside_files::read_by(session, &work.join("probe/build"))?);
+        if is_installed {
+            paths::remove(&work).cannot("remove", &work)?;
+        }
         let name = &self.dependency.name.value;
         let package = answer.map_err(|reason| {
             Diagnostic::usage(format!("`{name}` is built, but {reason}"))
                 .help("name what to link with `targets`; if it is header-only, name its folders with `include`")
         })?;
-        Ok(Some(without_runtime(Package { prefix: Some(folder.to_owned()), ..package }, cuda)))
+        Ok(Some(Description {
+            package: without_runtime(Package { prefix: Some(folder.to_owned()), ..package }, cuda),
+            outside_files: OutsideFiles::new(session, read, started),
+            may_lack_downloads: session.home.is_offline() && has_entry("FETCHCONTENT_SOURCE_DIR_"),
+        }))
     }
 
     /// `None` if nothing in the prefix is the package.
@@ -262,6 +313,8 @@ impl CmakeBuild<'_> {
         entries.extend(toolchain.map(|file| setting("CMAKE_TOOLCHAIN_FILE", paths::text(file))));
         if session.home.is_offline() {
             entries.push(setting("FETCHCONTENT_FULLY_DISCONNECTED", "ON"));
+            // What cannot be fetched is then an error, and not left out in silence.
+            entries.push(setting("CMAKE_POLICY_DEFAULT_CMP0170", "NEW"));
         }
         let mut args = strings(["-S", &paths::text(source), "-B", &paths::text(build), "-GNinja"]);
         args.extend(entries.iter().chain(&more).map(|(name, value)| format!("-D{name}={value}")));
@@ -301,6 +354,9 @@ impl CmakeBuild<'_> {
         let lines: Vec<&str> = said.trim().lines().collect();
         let last = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
         let help = match cuda {
+            _ if said.contains("FETCHCONTENT_FULLY_DISCONNECTED") => {
+                "its CMake files download other sources, so build it once without `--offline`"
+            }
             None if said.contains("CUDA") => "if it needs CUDA, name a toolkit with `cuda` under [toolchain]",
             _ => {
                 "set its `options`, name what it needs in its `uses`, or if it is header-only, name its folders with `include`"
@@ -311,9 +367,9 @@ impl CmakeBuild<'_> {
 }
 
 /// One that was built in a home that has since been moved holds the old paths.
-fn read_description(folder: &Path) -> Option<Package> {
-    let package: Package = serde_json::from_slice(&fs::read(folder.join(DESCRIPTION)).ok()?).ok()?;
-    if package.prefix.as_deref() == Some(folder) { Some(package) } else { None }
+fn read_description(folder: &Path) -> Option<Description> {
+    let built: Description = serde_json::from_slice(&fs::read(folder.join(DESCRIPTION)).ok()?).ok()?;
+    if built.package.prefix.as_deref() == Some(folder) { Some(built) } else { None }
 }
 
 fn has_install_rules(build: &Path) -> bool {

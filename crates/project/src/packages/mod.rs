@@ -12,6 +12,7 @@ mod finder;
 pub mod frameworks;
 mod interpreters;
 mod known;
+mod outside_files;
 mod package;
 mod pkg_config;
 mod plain;

@@ -3,7 +3,7 @@
 use super::known;
 use crate::discovery::CMAKE_LISTS;
 use cubinet_base::{Hasher, IoContext, PlaceContext, Result, paths};
-use cubinet_fetch::source_files;
+use cubinet_fetch::{Links, SourceEntry, source_entries};
 use cubinet_manifest::{Dependency, FILE_NAME};
 use cubinet_toolchain::Session;
 use std::path::{Path, PathBuf};
@@ -71,9 +71,12 @@ impl Sources {
             return Ok(paths::text(inner));
         }
         let mut digest = Hasher::new("sources 1");
-        for file in source_files(&self.top, home) {
-            digest.field(paths::text(paths::relative(&self.top, &file)));
-            digest.field(session.engine.hashes.of(&file).cannot("read", &file)?);
+        for SourceEntry { path, link } in source_entries(&self.top, home, Links::Kept) {
+            digest.field(paths::text(paths::relative(&self.top, &path)));
+            match link {
+                Some(target) => digest.field(format!("link to {}", target.display())),
+                None => digest.field(session.engine.hashes.of(&path).cannot("read", &path)?),
+            };
         }
         Ok(digest.finish().to_string())
     }
