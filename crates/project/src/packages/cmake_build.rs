@@ -209,7 +209,7 @@ impl CmakeBuild<'_> {
         cubinet_fetch::copy_sources(&self.sources.top, home, &work.join("source"), cubinet_fetch::Links::Followed)?;
         let source = work.join("source").join(paths::relative(&self.sources.top, &self.sources.folder));
         let build = work.join("build");
-        let entries = [self.cache_entries(cuda), vec![setting("CMAKE_INSTALL_PREFIX", paths::text(folder))]].concat();
+        let entries = vec![setting("CMAKE_INSTALL_PREFIX", paths::text(folder))];
         let warnings = self.configure(&source, &build, entries)?;
         let cache = fs::read_to_string(build.join("CMakeCache.txt")).unwrap_or_default();
         let has_entry = |start: &str| cache.lines().any(|line| line.starts_with(start));
