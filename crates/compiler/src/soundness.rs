@@ -7,7 +7,7 @@ use crate::request::Request;
 use crate::search::{found_in_output, found_in_text, mentions};
 use crate::{Fallback, Family};
 use cubinet_base::{Digest, paths, starts_with_any};
-use cubinet_engine::{Fact, Inputs, Roots, Trace, environment, may_have_pragma_once};
+use cubinet_engine::{Fact, Inputs, Lookup, Roots, Trace, environment, may_have_pragma_once, name_of};
 use cubinet_store::Stamp;
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -55,6 +55,17 @@ pub fn sees_more(trace: &Trace, position_use: PositionUse) -> bool {
         parts.flat_map(|process| flags::grouped(&process.args)).map(|flag| flags::position_use(Family::Gcc, flag));
     // They also get options of the driver's own, which are not known here.
     position_uses.any(|seen| seen > position_use && seen != PositionUse::Paths)
+}
+
+/// gcc looks at the folder in `PWD` to see whether it is its own. If nothing else was looked for there, it may as well be gone.
+pub fn forget_callers_folder(roots: &Roots, inputs: &mut Inputs) {
+    let Some(folder) = environment::value("PWD").filter(|folder| !roots.holds(folder.as_ref())) else { return };
+    let within = format!("{folder}/");
+    if inputs.0.get(folder) == Some(&Fact::Folder) && !inputs.0.keys().any(|subject| subject.starts_with(&within)) {
+        inputs.0.retain(|subject, fact| {
+            name_of(subject) != folder || !matches!(fact, Fact::Folder | Fact::Leads(Lookup::Resolved, _))
+        });
+    }
 }
 
 /// Adds the times of the files whose times gcc looks at.

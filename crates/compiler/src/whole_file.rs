@@ -129,6 +129,7 @@ fn store(context: &Context, miss: &Miss, built: &Built, millis: u64) -> Result<(
         // clang asks for it at its start, whether or not the source names the date.
         inputs.0.remove("$SOURCE_DATE_EPOCH");
     }
+    soundness::forget_callers_folder(roots, &mut inputs);
     // Options files are in the key, where their paths can move with the roots.
     for file in &request.option_files {
         inputs.0.remove(&paths::text(&file.path));

@@ -117,6 +117,7 @@ impl Exec<'_> {
         }
         // Kernel builders for Rust ask `nvidia-smi` for the architecture.
         needs.may_be_native |= command.name() == "cargo";
+        needs.heed(command.argv.iter().cloned());
         // A script may run the project's build tool.
         if command.caller == Caller::Other && command.name() != "cargo" {
             let tools = [(CMAKE_LISTS, "cmake"), (CMAKE_LISTS, "make"), ("Makefile", "make"), ("meson.build", "meson")];

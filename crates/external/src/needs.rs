@@ -152,6 +152,14 @@ impl Needs {
         needs
     }
 
+    /// A project's default of `native` does not count once the user's `settings` give CMake a list.
+    pub(crate) fn heed(&mut self, settings: impl Iterator<Item = String>) {
+        let mut settings = settings.chain(cubinet_base::variable("SKBUILD_CMAKE_DEFINE"));
+        if settings.any(|setting| setting.contains("CMAKE_CUDA_ARCHITECTURES=") && !setting.contains("=native")) {
+            self.may_be_native = false;
+        }
+    }
+
     pub fn add_part(&mut self, name: &str, is_static: bool) {
         *self.parts.entry(name.to_owned()).or_default() |= is_static;
     }

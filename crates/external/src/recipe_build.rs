@@ -32,6 +32,7 @@ pub fn tool_for(context: &Context, targets: &[String], tool_args: &[String]) -> 
 pub fn set_up(context: &Context, tool: Tool, request: &Request) -> Result<Setup> {
     let folder = &context.project.folder;
     let mut needs = Needs::of_build(context.session(), folder);
+    needs.heed(request.options.iter().map(|(name, value)| format!("{name}={value}")));
     let python = || ExternalCommand::new(strings(["uv", "pip"]), folder.clone()).python();
     let mut python = if tool == Tool::Python || needs.uses_torch { python()? } else { None };
     let tools: &[&str] = match tool {

@@ -118,3 +118,24 @@ fn a_new_source_date_costs_clang_only_the_files_that_name_the_date() {
     assert!(summary["hits"] == 1 && summary["misses"]["variable-changed"][0]["file"] == "b.c", "{summary:#}");
     assert!(sandbox.read("b.o").contains("Nov 14 2023"));
 }
+
+#[test]
+fn a_result_outlasts_the_folder_that_its_caller_was_started_in() {
+    let mut sandbox = Sandbox::new(&[("a.c", "int a;")]);
+    for name in ["first", "second"] {
+        std::fs::create_dir(sandbox.beside(name)).unwrap();
+        sandbox.set("PWD", sandbox.beside(name));
+        sandbox.ok("gcc -c a.c");
+        std::fs::remove_dir(sandbox.beside(name)).unwrap();
+    }
+    assert_eq!(sandbox.stats()["file_hits"], 1);
+}
+
+#[test]
+fn a_list_that_the_command_gives_cmake_is_not_replaced_by_the_default() {
+    let sandbox = Sandbox::new(&[("CMakeLists.txt", "set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING \"\")")]);
+    let sandbox = sandbox.with_gpu(crate::tiers::Gpu::Hidden);
+    let sets_list =
+        |words: &str| sandbox.ok(&format!("exec --cuda 12.9 --dry-run -- true {words}")).stdout.contains("CMAKE_ARGS=");
+    assert!(sets_list("") && !sets_list("-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=86"));
+}
