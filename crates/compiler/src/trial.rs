@@ -35,11 +35,11 @@ fn is_in_own_folder(compile: &Compile) -> bool {
 pub fn is_trial(compile: &Compile) -> bool {
     // Meson's first trial, and CMake's `try_compile` with a folder of the project's choice, run in other folders.
     let mut in_args = compile.args.iter().flat_map(|arg| arg.split('/'));
-    // xmake's have random sources in a temporary folder, whose name ends in the user's number.
+    // xmake's sources are in a temporary folder whose name ends in the user's number. Real compiles put depfiles there.
     let is_xmakes = |name: &str| name.strip_prefix(".xmake").is_some_and(|user| user.parse::<u32>().is_ok());
     is_in_own_folder(compile)
-        || in_args
-            .any(|name| name.starts_with(TARGET) || is_xmakes(name) || cubinet_base::starts_with_any(name, &FOLDERS))
+        || sources(compile).flat_map(|source| source.split('/')).any(is_xmakes)
+        || in_args.any(|name| name.starts_with(TARGET) || cubinet_base::starts_with_any(name, &FOLDERS))
 }
 
 fn sources(compile: &Compile) -> impl Iterator<Item = &String> {
@@ -217,6 +217,7 @@ mod tests {
     fn xmakes_checks_are_told_from_its_packages() {
         let is_check = |source: &str| is_trial(&Compile { args: vec![source.to_owned()], ..Compile::default() });
         assert!(is_check("/tmp/.xmake1000/250101/_BD.cu") && !is_check("/home/a/.xmake/cache/packages/z/a.c"));
+        assert!(!is_check("/tmp/.xmake1000/250101/_BD"));
     }
 
     #[test]
