@@ -16,8 +16,7 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// What the names of the folders and targets of checks start with.
-const FOLDERS: [&str; 4] = ["CompilerId", "CMakeScratch", "CMakeTmp", "meson-private"];
+/// What the names of the targets of CMake's checks start with.
 const TARGET: &str = "cmTC_";
 
 /// `nvcc -v` prints these with its own folders before them. What a search of them finds is among the facts.
@@ -27,8 +26,15 @@ const PRINTED_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 const PASSING_TROUBLES: [&str; 6] =
     ["Permission denied", "temporarily unavailable", "Too many open", "allocate", "Input/output", "Read-only"];
 
+fn is_folder_of_checks(name: &str) -> bool {
+    // CMake identifies a compiler in a folder such as `CompilerIdCUDA`.
+    let is_language = |rest: &str| rest.starts_with(|c: char| c.is_ascii_uppercase()) && !rest.contains('.');
+    ["CMakeScratch", "CMakeTmp", "meson-private"].contains(&name)
+        || name.strip_prefix("CompilerId").is_some_and(is_language)
+}
+
 fn is_in_own_folder(compile: &Compile) -> bool {
-    compile.cwd.iter().any(|name| cubinet_base::starts_with_any(&paths::text(name), &FOLDERS))
+    compile.cwd.iter().any(|name| is_folder_of_checks(&paths::text(name)))
 }
 
 /// Whether a build tool is trying the compiler out.
@@ -39,7 +45,7 @@ pub fn is_trial(compile: &Compile) -> bool {
     let is_xmakes = |name: &str| name.strip_prefix(".xmake").is_some_and(|user| user.parse::<u32>().is_ok());
     is_in_own_folder(compile)
         || sources(compile).flat_map(|source| source.split('/')).any(is_xmakes)
-        || in_args.any(|name| name.starts_with(TARGET) || cubinet_base::starts_with_any(name, &FOLDERS))
+        || in_args.any(|name| name.starts_with(TARGET) || is_folder_of_checks(name))
 }
 
 fn sources(compile: &Compile) -> impl Iterator<Item = &String> {
@@ -172,6 +178,12 @@ fn store(
     if !finished.status.is_success() && !is_answer {
         return None;
     }
+    // LTO code is compressed, so no search would find the folder that `__FILE__` has put there.
+    let has_arg = |text: &str| compile.args.iter().any(|arg| arg.contains(text));
+    let is_linked = !compile.args.iter().any(|arg| arg == "-c" || arg == "-dc");
+    if finished.status.is_success() && !is_linked && (has_arg("-flto") || has_arg("-dlto")) && has_arg(&names.folder) {
+        return None;
+    }
     let trace = finished.trace.as_ref()?;
     if !sources(compile).any(|source| trace.has_read(&compile.cwd.join(source))) {
         return None;
@@ -218,6 +230,13 @@ mod tests {
         let is_check = |source: &str| is_trial(&Compile { args: vec![source.to_owned()], ..Compile::default() });
         assert!(is_check("/tmp/.xmake1000/250101/_BD.cu") && !is_check("/home/a/.xmake/cache/packages/z/a.c"));
         assert!(!is_check("/tmp/.xmake1000/250101/_BD"));
+    }
+
+    #[test]
+    fn a_name_that_starts_like_a_folder_of_checks_is_the_projects() {
+        let is_check = |source: &str| is_trial(&Compile { args: vec![source.to_owned()], ..Compile::default() });
+        assert!(is_check("CMakeFiles/3.28.1/CompilerIdCUDA/a.cu") && is_check("meson-private/sanitycheckc.c"));
+        assert_eq!(["CompilerIdentity/a.cu", "CompilerId.c", "CMakeTmpl/a.c"].map(is_check), [false; 3]);
     }
 
     #[test]

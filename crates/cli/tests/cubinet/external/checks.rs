@@ -38,6 +38,9 @@ fn a_check_whose_program_holds_its_folder_is_not_reused() {
         let source = sandbox.path(folder).join("a.c");
         sandbox.ok(&format!("exec --cuda none -- sh -c 'cd {folder} && gcc {}'", source.display()));
         assert_eq!(sandbox.run(source.with_file_name("a.out"), &[]).stdout, format!("{}\n", source.display()));
+        let with_lto = format!("cd {folder} && gcc -flto -c {} && gcc -flto a.o", source.display());
+        sandbox.ok(&format!("exec --cuda none -- sh -c '{with_lto}'"));
+        assert_eq!(sandbox.run(source.with_file_name("a.out"), &[]).stdout, format!("{}\n", source.display()));
     }
 }
 

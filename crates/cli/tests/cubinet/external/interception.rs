@@ -19,6 +19,16 @@ fn a_compiler_that_is_called_by_its_path_is_cached() {
 }
 
 #[test]
+fn a_script_that_is_only_named_like_a_compiler_runs_as_it_would() {
+    let sandbox =
+        Sandbox::new(&[("gen-cc", "#!/bin/sh\necho \"$@\" >> log\n"), ("my-gcc", "gcc \"$@\"\n"), ("a.c", "int a;")]);
+    sandbox.run("chmod", &["+x", "gen-cc", "my-gcc"]).exits(0);
+    let summary = sandbox.summary("exec --cuda none -- sh -c './gen-cc -c a.c && ./my-gcc -c a.c'");
+    assert_eq!(summary["compiles"], 1);
+    assert_eq!(sandbox.read("log"), "-c a.c\n");
+}
+
+#[test]
 fn only_build_tools_get_the_preloaded_library() {
     let mut sandbox = Sandbox::new(&[("Makefile", "all:\n\t@printenv LD_PRELOAD || echo none\n")]);
     assert_eq!(sandbox.ok("exec --cuda none -- make").stdout, "none\n");
