@@ -60,6 +60,8 @@ pub struct Step {
     pub owners: Vec<UnitId>,
     /// Whether it makes a generator's program in a cross build.
     pub is_for_this_machine: bool,
+    /// Whether it links a file that may need nothing of torch but the stable ABI.
+    pub keeps_to_stable_abi: bool,
     pub place: Place,
 }
 
@@ -76,6 +78,7 @@ impl Step {
             variables: Vec::new(),
             owners: Vec::new(),
             is_for_this_machine: false,
+            keeps_to_stable_abi: false,
             place: place.clone(),
         }
     }

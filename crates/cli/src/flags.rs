@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cubinet_base::{Diagnostic, Result, TargetPlatform, arch, size};
 use cubinet_external::ToolOptions;
 use cubinet_external::launcher::config::{Asked, LauncherConfig};
-use cubinet_manifest::Manifest;
+use cubinet_manifest::{CudaChoice, Manifest};
 use cubinet_project::settings::parse_jobs;
 use cubinet_project::{Context, Fetching, Kind, Members, Project, Settings};
 use cubinet_toolchain::Request;
@@ -123,7 +123,7 @@ impl Choices {
             members: self.members.clone(),
             build_folder: build_folder(&project, self.build_dir.as_ref())?,
             arch: asked.arch.iter().map(|list| arch::parse_list(list)).collect::<Result<Vec<_>>>()?.concat(),
-            cuda: asked.cuda.as_deref().map(str::parse).transpose()?,
+            cuda: asked.cuda.as_deref().map(one_toolkit).transpose()?,
             options: self.options.iter().map(option).collect(),
             ..Request::default()
         };
@@ -173,4 +173,14 @@ impl BuildFlags {
         let (targets, tool_args) = (targets.to_vec(), tool_args.to_vec());
         ToolOptions { targets, tool_args, asked: self.choices.asked(), jobs, keep_going, dry_run, verbose }
     }
+}
+
+/// A comma joins the bounds of a range, and is easily taken for that of a list, as in `--python`.
+fn one_toolkit(text: &str) -> Result<CudaChoice> {
+    let parts: Vec<&str> = text.split(',').map(str::trim).collect();
+    if parts.len() > 1 && parts.iter().all(|part| part.starts_with(|c: char| c.is_ascii_alphanumeric())) {
+        return Err(Diagnostic::usage(format!("`--cuda` takes one toolkit, and `{text}` is a list"))
+            .help(format!("to make wheels for each, write `cuda = {parts:?}` under [wheel]")));
+    }
+    text.parse()
 }

@@ -10,6 +10,7 @@ use cubinet_project::layout::PACKAGE_FOLDER;
 use cubinet_project::{Use, Workspace};
 use cubinet_toolchain::Request;
 use cubinet_toolchain::python::{self, Python, PythonName, PythonVersion};
+use std::collections::HashSet;
 
 /// The minor version of the oldest Python that torch's stable ABI and tvm-ffi are published for.
 const FIRST_FOR_FRAMEWORKS: u32 = 9;
@@ -54,15 +55,27 @@ pub fn load(context: &Context, request: &Request) -> Result<Vec<Workspace>> {
     for toolkit in toolkits {
         let cuda = toolkit.map(|choice| choice.value.clone()).or(request.cuda.clone());
         let choice = cuda.as_ref().or(named.as_ref().map(|choice| &choice.value));
-        let mut torches: Vec<_> = torch_axis::for_toolkit(context, &releases, choice)?.into_iter().map(Some).collect();
-        if releases.is_empty() {
-            torches.push(None);
-        }
-        for torch in torches {
-            let (torch, published) = torch.unzip();
+        let load_with = |torch: Option<Version>, published: Option<Release>| {
             let request = Request { cuda: cuda.clone(), torch, ..request.clone() };
             let cell = Cell { request, published, place: toolkit.map(|choice| &choice.place) };
-            workspaces.extend(for_each_python(context, &wheel, &cell, &pythons)?);
+            for_each_python(context, &wheel, &cell, &pythons)
+        };
+        if releases.is_empty() {
+            workspaces.extend(load_with(None, None)?);
+        }
+        let mut seen = HashSet::new();
+        for (release, place) in &releases {
+            let Some(published) = torch_axis::published(context, release, place.as_ref(), choice)? else { continue };
+            // 2.11 and 2.11.0 may be one release.
+            if !seen.insert(published.version()) {
+                continue;
+            }
+            let loaded = load_with(Some(release.clone()), Some(published))?;
+            let serves_later_releases = loaded.iter().any(|workspace| !torch_axis::is_tied(workspace));
+            workspaces.extend(loaded);
+            if serves_later_releases {
+                break;
+            }
         }
     }
     if workspaces.is_empty() {
@@ -112,7 +125,7 @@ fn for_each_python(
             return Err(Diagnostic::usage(cause).at(place.as_ref()).help("change one of the two"));
         }
         if let Some(torch) = &cell.published
-            && context.manifest.is_tied_to_torch()
+            && torch_axis::is_tied(&workspace)
             && !torch.has_python(&python.name().abi_tag())
         {
             let pair = format!("torch {} with Python {}", torch.version(), python.name());

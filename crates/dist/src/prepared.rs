@@ -1,7 +1,7 @@
 //! Packages that are planned, and that can be listed at once or packed after the build.
 
 use crate::format::{Format, Staged};
-use crate::formats::conda;
+use crate::formats::{conda, tar};
 use crate::packed::new_folder;
 use crate::wheels::{self, PlannedWheel};
 use crate::{Listed, MatrixRow, Packed, import_check, trial};
@@ -123,7 +123,14 @@ impl<'a> Prepared<'a> {
         }
         self.formats[built..].iter().try_for_each(&mut pack)?;
         if context.options.test {
-            trial::run(&self.staged, &packed)?;
+            let mut tried = packed.clone();
+            // The wheels inside a tarball are tried as any others.
+            if self.formats.iter().any(|format| format.name == tar::FORMAT.name)
+                && (tar::FORMAT.holds_wheels)(&context.manifest, &context.facts)?
+            {
+                tried.extend(wheels.into_iter().filter(|wheel| packed.iter().all(|known| known.path != wheel.path)));
+            }
+            trial::run(&self.staged, &tried)?;
         }
         self.publish()?;
         deliver(packed, &context.options.out)

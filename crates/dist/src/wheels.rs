@@ -63,7 +63,7 @@ impl<'a> PlannedWheel<'a> {
             (None, Some(cuda)) if has_toolkits => metadata.rename(&format!("{}-cu{}", metadata.name, cuda.major()))?,
             (None, _) => {}
         }
-        let of_torch = torch.and_then(|torch| torch_axis::label(context, &settings, torch, variant.cuda()));
+        let of_torch = torch_axis::label(context, &settings, variant.workspace);
         for label in of_torch.as_deref().into_iter().chain(variant.label()) {
             metadata.version += &format!("{}{label}", if metadata.version.contains('+') { '.' } else { '+' });
         }
@@ -178,16 +178,6 @@ impl<'a> PlannedWheel<'a> {
             torch: variant.version_of(TORCH).map(str::to_owned).or_else(|| from(variant.version_of(TORCH_STABLE)?)),
             python,
         }
-    }
-
-    /// The packages and modules at the top of its Python files.
-    pub fn top_modules(&self) -> Vec<String> {
-        let places = self
-            .modules
-            .sources
-            .iter()
-            .map(|(place, _)| place.strip_suffix("/__init__.py").or(place.strip_suffix(".py")));
-        places.flatten().filter(|name| !name.contains(['/', '-']) && *name != "__main__").map(str::to_owned).collect()
     }
 
     /// Where a file of the wheel lies in a conda package. That holds one variant, so it needs none of the files that

@@ -161,7 +161,7 @@ pub fn locked_versions(lock_file: &Path, name: &str) -> Vec<String> {
 impl Pin {
     fn of<'a>(texts: impl Iterator<Item = &'a str>, name: &str, python: &Version) -> Self {
         let requirements = texts.filter_map(|text| Requirement::parse(text).or_log("read a requirement"));
-        let own = requirements.filter(|one| one.is_for(name) && one.applies_to(python));
+        let own = requirements.filter(|one| one.is_for(name) && one.applies_to(python, std::env::consts::ARCH));
         Self(own.flat_map(|one| one.bounds().to_vec()).collect())
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use zip::write::SimpleFileOptions;
 
@@ -17,11 +17,16 @@ const ZSTD_LEVEL: i32 = 10;
 /// Where a package's Python files are while it is put together. Every Python's folder lies as deep, so run paths hold.
 pub const SITE_PACKAGES: &str = "lib/python3/site-packages";
 
+/// The installer writes the environment's folder in place of this.
+const PREFIX_PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
+
 pub struct Package<'a> {
     pub name: String,
     pub version: String,
     /// What sets it apart from others of its version, such as `cuda129_py312`.
     pub variant: Vec<String>,
+    /// What else does, and is not spelled out in its name.
+    pub detail: Option<String>,
     pub build_number: u32,
     pub cpu: &'a str,
     pub depends: Vec<String>,
@@ -69,14 +74,29 @@ pub fn library_dependencies(binaries: &[Binary], cuda: Option<&Version>, gcc: Op
     depends
 }
 
+/// A wheel's script that starts with `#!python`, made to run with the environment's Python. `None` for any other file.
+fn python_script(entry: &Entry) -> io::Result<Option<Entry>> {
+    let (mut reader, mut start) = (BufReader::new(entry.open()?.1), Vec::new());
+    reader.by_ref().take("#!python".len() as u64).read_to_end(&mut start)?;
+    if start != b"#!python" {
+        return Ok(None);
+    }
+    reader.skip_until(b'\n')?;
+    let mut text = format!("#!{PREFIX_PLACEHOLDER}/bin/python\n").into_bytes();
+    reader.read_to_end(&mut text)?;
+    Ok(Some(Entry { is_executable: true, ..Entry::bytes(text) }))
+}
+
 impl Package<'_> {
     fn subdir(&self) -> String {
         format!("linux-{}", self.cpu.replace("x86_", ""))
     }
 
-    /// The digest tells apart packages for two CPUs, which lie in one folder here.
+    /// The digest tells apart packages for two CPUs, which lie in one folder here. It covers nothing that an edit
+    /// of the project changes, so that a new package replaces the old one.
     fn build(&self) -> String {
-        let digest = Digest::of(format!("{} {:?}", self.subdir(), self.depends)).to_string();
+        let digest =
+            Digest::of(format!("{} {}", self.subdir(), self.detail.as_deref().unwrap_or_default())).to_string();
         [&self.variant[..], &[format!("h{}", &digest[..7]), self.build_number.to_string()]].concat().join("_")
     }
 
@@ -90,7 +110,8 @@ impl Package<'_> {
         place.strip_prefix(SITE_PACKAGES).map_or(place.to_owned(), |inner| format!("site-packages{inner}"))
     }
 
-    fn info(&self, files: &Files, time: Time) -> Result<Files> {
+    /// `scripts` are the places of the files that hold the placeholder.
+    fn info(&self, files: &Files, scripts: &[&String], time: Time) -> Result<Files> {
         let mut index = json!({
             "name": self.name, "version": self.version, "build": self.build(), "build_number": self.build_number,
             "depends": self.depends, "subdir": self.subdir(), "arch": self.cpu, "platform": "linux",
@@ -110,7 +131,12 @@ impl Package<'_> {
                 continue;
             }
             let (digest, size) = entry.copy_and_hash::<Sha256>(io::sink()).cannot("read", place.as_ref())?;
-            described.push(json!({ "_path": place, "path_type": "hardlink", "sha256": hex::encode(digest), "size_in_bytes": size }));
+            let mut file = json!({ "_path": place, "path_type": "hardlink", "sha256": hex::encode(digest), "size_in_bytes": size });
+            if scripts.contains(&place) {
+                file["prefix_placeholder"] = json!(PREFIX_PLACEHOLDER);
+                file["file_mode"] = json!("text");
+            }
+            described.push(file);
         }
         let mut about = json!({ "summary": self.summary, "home": self.homepage, "license": self.license });
         about.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
@@ -123,9 +149,18 @@ impl Package<'_> {
     }
 
     pub fn write(&self, files: &Files, time: Time, path: &Path) -> Result<()> {
-        let mut placed = Files::default();
-        files.iter().try_for_each(|(place, entry)| placed.add(Self::place(place), entry.clone()))?;
-        let info = self.info(&placed, time)?;
+        let (mut placed, mut scripts) = (Files::default(), Vec::new());
+        for (place, entry) in files.iter() {
+            if place.starts_with("bin/")
+                && let Some(script) = python_script(entry).cannot("read", place.as_ref())?
+            {
+                scripts.push(place);
+                placed.add(place, script)?;
+            } else {
+                placed.add(Self::place(place), entry.clone())?;
+            }
+        }
+        let info = self.info(&placed, &scripts, time)?;
         let stored = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
         let options = stored.last_modified_time(time.for_zip());
         let write = |file: File| {
@@ -165,13 +200,12 @@ pub fn record(path: &Path) -> Result<Value> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn fuzz_packages() {
-        let (folder, licenses) = (tempfile::tempdir().unwrap(), &Files::default());
-        let package = Package {
+    fn sample(licenses: &Files) -> Package<'_> {
+        Package {
             name: "a".to_owned(),
             version: "1".to_owned(),
             variant: Vec::new(),
+            detail: None,
             build_number: 0,
             cpu: "x86_64",
             depends: vec!["b >=2".to_owned()],
@@ -180,7 +214,27 @@ mod tests {
             homepage: None,
             license: None,
             licenses,
-        };
+        }
+    }
+
+    #[test]
+    fn a_package_keeps_its_name_when_its_requirements_change() {
+        let none = &Files::default();
+        assert_eq!(sample(none).stem(), Package { depends: Vec::new(), ..sample(none) }.stem());
+        assert_ne!(sample(none).stem(), Package { cpu: "aarch64", ..sample(none) }.stem());
+    }
+
+    #[test]
+    fn a_script_gets_the_environments_python() {
+        let script = python_script(&Entry::bytes("#!pythonw\r\npass\n")).unwrap().unwrap();
+        assert!(script.has_same_bytes(&Entry::bytes(format!("#!{PREFIX_PLACEHOLDER}/bin/python\npass\n"))));
+        assert_eq!(python_script(&Entry::bytes("#!/bin/sh\n")).unwrap(), None);
+    }
+
+    #[test]
+    fn fuzz_packages() {
+        let (folder, licenses) = (tempfile::tempdir().unwrap(), &Files::default());
+        let package = sample(licenses);
         let path = folder.path().join(format!("{}.conda", package.stem()));
         package.write(licenses, Time::default(), &path).unwrap();
         cubinet_fuzz::bytes(&std::fs::read(&path).unwrap(), |bytes| {

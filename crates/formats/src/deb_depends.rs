@@ -76,9 +76,9 @@ impl DebDepends {
     }
 
     /// `None` if this version of Python does not need it, and for torch and NVIDIA's wheels, which are left to the system.
-    pub fn of_python(requirement: &Requirement, python: &pep440_rs::Version) -> Option<String> {
+    pub fn of_python(requirement: &Requirement, python: &pep440_rs::Version, cpu: &str) -> Option<String> {
         let name = requirement.name();
-        if !requirement.applies_to(python) || name == "torch" || name.starts_with("nvidia-") {
+        if !requirement.applies_to(python, cpu) || name == "torch" || name.starts_with("nvidia-") {
             return None;
         }
         let module = PYTHON_MODULES.iter().find(|(known, _)| *known == name).map(|(_, module)| *module);

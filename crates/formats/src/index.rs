@@ -12,38 +12,48 @@ use std::path::{Path, PathBuf};
 /// The index of the wheels whose version names neither CUDA nor torch.
 const FOR_ANY: &str = "simple";
 
-/// What a wheel is built for, by the local part of its version: `cu128torch2.10`, or either half.
+const JETSON: &str = "jetson";
+
+/// What a wheel is built for, by the local part of its version: `cu128torch2.10`, or either half, and `jetson`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Variant {
     cuda: Option<String>,
     torch: Option<String>,
+    is_for_jetson: bool,
 }
 
 impl Variant {
     fn of(version: &str) -> Self {
         let label = version.split_once('+').map_or("", |(_, label)| label);
-        let after = |word: &str, is_part: fn(char) -> bool| {
-            label.match_indices(word).find_map(|(start, _)| {
+        // Cubinet's label follows any that the project's own version has.
+        let last = |word: &str, is_part: fn(char) -> bool| {
+            label.rmatch_indices(word).find_map(|(start, _)| {
                 let rest = &label[start + word.len()..];
                 let number = rest[..rest.find(|c| !is_part(c)).unwrap_or(rest.len())].trim_end_matches('.');
-                if number.starts_with(|c: char| c.is_ascii_digit()) { Some(format!("{word}{number}")) } else { None }
+                let is_number = number.starts_with(|c: char| c.is_ascii_digit());
+                if is_number { Some((start, format!("{word}{number}"))) } else { None }
             })
         };
-        let without_cuda =
-            if label.split('.').any(|part| part.starts_with("cpu")) { Some("cpu".to_owned()) } else { None };
+        let without_cuda = format!(".{label}").rfind(".cpu").map(|start| (start, "cpu".to_owned()));
         Self {
-            cuda: after("cu", |c| c.is_ascii_digit()).or(without_cuda),
-            torch: after("torch", |c| c.is_ascii_digit() || c == '.'),
+            cuda: last("cu", |c| c.is_ascii_digit()).max(without_cuda).map(|(_, name)| name),
+            torch: last("torch", |c| c.is_ascii_digit() || c == '.').map(|(_, name)| name),
+            is_for_jetson: label.split('.').any(|part| part == JETSON),
         }
     }
 
     fn folder(&self) -> String {
-        if *self == Self::default() { FOR_ANY.to_owned() } else { self.cuda.iter().chain(&self.torch).join("-") }
+        let board = if self.is_for_jetson { Some(JETSON) } else { None };
+        let parts = [self.cuda.as_deref(), self.torch.as_deref(), board];
+        if *self == Self::default() { FOR_ANY.to_owned() } else { parts.iter().flatten().join("-") }
     }
 
-    /// Whether a wheel of this variant belongs in the index of `other`.
-    fn suits(&self, other: &Self) -> bool {
-        (self.cuda.is_none() || self.cuda == other.cuda) && (self.torch.is_none() || self.torch == other.torch)
+    /// Whether a wheel of this variant belongs in the index of `other`. An installer cannot tell a Jetson from an Arm
+    /// server, so they share only a wheel that `is_pure`.
+    fn suits(&self, other: &Self, is_pure: bool) -> bool {
+        (self.cuda.is_none() || self.cuda == other.cuda)
+            && (self.torch.is_none() || self.torch == other.torch)
+            && (self.is_for_jetson == other.is_for_jetson || is_pure && !self.is_for_jetson)
     }
 }
 
@@ -60,9 +70,11 @@ impl IndexedWheel {
     fn read(path: &Path) -> Result<Self> {
         let file_name = paths::name(path);
         let parts: Vec<&str> = file_name.split('-').collect();
+        let is_tag = |part: &&str| part.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
         if !(5..=6).contains(&parts.len())
             || Metadata::check_name(parts[0]).is_err()
             || python_version(parts[1]).is_err()
+            || !parts[2..].iter().all(is_tag)
         {
             return Err(Diagnostic::usage(format!("{} is not named as a wheel is", path.display()))
                 .help("give it back the name that it was built with, or move it out of the folder"));
@@ -120,7 +132,7 @@ pub fn simple_indexes(wheels: &[PathBuf], base: &str) -> Result<Files> {
     let mut files = Files::default();
     for variant in wheels.iter().map(|wheel| &wheel.variant).collect::<BTreeSet<_>>() {
         let (folder, mut projects) = (variant.folder(), BTreeMap::<&str, Vec<&IndexedWheel>>::new());
-        for wheel in wheels.iter().filter(|wheel| wheel.variant.suits(variant)) {
+        for wheel in wheels.iter().filter(|wheel| wheel.variant.suits(variant, wheel.file_name.ends_with("-any.whl"))) {
             projects.entry(&wheel.project).or_default().push(wheel);
         }
         for (project, own) in &projects {
@@ -166,15 +178,22 @@ mod tests {
             ("1.0.dev3+g1a2b.cu130torch2.9.1", "cu130-torch2.9.1"),
             ("1.0+cputorch2.10", "cpu-torch2.10"),
             ("1.0+custom.cu129", "cu129"),
-            ("1.0+jetson", "simple"),
+            ("1.0+jetson", "jetson"),
+            ("1.0+cu129torch2.10.jetson", "cu129-torch2.10-jetson"),
+            ("1.0+cu12.cu130torch2.11", "cu130-torch2.11"),
+            ("1.0+cu12.cputorch2.11", "cpu-torch2.11"),
         ] {
             assert_eq!(Variant::of(version).folder(), folder);
         }
         let pair = Variant::of("1+cu128torch2.10");
         assert_eq!(
-            ["1", "1+cu128", "1+cu130", "1+cu128torch2.1"].map(|it| Variant::of(it).suits(&pair)),
+            ["1", "1+cu128", "1+cu130", "1+cu128torch2.1"].map(|it| Variant::of(it).suits(&pair, false)),
             [true, true, false, false]
         );
+        let (server, jetson) = (Variant::of("1"), Variant::of("1+jetson"));
+        assert!(!jetson.suits(&server, false) && !server.suits(&jetson, false) && server.suits(&jetson, true));
+        let copy = IndexedWheel::read("a-1-py3-none-any (1).whl".as_ref());
+        assert!(copy.is_err_and(|error| error.message.contains("is not named as a wheel is")));
         cubinet_fuzz::text(&["1.0+cu128torch2.10"], |text| {
             let folder = Variant::of(text).folder();
             assert!(folder.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)));

@@ -141,6 +141,14 @@ static NVIDIA: [Nvidia; 17] = [
 /// Products of their own, whose names start as one of the toolkit's does.
 const LOOKALIKES: [&str; 4] = ["libcublasmp", "libcufftMp", "libcusolverMp", "libnvjpeg2k"];
 
+/// Whether the wheel holds a part of the toolkit or one of these libraries. `name` is in PyPI's normal form.
+pub(crate) fn is_cuda_wheel(name: &str) -> bool {
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches("-cu");
+    name.starts_with("nvidia-cuda-")
+        || ["nvidia-nvtx", "nvidia-nvvm", "nvidia-nvfatbin"].contains(&name)
+        || NVIDIA.iter().any(|family| family.wheel == name)
+}
+
 impl Nvidia {
     pub fn of(soname: &str) -> Option<&'static Self> {
         NVIDIA.iter().find(|family| soname.starts_with(family.start) && !LOOKALIKES.contains(&stem(soname)))

@@ -53,15 +53,17 @@ pub(crate) fn unique(path: &Path) -> Result<BTreeSet<Vec<u8>>> {
     names_where(path, |symbol, _| symbol.st_bind() == elf::STB_GNU_UNIQUE)
 }
 
-/// The names of the Python modules that the library defines.
+/// The names of the Python modules that the library defines. A weak one is Cubinet's stand-in, which must not hide
+/// that the sources define theirs under another name.
 pub(crate) fn python_modules(path: &Path) -> Result<Vec<String>> {
-    let mut modules = Vec::new();
+    let (mut modules, mut weak) = (Vec::new(), Vec::new());
     each(path, |symbol, name, _| {
         if let (Some(module), false) = (name.strip_prefix(b"PyInit_"), symbol.is_undefined(LE)) {
-            modules.push(String::from_utf8_lossy(module).into_owned());
+            let list = if symbol.st_bind() == elf::STB_WEAK { &mut weak } else { &mut modules };
+            list.push(String::from_utf8_lossy(module).into_owned());
         }
     })?;
-    Ok(modules)
+    Ok(if modules.is_empty() { weak } else { modules })
 }
 
 /// Whether `text` is among the constants of the file's code.

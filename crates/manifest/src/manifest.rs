@@ -278,11 +278,6 @@ impl Manifest {
         self.targets_mention(&sections, "torch") || self.targets_mention(&sections, "torch-stable")
     }
 
-    /// Whether what it ships uses more of torch than the stable ABI, and so runs with one release alone.
-    pub fn is_tied_to_torch(&self) -> bool {
-        self.targets_mention(&["build", "lib", "bin", "extension"], "torch")
-    }
-
     pub fn has_binding(&self, name: &str) -> bool {
         self.root.section("extension").iter().any(|(_, it)| it.get("binding").is_some_and(|it| it.text() == name))
     }

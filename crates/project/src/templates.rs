@@ -21,6 +21,9 @@ const TORCH: Files = template!("torch": "cubinet.toml", "pyproject.toml", "src/b
 /// With a copy of its own, a project installs wherever `cubinet` is on PATH, and needs no index for it.
 const BACK_END: (&str, &str) = ("cubinet_backend.py", include_str!("../../../python/cubinet/_backend.py"));
 
+const PYTHON_KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
+    finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Template {
     Program,
@@ -45,6 +48,14 @@ pub fn create(folder: &Path, template: Template) -> Result<()> {
     {
         return Err(Diagnostic::usage(format!("`{name}` cannot name a project"))
             .help("start with a letter, and go on with letters, digits, `-` and `_`; a Python package cannot end in those two"));
+    }
+    if back_end.is_some() && PYTHON_KEYWORDS.split(' ').any(|keyword| keyword == name) {
+        return Err(Diagnostic::usage(format!("`{name}` is a keyword of Python, which could not import the package"))
+            .help("choose another name"));
+    }
+    if template == Template::Torch && name.eq_ignore_ascii_case("torch") {
+        return Err(Diagnostic::usage(format!("a package named `{name}` would take the place of torch"))
+            .help("choose another name, such as `torch-ops`"));
     }
     if folder.exists() && !std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(Diagnostic::usage(format!("{} is there already", folder.display()))

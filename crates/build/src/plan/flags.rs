@@ -150,7 +150,7 @@ pub fn inherited(workspace: &Workspace, unit: &Unit) -> Result<Inherited> {
         if matches!(binding.value, Binding::Torch | Binding::TorchStable) {
             inherited.defines.push(format!("TORCH_EXTENSION_NAME={module}"));
         }
-        if matches!(binding.value, Binding::TorchStable | Binding::TvmFfi) {
+        if matches!(binding.value, Binding::Torch | Binding::TorchStable | Binding::TvmFfi) {
             inherited.defines.push(format!("CUBINET_EXTENSION_NAME={module}"));
         }
     }

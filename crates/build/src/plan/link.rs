@@ -12,7 +12,8 @@ use crate::locations::{
 use camino::{Utf8Path, Utf8PathBuf};
 use cubinet_base::{Result, paths, strings, unique};
 use cubinet_formats::run_path_between;
-use cubinet_manifest::{Linkage, TargetKind};
+use cubinet_manifest::{Binding, Linkage, TargetKind};
+use cubinet_project::packages::frameworks::{TORCH, TORCH_STABLE};
 use cubinet_project::packages::run_path;
 use cubinet_project::{Package, UnitId, Use};
 use cubinet_toolchain::python::Python;
@@ -108,8 +109,17 @@ pub fn add_link(target: LinkTarget, graph: &mut BuildGraph) -> Result<Utf8PathBu
     }
     args.extend(strings(["-o", output.as_str()]));
     let step = steps::link_step(workspace, id, &workspace.host.programs.cxx, args, &output);
-    graph.add(Step { inputs, links, ..step })?;
+    graph.add(Step { inputs, links, keeps_to_stable_abi: keeps_to_stable_abi(target), ..step })?;
     Ok(output)
+}
+
+fn keeps_to_stable_abi(LinkTarget { workspace, unit, .. }: LinkTarget) -> bool {
+    let linked = workspace.linked(unit.uses());
+    let uses = |name: &str| linked.iter().filter_map(Use::package).any(|id| workspace.packages[id].name == name);
+    let has_binding =
+        matches!(&unit.target.kind, TargetKind::Extension(binding) if binding.value == Binding::TorchStable);
+    // A test may well use all of torch to try a library that does not.
+    has_binding || uses(TORCH_STABLE) && !uses(TORCH)
 }
 
 /// For a shared library of `link-flags`. One among the sources is reached through `links`, which `install` makes copies.

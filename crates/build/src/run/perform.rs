@@ -68,7 +68,7 @@ impl StepRunner<'_> {
                 let linked = link::perform(self.engine, step, command, self.verify);
                 let inputs = outcome.conclude("link", linked.cannot("run", &command.program)?);
                 if !outcome.report.failed {
-                    stable_abi::check(self.workspace, step)?;
+                    stable_abi::check(step)?;
                 }
                 inputs
             }

@@ -3,9 +3,6 @@
 use crate::graph::Step;
 use cubinet_base::{Diagnostic, IoContext, Result, paths};
 use cubinet_formats::symbols;
-use cubinet_manifest::{Binding, TargetKind};
-use cubinet_project::packages::frameworks::{TORCH, TORCH_STABLE};
-use cubinet_project::{Use, Workspace};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -13,19 +10,8 @@ use std::path::Path;
 const STABLE: [&[u8]; 2] = [b"aoti_torch_", b"torch_"];
 
 /// Refuses, and removes, a file for that ABI which needs anything else of torch, or a function that its torch lacks.
-pub fn check(workspace: &Workspace, step: &Step) -> Result<()> {
-    let (Some(command), Some(owner)) = (step.command(), step.owners.first()) else { return Ok(()) };
-    let unit = &workspace.units[*owner];
-    let uses = |name: &str| {
-        workspace.linked(unit.uses()).iter().filter_map(Use::package).any(|id| workspace.packages[id].name == name)
-    };
-    let has_binding =
-        matches!(&unit.target.kind, TargetKind::Extension(binding) if binding.value == Binding::TorchStable);
-    // A test may well use all of torch to try a library that does not.
-    if !has_binding && (!uses(TORCH_STABLE) || uses(TORCH)) {
-        return Ok(());
-    }
-    // In a matrix the workspace is another variant's, so only the command tells which torch it is.
+pub fn check(step: &Step) -> Result<()> {
+    let (Some(command), true) = (step.command(), step.keeps_to_stable_abi) else { return Ok(()) };
     let Some(library) = command.args.iter().find(|arg| arg.ends_with("/libtorch_cpu.so")) else { return Ok(()) };
     let output = step.outputs[0].as_std_path();
     let needed = symbols::unchecked(output)?;

@@ -28,6 +28,8 @@ pub fn run(new: &New) -> Result<i32> {
         _ => (Template::Program, "run"),
     };
     templates::create(&new.name, template)?;
-    ui::status("Created", format!("{}; try `cubinet -C {0} {next}`", new.name.display()));
+    let folder = new.name.to_string_lossy();
+    let quoted = shlex::try_quote(&folder).unwrap_or(folder.clone());
+    ui::status("Created", format!("{folder}; try `cubinet -C {quoted} {next}`"));
     Ok(0)
 }

@@ -89,6 +89,10 @@ fn wrong_commands_say_what_would_work() {
     sandbox.cubinet("build cor").exits(2).says("did you mean `core`?");
     sandbox.cubinet("build -D fsat=true").exits(2).says("did you mean `fast`?");
     sandbox.cubinet("build -D fast=maybe").exits(2).says("it takes true or false");
+    sandbox.cubinet("package --cuda 12.9,13.0").exits(2).says(r#"`cuda = ["12.9", "13.0"]` under [wheel]"#);
+    sandbox.cubinet("new --torch class").exits(2).says("is a keyword of Python");
+    sandbox.cubinet("new --torch torch").exits(2).says("would take the place of torch");
+    sandbox.ok("new '../a b/ok'").says("cubinet -C '../a b/ok' run");
     sandbox.cubinet("new ../project").exits(2).says("is there already");
     sandbox.write("../config/cubinet/config.toml", "cache-sise = '1G'");
     sandbox.cubinet("build").exits(2).says("did you mean `cache-size`?");

@@ -9,10 +9,15 @@ use camino::Utf8PathBuf;
 use cubinet_base::{Diagnostic, PlaceContext, Result, Version, unique};
 use cubinet_build::export::bundle_folder;
 use cubinet_formats::conda::{self, Package, SITE_PACKAGES};
-use cubinet_formats::{Binary, Destination, Files, python_version};
+use cubinet_formats::{Binary, Destination, Files, Requirement, python_version};
 use cubinet_manifest::{Component, Facts, Manifest};
 use cubinet_project::packages::frameworks::{TORCH, TORCH_STABLE, TVM_FFI, TVM_FFI_PROJECT};
+use cubinet_toolchain::python::PythonVersion;
+use std::ops::RangeInclusive;
 use std::path::Path;
+
+/// The minor versions of Python that markers are judged for, if a package serves any.
+const ANY_PYTHON: RangeInclusive<u32> = 9..=30;
 
 pub const FORMAT: Format = Format {
     name: "conda",
@@ -59,7 +64,10 @@ impl<'a> Plan<'a> {
 
 fn goals(staged: &Staged) -> Result<Vec<Utf8PathBuf>> {
     let plan = Plan::of(staged)?;
-    plan.wheels.iter().try_for_each(|wheel| plan.name(&wheel.variant, true).map(drop))?;
+    for wheel in plan.wheels {
+        plan.name(&wheel.variant, true)?;
+        guessed_dependencies(wheel)?;
+    }
     let Some((variant, components)) = &plan.prefix else { return Ok(Vec::new()) };
     plan.name(variant, false)?;
     variant.installed_goals(components)
@@ -145,13 +153,7 @@ fn write(
     let mut depends = native_dependencies(variant, binaries);
     if let Some(wheel) = wheel {
         depends.extend(python_dependencies(variant));
-        // conda-forge's names are a guess, which the project's own list replaces.
-        if settings.depends.is_empty() {
-            let python = variant
-                .extensions_python()
-                .map_or(cubinet_toolchain::python::PythonVersion::new([3, 12, 0]), |it| it.version.clone());
-            depends.extend(wheel.metadata.requirements.iter().filter_map(|requirement| requirement.for_conda(&python)));
-        }
+        depends.extend(guessed_dependencies(wheel)?);
     }
     depends.extend(settings.depends.iter().map(|text| text.value.clone()));
     let scripts =
@@ -160,6 +162,8 @@ fn write(
         name,
         version: version(variant),
         variant: labels(variant, wheel.is_some()),
+        // Two patches of one release of torch have one label.
+        detail: variant.version_of(TORCH).and(variant.facts().torch.as_ref()).map(Version::to_string),
         build_number: settings.build_number,
         cpu: variant.cpu(binaries)?,
         depends: unique(depends),
@@ -198,6 +202,24 @@ fn native_dependencies(variant: &Variant, binaries: &[Binary]) -> Vec<String> {
         depends.push(format!("cuda-version >={}{limit}", cuda.release()));
     }
     depends
+}
+
+/// The wheel's requirements under conda-forge's names. Those are a guess, which the project's own list replaces.
+fn guessed_dependencies(wheel: &PlannedWheel) -> Result<Vec<String>> {
+    let (variant, metadata) = (&wheel.variant, &wheel.metadata);
+    if !variant.context.manifest.conda(variant.facts())?.depends.is_empty() {
+        return Ok(Vec::new());
+    }
+    let minors = match variant.extensions_python().map(|python| (&python.stable_since, python.release().part(1))) {
+        Some((None, minor)) => minor..=minor,
+        Some((Some(since), _)) => since.part(1)..=*ANY_PYTHON.end(),
+        None => ANY_PYTHON,
+    };
+    let ends = |minor: u32| [0, 999].map(|patch| PythonVersion::new([3, minor.into(), patch]));
+    let mut pythons: Vec<_> = minors.flat_map(ends).collect();
+    pythons.extend(variant.extensions_python().map(|python| python.version.clone()));
+    pythons.retain(|python| metadata.allows_python(python));
+    Requirement::all_for_conda(&metadata.requirements, &pythons, variant.facts().platform.cpu())
 }
 
 fn python_dependencies(variant: &Variant) -> Vec<String> {

@@ -260,7 +260,7 @@ impl Tree<'_> {
 }
 
 /// What `pyproject.toml` says, if the project has modules to install.
-fn python_metadata(variant: &Variant) -> Result<Option<Metadata>> {
+pub fn python_metadata(variant: &Variant) -> Result<Option<Metadata>> {
     if variant.workspace.extensions().next().is_none() {
         return Ok(None);
     }
@@ -286,5 +286,6 @@ fn python_depends(variant: &Variant, python: &PythonVersion) -> Result<Vec<Strin
     for text in variant.context.manifest.wheel(variant.facts())?.dependencies {
         requirements.push(text.read(Requirement::parse)?);
     }
-    Ok(requirements.iter().filter_map(|requirement| DebDepends::of_python(requirement, python)).collect())
+    let cpu = variant.facts().platform.cpu();
+    Ok(requirements.iter().filter_map(|requirement| DebDepends::of_python(requirement, python, cpu)).collect())
 }

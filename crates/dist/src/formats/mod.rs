@@ -1,9 +1,9 @@
 //! The package formats. Each has a file here that defines a [`Format`], and an entry in [`ALL`].
 
 pub mod conda;
-mod deb;
+pub mod deb;
 pub mod sdist;
-mod tar;
+pub mod tar;
 pub mod wheel;
 
 use crate::format::{Format, Input};

@@ -1,4 +1,8 @@
-"""Imports each argument, which is a module or `module:attribute`. The first is the folder that they must come from."""
+"""Imports what a package has installed.
+
+The arguments are the folder that all must come from, the extensions joined by commas, and then other modules and
+entry points, as in `module:attribute`.
+"""
 
 import importlib
 import os
@@ -9,15 +13,18 @@ def has_lock() -> bool:
     return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
-def main(prefix: str, *names: str) -> None:
+def main(prefix: str, extensions: str, *names: str) -> None:
     had_lock = has_lock()
-    for name in names:
+    for name in [*names, *filter(None, extensions.split(","))]:
         module_name, _, attributes = name.partition(":")
+        package, _, last_part = module_name.rpartition(".")
+        if package:
+            importlib.import_module(package)
         try:
             found = importlib.import_module(module_name)
         except ImportError as error:
-            # It has loaded, and is meant to be opened in another way, as torch's operators are.
-            if "does not define module export function" in str(error):
+            # An extension that has loaded, and that nothing imports, may be meant for `ctypes` or the like.
+            if name not in names and f"PyInit_{last_part})" in str(error):
                 continue
             raise
         file = getattr(found, "__file__", None)

@@ -56,11 +56,15 @@ pub fn conda(site: &mut Site, package: &Packed, more: &[String]) -> Result<()> {
     let forge = forge.as_deref().map_or("conda-forge", |address| address.trim_end_matches('/'));
     args.extend(strings(["--override-channels", "--strict-channel-priority", "--channel", &own, "--channel", forge]));
     args.extend(name.rsplitn(3, '-').last().map(str::to_owned).into_iter().chain(more.to_vec()));
-    let env = [
-        ("MAMBA_ROOT_PREFIX", paths::text(home.folder.join("micromamba"))),
-        ("MAMBA_REGISTER_ENVS", "false".to_owned()),
-    ];
-    run(site, &home.packages().tool("micromamba", "micromamba")?, args, &env)?;
+    let root = home.folder.join("micromamba");
+    let env = [("MAMBA_ROOT_PREFIX", paths::text(&root)), ("MAMBA_REGISTER_ENVS", "false".to_owned())];
+    let created = run(site, &home.packages().tool("micromamba", "micromamba")?, args, &env);
+    // micromamba keeps the package below the channel's address, which no later trial has.
+    let cached = walkdir::WalkDir::new(root.join("pkgs/file")).max_depth(site.scratch.iter().count());
+    if let Some(copy) = cached.into_iter().flatten().find(|entry| Some(entry.file_name()) == site.scratch.file_name()) {
+        paths::remove(copy.path()).cannot("remove", copy.path())?;
+    }
+    created?;
     site.python = Some(site.prefix.join("bin/python")).filter(|python| python.is_file());
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use super::site::Site;
 use cubinet_base::{Diagnostic, IoContext, Result, paths, strings};
+use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
 /// Has the loader find each file's libraries and bind all its symbols.
@@ -41,10 +42,11 @@ fn faults(said: &str, file: &Path, build: &Path, allows_undefined: bool) -> Vec<
     said.lines().map(str::trim).filter_map(fault).take(5).collect()
 }
 
-/// `names` are modules, and entry points as in `module:function`.
+/// Imports `names`, which are modules and entry points as in `module:function`, and then the extensions.
 pub fn import(site: &Site, names: Vec<String>) -> Result<()> {
     let Some(python) = &site.python else { return Ok(()) };
-    let args = [strings(["-c", include_str!("imports.py"), &paths::text(&site.prefix)]), names].concat();
+    let extensions = site.variant.workspace.extensions().map(|(unit, _)| unit.name()).join(",");
+    let args = [strings(["-c", include_str!("imports.py"), &paths::text(&site.prefix), &extensions]), names].concat();
     if site.run(&site.command(python, args), "cannot be imported")?.ends_with("the global lock is on again") {
         let warning = Diagnostic::usage(format!("importing {} turns Python's global lock on again", site.name));
         let help =

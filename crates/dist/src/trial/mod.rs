@@ -2,6 +2,7 @@
 
 mod install;
 mod loading;
+mod modules;
 mod project_tests;
 mod site;
 
@@ -13,8 +14,8 @@ use crate::wheels::PlannedWheel;
 use crate::{Packed, torch_axis};
 use cubinet_base::{Diagnostic, IoContext, Result, paths, strings, temporary, try_run, unique};
 use cubinet_formats::conda::SITE_PACKAGES;
+use modules::Modules;
 use site::Site;
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub fn run(staged: &Staged, packed: &[Packed]) -> Result<()> {
@@ -49,7 +50,7 @@ pub fn run(staged: &Staged, packed: &[Packed]) -> Result<()> {
 /// A wheel for the stable ABI is tried with each listed release. `None` leaves the choice to the installer.
 fn releases_to_try(staged: &Staged, wheel: &PlannedWheel) -> Result<Vec<Option<cubinet_base::Version>>> {
     let (context, facts) = (staged.context, wheel.variant.facts());
-    if context.manifest.is_tied_to_torch() || facts.torch.is_none() {
+    if torch_axis::is_tied(wheel.variant.workspace) || facts.torch.is_none() {
         return Ok(vec![None]);
     }
     let listed = torch_axis::listed(context, &context.manifest.wheel(facts)?)?;
@@ -72,7 +73,7 @@ fn try_wheel(
     install::wheel(&mut site, package, torch, &project_tests::requirements(&wheel.variant))?;
     let top = site_packages(&site.prefix);
     let places = package.binaries.iter().map(|binary| &binary.place).filter(|place| !place.contains(".data/"));
-    conclude(&site, Some(wheel), &places.map(|place| top.join(place)).collect::<Vec<_>>())
+    conclude(&site, Modules::of_wheel(wheel), &places.map(|place| top.join(place)).collect::<Vec<_>>(), false)
 }
 
 fn try_conda(staged: &Staged, wheel: Option<&PlannedWheel>, package: &Packed, scratch: &Path) -> Result<()> {
@@ -84,24 +85,30 @@ fn try_conda(staged: &Staged, wheel: Option<&PlannedWheel>, package: &Packed, sc
         Ok(inner) => site_packages(&site.prefix).join(inner),
         Err(_) => site.prefix.join(place),
     };
-    conclude(&site, wheel, &package.binaries.iter().map(|binary| installed(&binary.place)).collect::<Vec<_>>())
+    let binaries: Vec<_> = package.binaries.iter().map(|binary| installed(&binary.place)).collect();
+    conclude(&site, wheel.map(Modules::of_wheel).unwrap_or_default(), &binaries, wheel.is_none())
 }
 
 fn try_unpacked(staged: &Staged, packages: &[&Packed], scratch: &Path) -> Result<()> {
     let mut site = Site::new(staged.prefix()?, packages, scratch, true)?;
     let root = install::unpacked(&mut site, packages)?;
     let files = packages.iter().flat_map(|package| &package.binaries).map(|binary| root.join(&binary.place));
-    conclude(&site, None, &unique(files))
+    let has_scripts = packages.iter().any(|package| package.format == "deb");
+    let modules =
+        if site.python.is_some() { Modules::of_prefix(site.variant, has_scripts)? } else { Modules::default() };
+    conclude(&site, modules, &unique(files), true)
 }
 
-/// Builds a wheel from it, as the first of this run's was built, and tries that.
+/// Builds a wheel from it, as the first of this run's was built, and tries that. Without Python, it is a tarball.
 fn try_sdist(staged: &Staged, package: &Packed, scratch: &Path) -> Result<()> {
     let (context, name, folder) = (staged.context, paths::name(&package.path), new_folder(scratch, "source")?);
+    let is_for_python = context.manifest.has_section("extension") || context.manifest.has_section("wheel");
+    let (flag, product) = if is_for_python { ("--format=wheel", "wheel") } else { ("--format=tar", "tarball") };
     let failure =
-        |said: String| Diagnostic::failure(format!("{name} does not build into a wheel that passes:\n{said}"));
+        |said: String| Diagnostic::failure(format!("{name} does not build into a {product} that passes:\n{said}"));
     let mut tar = std::process::Command::new("tar");
     try_run(tar.arg("-xf").arg(&package.path).arg("--strip-components=1").current_dir(&folder))?.map_err(failure)?;
-    let mut args = [strings(["package", "--format=wheel", "--test"]), context.options.build_flags.clone()].concat();
+    let mut args = [strings(["package", flag, "--test"]), context.options.build_flags.clone()].concat();
     if let Some(PlannedWheel { variant, .. }) = staged.wheels.first() {
         args.extend(variant.workspace.python.iter().map(|python| format!("--python={}", python.program.display())));
         args.extend(variant.facts().torch.iter().map(|release| format!("--torch={release}")));
@@ -116,19 +123,15 @@ fn try_sdist(staged: &Staged, package: &Packed, scratch: &Path) -> Result<()> {
     let program = std::env::current_exe().cannot("find", "cubinet".as_ref())?;
     let start = folder.join(paths::relative(context.manifest.top_folder(), &context.about.folder));
     try_run(std::process::Command::new(program).args(args).current_dir(start))?.map_err(failure)?;
-    context.session.observer.note("Tested", &format!("{name}: it builds into a wheel that passes"));
+    context.session.observer.note("Tested", &format!("{name}: it builds into a {product} that passes"));
     Ok(())
 }
 
-/// Loads `binaries`, imports the modules, and runs the tests.
-fn conclude(site: &Site, wheel: Option<&PlannedWheel>, binaries: &[PathBuf]) -> Result<()> {
+/// Loads `binaries`, imports the modules, and runs the tests. With `has_libraries`, compiled tests run too.
+fn conclude(site: &Site, modules: Modules, binaries: &[PathBuf], has_libraries: bool) -> Result<()> {
     loading::load(site, binaries)?;
-    let mut names: Vec<String> = wheel.map(PlannedWheel::top_modules).unwrap_or_default();
-    names.extend(site.variant.workspace.extensions().map(|(unit, _)| unit.name().to_owned()));
-    names.extend(wheel.iter().flat_map(|wheel| wheel.metadata.scripts()).map(|(_, target)| target));
-    loading::import(site, unique(names))?;
-    let packaged: HashSet<PathBuf> = wheel.iter().flat_map(|wheel| wheel.sources()).collect();
-    let (passed, skipped) = project_tests::run(site, &packaged, wheel.is_none())?;
+    loading::import(site, modules.names)?;
+    let (passed, skipped) = project_tests::run(site, &modules.sources, has_libraries)?;
     let imports = if site.python.is_some() { " and imports" } else { "" };
     let text = format!("{}: it loads{imports}; of the tests, {passed} passed and {skipped} skipped", site.name);
     site.variant.context.session.observer.note("Tested", &text);

@@ -70,11 +70,12 @@ fn is_of_build(variant: &Variant, name: &str) -> bool {
     name.split_once('.').is_some_and(|(owner, _)| owner == "generate" || names.contains_key(owner))
 }
 
-/// A copy of the project without `packaged`, the sources that a test could import in place of the package.
+/// A copy of the project without `packaged`, the files and folders that a test could import in place of the package.
 fn copy_project(site: &Site, packaged: &HashSet<PathBuf>) -> Result<PathBuf> {
     let (context, copy) = (site.variant.context, site.scratch.join("project"));
     let folder = &context.manifest.folder;
-    for file in context.working_tree()?.files_in(folder)?.iter().filter(|file| !packaged.contains(*file)) {
+    let is_kept = |file: &&PathBuf| !file.ancestors().any(|path| packaged.contains(path));
+    for file in context.working_tree()?.files_in(folder)?.iter().filter(is_kept) {
         let path = copy.join(paths::relative(folder, file));
         paths::create_parent(&path).cannot("write", &path)?;
         // Python follows the link of a script, and would then find the modules beside it.

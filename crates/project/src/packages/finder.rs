@@ -181,7 +181,7 @@ impl<'a> Finder<'a> {
                 (vec![paths::text(prefix.join("lib").join(library))], strings(["TORCH_API_INCLUDE_EXTENSION_H"]));
             packages.insert(0, self.add(Package { name: "torch-python".to_owned(), link, defines, ..python }));
         }
-        if [TORCH_STABLE, TVM_FFI].contains(&name) && self.platform().os() == "linux" {
+        if [TORCH, TORCH_STABLE, TVM_FFI].contains(&name) && self.platform().os() == "linux" {
             let python = self.pythons.for_extensions(Some(self.search.host))?;
             let headers = python::headers(&python, self.platform()).map_err(|reason| binding.error(reason))?;
             packages.insert(0, self.add(frameworks::module(self.search.session, headers, name)?));

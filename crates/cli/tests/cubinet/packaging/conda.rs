@@ -71,3 +71,15 @@ fn mistakes_under_conda_are_named_before_the_build() {
     sandbox.replace("cubinet.toml", "name = 'My App'", "depends = ['a; b']");
     sandbox.cubinet("package").exits(2).says("is not a dependency");
 }
+
+#[test]
+#[ignore = "needs micromamba"]
+fn a_script_runs_with_the_environments_python_and_the_trial_leaves_no_copy() {
+    let sandbox = super::project("[test.script]\nrun = ['{python}', 'run.py']", "", "7");
+    sandbox.write("run.py", "import subprocess\nsubprocess.run('hello', check=True)\n");
+    sandbox.write("pyproject.toml", "[project]\nname = 'demo'\n[tool.cubinet]\ndata = 'data'");
+    sandbox.write("data/scripts/hello", "#!python\nimport demo\n");
+    let copies = || walkdir::WalkDir::new(home().join("micromamba/pkgs/file")).into_iter().flatten();
+    sandbox.ok("package --format conda --test").says("1 passed");
+    assert!(!copies().any(|entry| entry.file_name() == "hello"));
+}

@@ -41,3 +41,15 @@ fn each_index_gives_installers_the_wheel_of_its_variant() {
     sandbox.write("the whéels/a-1-py3-none-any.whl", "no zip file");
     sandbox.cubinet("index 'the whéels'").exits(1).says("a-1-py3-none-any.whl");
 }
+
+#[test]
+fn no_page_is_left_with_dead_links() {
+    let sandbox = project("", "", "7");
+    sandbox.cubinet("index").exits(2).says("run `cubinet package` first");
+    let wheels = package(&sandbox, "--format wheel");
+    sandbox.cubinet("index --base-url example.org/dl").exits(2).says("names no scheme");
+    sandbox.ok("index --base-url /dl");
+    std::fs::remove_file(sandbox.path(&wheels[0])).unwrap();
+    sandbox.cubinet("index").exits(2).says("its indexes were removed");
+    assert!(!sandbox.path("dist/index/simple").exists());
+}

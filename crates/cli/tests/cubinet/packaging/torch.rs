@@ -29,7 +29,7 @@ fn matrix(sandbox: &Sandbox) -> Vec<String> {
 #[ignore = "needs torch"]
 fn only_pairs_that_exist_are_built_and_each_file_once_for_what_it_includes() {
     let sandbox = with_kernel("python = ['3.12', '3.13']\ncuda = ['12.9', '13.0']\ntorch = ['2.11', '2.10']");
-    let ran = sandbox.ok("package --dry-run").says("torch 2.11 with CUDA 12.9: there is no such build");
+    let ran = sandbox.ok("package --dry-run").says("torch 2.11 with CUDA 12.9: PyPI has no such build");
     assert!(ran.stdout.contains("+cu130torch2.11-cp313-cp313  CUDA 13.0, torch 2.11.0, Python 3.13"), "{}", ran.stdout);
     let ran = sandbox.ok("package --format wheel --json");
     let count = |start: &str| ran.stderr.lines().filter(|line| line.trim_start().starts_with(start)).count();
@@ -152,4 +152,52 @@ fn mistakes_in_the_list_of_releases_are_named() {
     sandbox.cubinet("package").exits(2).says("no target uses torch");
     sandbox.replace("cubinet.toml", "'2.10'", "'newest'");
     sandbox.cubinet("package").exits(2).says("`newest` is no release of torch");
+}
+
+#[test]
+#[ignore = "needs torch"]
+fn an_extension_that_defines_no_module_can_be_imported() {
+    let mut sandbox = Sandbox::new(&[
+        ("cubinet.toml", "project.name = 'demo'\n[extension.'demo._core']\nbinding = 'torch'\nsources = 'b.cpp'"),
+        ("b.cpp", &format!("{BINDINGS}\nint host_value() {{ return 7; }}")),
+        ("python/demo/__init__.py", ""),
+    ]);
+    let python = TORCH.join("bin/python");
+    let wheels = package(&sandbox, &format!("--format wheel --python '{}'", python.display()));
+    let unpacked = Unpacked::of(&sandbox, &wheels[0]);
+    sandbox.set("PYTHONPATH", &unpacked.folder);
+    sandbox.run(&python, &["-c", "import demo._core"]).exits(0);
+}
+
+/// An extension in plain C, with a library from a path dependency. `more` goes on in that library's table.
+fn with_dependency(more: &str) -> Sandbox {
+    let own = "uses = ['inner', 'torch-stable']\ninclude = 'torch'\n[dependencies]\ninner.path = 'inner'\n\
+        [wheel]\npython = '3.12'\ntorch = ['2.10', '2.11', '2.11.0']";
+    let mut sandbox = project(own, "", "7");
+    sandbox.write("torch/own.h", "");
+    sandbox.write("inner/cubinet.toml", &format!("project.name = 'inner'\n[lib.inner]\nsources = 'a.c'\n{more}"));
+    sandbox.write("inner/a.c", "int inner;");
+    sandbox.set("CUBINET_TORCH_INDEX", "off");
+    sandbox
+}
+
+#[test]
+#[ignore = "needs torch"]
+fn what_the_targets_use_decides_whether_each_release_gets_a_wheel() {
+    assert_eq!(matrix(&with_dependency("")).len(), 1);
+    let names = matrix(&with_dependency("uses = 'torch'"));
+    assert!(names.len() == 2 && names[0].contains("torch2.10-") && names[1].contains("torch2.11-"), "{names:?}");
+}
+
+#[test]
+#[ignore = "needs torch"]
+fn each_variant_is_held_to_the_stable_abi() {
+    let more = "uses = 'ops'\n[lib.ops]\nkind = 'shared'\nsources = 'a.c'\n\
+        when = [{ cuda = '>=13', uses = 'torch-stable', sources = 'b.cpp' }]\n\
+        [wheel]\ncuda = ['12.9', '13.0']\ntorch = '2.11'";
+    let mut sandbox = project(more, "", "7");
+    sandbox.write("a.c", "int ops;");
+    sandbox.write("b.cpp", "namespace at { int get_num_threads(); }\nint threads() { return at::get_num_threads(); }");
+    sandbox.set("CUBINET_TORCH_INDEX", "off");
+    sandbox.cubinet("package --format wheel").exits(1).says("outside torch's stable ABI");
 }

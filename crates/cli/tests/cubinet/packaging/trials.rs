@@ -44,3 +44,31 @@ fn debs_and_tarballs_load_with_no_driver_and_run_the_tests() {
     sandbox.cubinet("package --test --platform aarch64-linux").exits(2).says("cannot be installed on this machine");
     assert_eq!(package(&sandbox, "--format tar").len(), 1);
 }
+
+#[test]
+fn only_an_extension_that_nothing_imports_may_define_no_module() {
+    let sandbox = project("[tar]\nwheels = 'wheels'\ncomponents = ['runtime']", "", "7");
+    sandbox.write("core.c", "int value(void) { return 7; }");
+    sandbox.cubinet("package --test --format tar").exits(1).says(".whl cannot be imported");
+    sandbox.write("python/demo/__init__.py", "");
+    sandbox.ok("package --test --format wheel");
+}
+
+#[test]
+fn the_tests_of_a_deb_cannot_import_the_sources() {
+    let test = "[test.value]\nrun = ['{python}', '-c', 'import demo; assert demo.value() == 7']";
+    let sandbox = Sandbox::new(&[
+        ("cubinet.toml", &format!("{MAINTAINED}{}{test}", super::EXTENSION)),
+        ("core.c", &super::module("", "7")),
+        ("demo/__init__.py", "from ._core import value\n"),
+    ]);
+    sandbox.ok("package --test --format deb").says("1 passed");
+    sandbox.write("pyproject.toml", "[project]\nname = 'demo'\nscripts.demo = 'demo:absent'");
+    sandbox.cubinet("package --test --format deb").exits(1).says("cannot be imported").says("absent");
+}
+
+#[test]
+fn a_source_package_without_python_is_tried_as_a_tarball() {
+    let sandbox = Sandbox::project("[bin.app]\nsources = 'main.c'", &[("main.c", "int main(void) { return 0; }")]);
+    sandbox.ok("package --test --format sdist").says("builds into a tarball that passes");
+}
