@@ -74,6 +74,10 @@ fn supplier(line: &str) -> Option<(&'static str, &str)> {
 pub fn for_failure(workspace: &Workspace, unit: &Unit, said: &[u8]) -> Option<Diagnostic> {
     let (said, table) = (String::from_utf8_lossy(said), format!("[{}]", unit.full_name()));
     let advice = |cause: String, help: String| Some(Diagnostic::failure(cause).at(&unit.target.name.place).help(help));
+    // nvcc includes the runtime's header by itself, before the source. If it lacks that, no key helps.
+    if said.contains("<command-line>: fatal error: cuda_runtime.h") {
+        return None;
+    }
     let has = |name: &str| {
         workspace.visible(unit.uses()).iter().any(|used| match used {
             Use::Cuda(library, _) => name.strip_prefix("cuda.") == Some(library.name),

@@ -250,11 +250,14 @@ fn of_steps(ran: Ran) -> Build {
     let status =
         regex::Regex::new(r"(?m) {3,}(Generated|Compiled|Listed|Linked|Cached|Failed|Finished|Stopped) (.*)\n")
             .unwrap();
+    // After the tool's own words, Cubinet may name the key of the manifest that would mend the failure.
+    let advice = regex::Regex::new(r"(?m)^error: .*\n *--> cubinet.toml:").unwrap();
     let lines: Vec<_> = status.captures_iter(&ran.stderr).collect();
     let mut build = Build { code: ran.code, ..Build::default() };
     for pair in lines.windows(2) {
         let text = &ran.stderr[pair[0].get_match().end()..pair[1].get_match().start()];
         let text = text.split("error: the compiler wrote no object").next().unwrap();
+        let text = advice.split(text).next().unwrap();
         build.messages.insert(pair[0][2].to_owned(), step_messages(&pair[0][1] == "Failed", text));
     }
     build.messages.retain(|label, _| !label.starts_with("the kernel stubs"));

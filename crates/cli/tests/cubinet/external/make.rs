@@ -118,7 +118,9 @@ fn a_failure_passes_through() {
     sandbox.cubinet("build --cuda none").exits(1).says("broken.cpp:1:1: error");
     let ran = sandbox.cubinet(r#"exec --cuda none -- sh -c 'printf %s "$1"; exit 42' - 'a $b'"#).exits(42);
     assert_eq!(ran.stdout, "a $b");
-    sandbox.cubinet("exec --cuda none -- sh -c 'kill $$'").exits(143);
+    sandbox
+        .run("sh", &["-c", "\"$0\" exec --cuda none -- sh -c 'kill $$'; exit $?", &crate::sandbox::program()])
+        .exits(143);
 }
 
 #[test]
