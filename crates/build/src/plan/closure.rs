@@ -9,6 +9,7 @@ use camino::Utf8PathBuf;
 use cubinet_base::{OrLog, PlaceContext, Result, paths, strings, unique};
 use cubinet_manifest::{Linkage, is_on};
 use cubinet_project::{CudaLibrary, PackageId, Unit, UnitId, Use, Workspace};
+use itertools::Itertools;
 
 /// What the static CUDA runtime needs on systems before glibc 2.34.
 const SYSTEM_LIBRARIES: [&str; 3] = ["-ldl", "-lrt", "-lpthread"];
@@ -97,7 +98,10 @@ impl Closure {
         let of_packages = packages().flat_map(|package| &package.link).filter(|arg| arg.starts_with('/'));
         let files =
             of_packages.map(Utf8PathBuf::from).chain(prebuilt::libraries(&flags, project_folder(workspace, unit)));
-        closure.device_archives = files.filter(|file| file.extension() == Some("a")).collect();
+        // nvcc adds the device runtime by itself, and nvlink takes nothing after it.
+        let is_linked = |file: &Utf8PathBuf| file.extension() == Some("a") && !file.ends_with("libcudadevrt.a");
+        let real = |file: &Utf8PathBuf| file.canonicalize().unwrap_or_default();
+        closure.device_archives = files.filter(is_linked).unique_by(real).collect();
         // A target without device code of its own asks for the device link of such archives with `rdc`.
         let links_archives = holds_objects
             && is_on(&unit.target.settings.rdc)

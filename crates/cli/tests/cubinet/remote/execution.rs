@@ -236,6 +236,7 @@ fn probes_and_verbose_calls_stay_here_with_their_output() {
     sandbox.set("CUDACXX", nvcc("12.9"));
     sandbox.set("CUDAARCHS", "80");
     sandbox.run(tool("cmake", "cmake"), &["-B", "out"]).exits(0).says("NVIDIA 12.9").says("WORKS - Success");
+    assert!(sandbox.ok("--json cache stats").json()["entries"].as_u64() > Some(0), "no check has reached the launcher");
     for (compiler, args) in [(nvcc("12.9"), "--version"), ("/usr/bin/g++".to_owned(), "-v -E a.cpp")] {
         let plain = Ran::of(sandbox.command(&compiler).args(args.split(' ')));
         let ours = sandbox.ok(&format!("{compiler} {args}"));
@@ -244,6 +245,6 @@ fn probes_and_verbose_calls_stay_here_with_their_output() {
     sandbox.write("a.cu", KERNEL);
     sandbox.ok(&format!("{} -v -arch=sm_80 -c a.cu", nvcc("12.9"))).says("#$ ptxas");
     let stats = sandbox.stats();
-    assert!(stats["compiles"].as_u64() > Some(3) && stats["remote"]["misses"] == 0, "{stats}");
+    assert!(stats["compiles"] == 3 && stats["remote"]["misses"] == 0, "{stats}");
     assert_eq!(server.lines("workers"), [""; 0]);
 }
