@@ -148,7 +148,11 @@ fn s3_with_keys_a_profile_a_credential_process_and_none() {
     sandbox.set("AWS_ENDPOINT_URL", server.url());
     sandbox.set("AWS_ACCESS_KEY_ID", "writer");
     sandbox.set("AWS_SECRET_ACCESS_KEY", "a wrong one");
-    sandbox.cubinet(DOCTOR).exits(1).says("refused access (HTTP 403 SignatureDoesNotMatch)").says("AWS_PROFILE");
+    sandbox
+        .cubinet(DOCTOR)
+        .exits(1)
+        .says("refused access (HTTP 403 SignatureDoesNotMatch)")
+        .says("AWS_SECRET_ACCESS_KEY");
     sandbox.set("AWS_SECRET_ACCESS_KEY", "swordfish");
     share(&mut sandbox);
 
@@ -160,7 +164,7 @@ fn s3_with_keys_a_profile_a_credential_process_and_none() {
     for source in
         ["aws_access_key_id = writer\naws_secret_access_key = swordfish", &format!("credential_process = {keys}")]
     {
-        sandbox.write("../aws-config", &format!("[profile ci]\nendpoint_url = {}\n{source}\n", server.url()));
+        sandbox.write("../aws-config", &format!("\u{feff}[profile ci]\nendpoint_url = {}\n{source}\n", server.url()));
         sandbox.set("AWS_PROFILE", "ci");
         sandbox.ok(DOCTOR).says("reads and writes");
     }
