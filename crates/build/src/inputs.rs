@@ -4,7 +4,7 @@ use crate::{BuildGraph, BuildState, Step};
 use camino::Utf8PathBuf;
 use cubinet_base::{OrLog, paths, variable};
 use cubinet_engine::{Engine, Fact};
-use cubinet_manifest::Generation;
+use cubinet_manifest::{Generation, WILDCARDS};
 use cubinet_project::Workspace;
 use cubinet_store::Stamp;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +15,6 @@ use walkdir::WalkDir;
 /// Names the file in which `watch` wants the paths that each build has read. It is named after its process.
 pub const WATCHER_VARIABLE: &str = "CUBINET_WATCHER";
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 const SOURCE_ENDINGS: [&str; 8] = ["c", "cc", "cpp", "cxx", "cu", "pyx", "s", "S"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]

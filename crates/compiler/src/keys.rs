@@ -46,14 +46,20 @@ pub fn roots(compile: &Compile, request: &Request, family: Family) -> Roots {
     } else {
         roots = roots.with(b'p', &compile.cwd);
     }
-    roots = toolkit.into_iter().fold(roots, |roots, toolkit| roots.with(b't', toolkit));
+    if let Some(toolkit) = toolkit {
+        roots = roots.with(b't', toolkit);
+    }
     // Cargo's folder for what a build script generates. A crate from a registry has its sources elsewhere.
-    roots = environment::value("OUT_DIR").into_iter().fold(roots, |roots, folder| roots.with(b'o', folder.as_ref()));
+    if let Some(folder) = environment::value("OUT_DIR") {
+        roots = roots.with(b'o', folder.as_ref());
+    }
     let environments = named_folders(request).filter_map(python_environment).unique();
     roots = ENVIRONMENT_LETTERS.into_iter().zip(environments).fold(roots, |roots, (letter, it)| roots.with(letter, it));
     // A relative path moves with the working folder.
-    let loose = Path::new(&request.source).parent().filter(|folder| folder.is_absolute());
-    loose.into_iter().fold(roots, |roots, folder| roots.with(b's', folder))
+    match Path::new(&request.source).parent() {
+        Some(folder) if folder.is_absolute() => roots.with(b's', folder),
+        _ => roots,
+    }
 }
 
 /// The library's folder, the Python and the toolkit may all lie within the user's own folders, and have other names next time.
@@ -64,7 +70,10 @@ fn jit_roots(
     toolkit: Option<&Path>,
     project: Option<&Path>,
 ) -> Roots {
-    let mut roots = toolkit.into_iter().fold(Roots::default().with(b'b', own), |roots, it| roots.with(b't', it));
+    let mut roots = Roots::default().with(b'b', own);
+    if let Some(toolkit) = toolkit {
+        roots = roots.with(b't', toolkit);
+    }
     let python_itself = |folder: &'_ str| Some(PathBuf::from(folder.split_once("/include/python3")?.0));
     // `exec` names the headers of torch's wheels there.
     let searched =

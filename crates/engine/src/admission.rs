@@ -39,15 +39,19 @@ pub(crate) fn leases(claims: &[Claim]) -> impl Iterator<Item = (u64, &Claim)> {
     })
 }
 
-pub(crate) fn leased_memory(claims: &[Claim]) -> u64 {
+/// What the processes that ask take themselves, each counted once.
+fn memory_of_holders(claims: &[Claim]) -> u64 {
     let holders: HashMap<u64, u64> = claims.iter().map(|claim| (claim.holder, claim.own_memory)).collect();
-    leases(claims).fold(holders.values().sum(), |sum, (_, claim)| sum.saturating_add(claim.memory))
+    holders.values().sum()
+}
+
+pub(crate) fn leased_memory(claims: &[Claim]) -> u64 {
+    leases(claims).fold(memory_of_holders(claims), |sum, (_, claim)| sum.saturating_add(claim.memory))
 }
 
 /// The budget when `free` bytes are free, or held by paused compilers. What the claims hold already is theirs to use.
 pub(crate) fn budget_with(free: u64, claims: &[Claim]) -> u64 {
-    let holders: HashMap<u64, u64> = claims.iter().map(|claim| (claim.holder, claim.own_memory)).collect();
-    let held = leases(claims).map(|(_, claim)| claim.resident).chain(holders.into_values());
+    let held = leases(claims).map(|(_, claim)| claim.resident).chain([memory_of_holders(claims)]);
     held.fold(free, u64::saturating_add) / 10 * 9
 }
 

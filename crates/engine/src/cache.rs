@@ -152,10 +152,8 @@ impl Miss<'_> {
             // Whoever runs the same command accepts the loose key too, which comes first.
             let keys = if self.keys.accepts_loose { &keys[..1] } else { keys };
             // What is not uploaded costs others a hit, and this build nothing.
-            let queued = remote::cache::publish(server, self.store, keys, entry, self.keys.is_of_stage);
-            if queued.or_log("queue an upload").is_some() {
-                remote::cache::mark_shared(server, self.store, &name);
-            }
+            remote::cache::publish(server, self.store, keys, &name, entry, self.keys.is_of_stage)
+                .or_log("queue an upload");
         }
         Ok(())
     }

@@ -41,8 +41,6 @@ pub struct Lease<'a> {
     /// The most that the claim's limit on memory can be.
     budget: u64,
     renewed: Instant,
-    /// The memory in use at the last report.
-    reported: u64,
     /// What all leases together held when this one was last renewed.
     leased: u64,
 }
@@ -91,8 +89,7 @@ impl Ledger {
             seen: 0,
             state: State::Waiting,
         };
-        let mut lease =
-            Lease { ledger: self, claim, budget: limits.memory, renewed: Instant::now(), reported: 0, leased: 0 };
+        let mut lease = Lease { ledger: self, claim, budget: limits.memory, renewed: Instant::now(), leased: 0 };
         loop {
             let rings = self.shared_futex.rings()?;
             lease.renew()?;
@@ -150,7 +147,7 @@ impl Lease<'_> {
     /// Reports the memory in use. Returns whether the command must stop and wait for a larger lease.
     pub fn report(&mut self, memory: u64) -> bool {
         // By the time that the next report is acted on, the command will have grown as it just has.
-        let growth = memory.saturating_sub(std::mem::replace(&mut self.reported, memory));
+        let growth = memory.saturating_sub(std::mem::replace(&mut self.claim.resident, memory));
         let memory = memory + growth.min(memory / 4);
         let is_tight = self.claim.memory.max(memory) > self.claim.limits.memory / (self.claim.limits.jobs as u64 * 2);
         let is_due = memory > self.claim.memory || is_tight || self.renewed.elapsed() >= HEARTBEAT;
@@ -170,7 +167,7 @@ impl Lease<'_> {
 
     /// Writes the claim to the ledger, also if it was dropped while this process was suspended.
     fn renew(&mut self) -> io::Result<bool> {
-        let mine = Claim { resident: self.reported, own_memory: system::own_memory(), ..self.claim.clone() };
+        let mine = Claim { own_memory: system::own_memory(), ..self.claim.clone() };
         let free = self.ledger.free_memory.map(|free_memory| free_memory(&self.ledger.store, self.budget));
         let write = |claims: &mut Vec<Claim>, seen| {
             let index = claims.iter().position(|claim| is_same(claim, &mine)).unwrap_or_else(|| {

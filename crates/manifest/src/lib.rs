@@ -28,4 +28,4 @@ pub use node::{At, FILE_NAME};
 pub use packaging::{Conda, Deb, Packaging, Pythons, Sdist, Tar, Wheel};
 pub use profile::{BaseProfile, Profile};
 pub use reader::{check_version, replace_placeholders};
-pub use sources::{find_sources, matcher};
+pub use sources::{WILDCARDS, find_sources, matcher};

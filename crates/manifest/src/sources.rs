@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use walkdir::WalkDir;
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+pub const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// The files that `patterns` name, as paths from `folder`: in the patterns' order, and sorted within each.
 pub fn find_sources(folder: &Path, patterns: &[At<String>]) -> Result<Texts> {

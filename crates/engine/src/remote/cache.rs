@@ -92,7 +92,7 @@ fn mark_of(remote: &dyn Remote, name: &Digest) -> Option<Digest> {
     Some(Hasher::new("is shared").field(remote.destination()?).field(name).finish())
 }
 
-pub fn mark_shared(remote: &dyn Remote, store: &Store, name: &Digest) {
+fn mark_shared(remote: &dyn Remote, store: &Store, name: &Digest) {
     if let Some(mark) = mark_of(remote, name) {
         store.put_record(&mark, &true).or_log("note that a result is shared");
     }
@@ -101,19 +101,25 @@ pub fn mark_shared(remote: &dyn Remote, store: &Store, name: &Digest) {
 /// Uploads a local result that was made before this machine wrote to this cache.
 pub fn publish_if_new(remote: &dyn Remote, store: &Store, key: &Digest, name: &Digest, is_of_stage: bool) {
     let is_new = mark_of(remote, name).is_some_and(|mark| store.record::<bool>(&mark).is_none());
-    if is_new
-        && let Some(entry) = store.record(name)
-        && publish(remote, store, &[*key], entry, is_of_stage).or_log("queue an upload").is_some()
-    {
-        mark_shared(remote, store, name);
+    if is_new && let Some(entry) = store.record(name) {
+        publish(remote, store, &[*key], name, entry, is_of_stage).or_log("queue an upload");
     }
 }
 
-pub fn publish(remote: &dyn Remote, store: &Store, keys: &[Digest], entry: Entry, is_of_stage: bool) -> io::Result<()> {
+/// Queues the local entry `name` for upload.
+pub fn publish(
+    remote: &dyn Remote,
+    store: &Store,
+    keys: &[Digest],
+    name: &Digest,
+    entry: Entry,
+    is_of_stage: bool,
+) -> io::Result<()> {
     let outputs = entry.saved.outputs.iter().flatten().map(|blob| store.blob_id(&blob.digest));
     let outputs = outputs.collect::<Option<Vec<_>>>().ok_or(io::ErrorKind::NotFound)?;
     let description = store.put_bytes(&seal(&format(), &Description::new(entry, outputs.clone()))?)?;
     remote.publish(&Published { keys: keys.to_vec(), description, outputs, is_of_stage });
+    mark_shared(remote, store, name);
     Ok(())
 }
 
